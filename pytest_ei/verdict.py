@@ -26,6 +26,16 @@ class Gate(StrEnum):
     FIREWALL = "firewall"
 
 
+class Beyond(StrEnum):
+    """What is judged after the gates."""
+
+    LADDER = "ladder"
+
+
+Step = Gate | Beyond
+STEPS: tuple[Step, ...] = (*Gate, *Beyond)
+
+
 class Disposition(StrEnum):
     DRAFT = "draft"
     HYPOTHESIS = "hypothesis"

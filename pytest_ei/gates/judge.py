@@ -17,9 +17,9 @@ from pytest_ei.gates.invariance import invariance
 from pytest_ei.gates.operationalisation import operationalisation
 from pytest_ei.gates.source import source
 from pytest_ei.runtime.study import Study
-from pytest_ei.verdict import REFUTING_GATES, Finding, Gate
+from pytest_ei.verdict import REFUTING_GATES, Finding, Gate, Step
 
-_JUDGES: dict[Gate, Callable[[Study], list[Finding]]] = {
+_JUDGES: dict[Step, Callable[[Study], list[Finding]]] = {
     Gate.SOURCE: source,
     Gate.BOUNDARY: boundary,
     Gate.OPERATIONALISATION: operationalisation,
@@ -30,11 +30,11 @@ _JUDGES: dict[Gate, Callable[[Study], list[Finding]]] = {
 }
 
 
-def judge(study: Study, gate: Gate) -> list[Finding]:
+def judge(study: Study, gate: Step) -> list[Finding]:
     return _JUDGES[gate](study)
 
 
-def facts(study: Study, gate: Gate) -> dict[str, Any]:
+def facts(study: Study, gate: Step) -> dict[str, Any]:
     """What the record says of the claim as a whole, as far as this gate has had to find it out."""
     known: dict[str, Any] = {}
     # A fault here is already a finding of the gate.

@@ -16,6 +16,7 @@ from pytest_ei.plugin.recorder import Recorder
 
 __all__ = ["activations", "ei_setup", "load_model", "model"]
 
+pytest_plugins = ["pytest_ei.plugin.outputs", "pytest_ei.plugin.sharding"]
 _CHOSE_DIST = pytest.StashKey[bool]()
 
 
@@ -27,6 +28,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("ei", "interpretability claims")
     group.addoption("--ei-json", metavar="FILE", help="write the record of all claims to FILE")
     group.addoption("--ei-update", action="store_true", help="record the labels' baselines anew")
+    group.addoption("--ei-fast", action="store_true", help="a quick look, not for publishing")
+    group.addoption("--ei-no-cache", action="store_true", help="neither read nor write the cache")
     group.addoption("--ei-device", metavar="DEVICE", help="default: a GPU if there is one")
     group.addoption(
         "--ei-batch-size", type=_positive, metavar="N", help="prompts in a pass; default: by length"

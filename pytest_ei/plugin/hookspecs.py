@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import pytest
 
@@ -15,3 +16,8 @@ def pytest_ei_checks() -> Iterable[type] | None:
 @pytest.hookspec(historic=True)
 def pytest_ei_targets() -> Iterable[type] | None:
     """Return subclasses of `ei.Target`. Claims name each by its `kind`."""
+
+
+@pytest.hookspec
+def pytest_ei_record(config: pytest.Config, record: dict[str, Any]) -> None:
+    """Called once when a run ends, with the whole record, which is not to be changed."""

@@ -12,8 +12,8 @@ from typing import Any
 
 import pytest
 
+from pytest_ei.gates.cached import judged
 from pytest_ei.gates.guard import from_error
-from pytest_ei.gates.judge import facts, judge
 from pytest_ei.gates.record import Json, header, is_red
 from pytest_ei.gates.wording import under_the_ceiling
 from pytest_ei.report.terminal import describe
@@ -69,7 +69,13 @@ class Judging:
         self.selected: list[str] = []
         self._study: Study | None = None
         device, batch_size = config.getoption("ei_device"), config.getoption("ei_batch_size")
-        self.options = Options(device, batch_size, Progress(self._show))
+        self.options = Options(
+            device,
+            batch_size,
+            Progress(self._show),
+            cache=not config.getoption("ei_no_cache"),
+            fast=config.getoption("ei_fast"),
+        )
 
     @classmethod
     def of(cls, config: pytest.Config) -> Judging:
@@ -92,7 +98,7 @@ class Judging:
 
     def judge(self, item: pytest.Item) -> None:
         study, gate = self.study(item), item.stash[LINKS][0].gate
-        item.stash[_JUDGED] = judge(study, gate), facts(study, gate)
+        item.stash[_JUDGED] = judged(study, gate)
 
     def header(self, node: str) -> Json:
         located = self.claims[node]

@@ -122,6 +122,7 @@ class Recorder:
                 write_whole(self.file, json.dumps(self.record, indent=1, allow_nan=False) + "\n")
         except OSError as error:
             pytest.exit(f"--ei-json: {error}", returncode=pytest.ExitCode.USAGE_ERROR)
+        self.config.hook.pytest_ei_record(config=self.config, record=self.record)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.record and (self.record["claims"] or self.record["labels"]):

@@ -6,9 +6,9 @@ from typing import Any
 
 from xdist.scheduler import LoadScopeScheduling
 
-from pytest_ei.verdict import Gate
+from pytest_ei.verdict import STEPS
 
-_GATE_NAMES = frozenset(map(str, Gate))
+_GATE_NAMES = frozenset(map(str, STEPS))
 
 
 class ByClaim(LoadScopeScheduling):

@@ -15,7 +15,7 @@ from typing import Any
 import pytest
 
 from pytest_ei.errors import ClaimError, Unknown
-from pytest_ei.gates.judge import facts, judge
+from pytest_ei.gates.cached import judged
 from pytest_ei.gates.record import ClaimRecord, Json, header, whole_record
 from pytest_ei.plugin.judging import own_finding
 from pytest_ei.report.terminal import render
@@ -62,15 +62,18 @@ def run(
     device: str | None = None,
     batch_size: int | None = None,
     root: str | Path | None = None,
+    cache: bool = True,
+    fast: bool = False,
 ) -> Result:
     """Judge a claim, or a `*.claim.yaml` file, as pytest would."""
     located = locate(claim, root)
-    options = Options(device, batch_size, progress=Progress(partial(print, file=sys.stderr)))
+    options = Options(device, batch_size, Progress(partial(print, file=sys.stderr)), cache, fast)
     study, own_checks = Study(located, options), located.claim.own_checks
     sources = {g: [str(g), *(f"::{own.name}" for own in own_checks if own.gate is g)] for g in Gate}
     record = ClaimRecord(header(located, sources, {}))
     for gate in Gate:
-        record.add(gate, [found.to_record() for found in judge(study, gate)], facts(study, gate))
+        findings, facts = judged(study, gate)
+        record.add(gate, [found.to_record() for found in findings], facts)
     for own in own_checks:
         record.add(f"::{own.name}", [_run_own(own, Study(located, options)).to_record()], {})
     return Result(whole_record([record]))

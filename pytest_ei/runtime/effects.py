@@ -15,7 +15,6 @@ from pytest_ei.runtime.engine import Engine
 from pytest_ei.runtime.moves import Move
 from pytest_ei.runtime.parts import written_by
 from pytest_ei.runtime.passes import Condition, Edit
-from pytest_ei.runtime.precision import noise_of
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.stats.design import Floats
 
@@ -45,7 +44,7 @@ class Trial(ABC):
 
     @cached_property
     def noise(self) -> float:
-        return noise_of(self.engine)
+        return self.engine.noise()
 
     @abstractmethod
     def draw(self, count: int) -> Iterator[Control]: ...

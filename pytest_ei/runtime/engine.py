@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pytest_ei.runtime.batches import Chunk, chunks, in_order, padded
 from pytest_ei.runtime.passes import Condition, Edit, Shortcut, Window
+from pytest_ei.runtime.precision import noise_of
 from pytest_ei.runtime.readouts import Readout
 from pytest_ei.runtime.shortcuts import shortcut_for
 from pytest_ei.runtime.tokens import Tokens
@@ -36,6 +37,9 @@ class Engine:
     @property
     def is_fastest(self) -> bool:
         return self.shortcut is Shortcut.LAYERS_AND_TOKENS
+
+    def noise(self) -> float:
+        return noise_of(self)
 
     @cached_property
     def last_reads(self) -> Tensor:

@@ -33,3 +33,5 @@ class Options:
     device: str | None = None
     batch_size: int | None = None
     progress: Progress = field(default_factory=Progress)
+    cache: bool = False
+    fast: bool = False  # a quick look, which is marked as such and settles nothing

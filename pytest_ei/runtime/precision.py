@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
 from pytest_ei.runtime.batches import in_order, read
-from pytest_ei.runtime.engine import Engine
 from pytest_ei.runtime.subject import Subject
+
+if TYPE_CHECKING:
+    from pytest_ei.runtime.engine import Engine
 
 # Measured between batch shapes: the final state moves by some tens of float32 steps.
 _FLOAT32_JITTER = 32 * torch.finfo(torch.float32).eps

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.runtime.anatomy import ModelAnatomy
-from pytest_ei.runtime.batches import padded, read
 from pytest_ei.runtime.discovery import discovery_items, held_out
 from pytest_ei.runtime.episodes import context_of
 from pytest_ei.runtime.parts import Part, Span, Units, Whole
 from pytest_ei.runtime.places import Places
+from pytest_ei.runtime.recall import recalled
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.runtime.tokens import Prompt, Tokeniser, Tokens
 from pytest_ei.spec.across import Basis
@@ -194,13 +194,7 @@ class Setup:
         self, prompts: Sequence[Prompt], wanted: Sequence[tuple[str, Sequence[Tokens]]]
     ) -> list[Tensor]:
         """For each site and its positions, the clean activations: [prompts, positions, width]."""
-        sequences = tuple(prompt.tokens for prompt in prompts)
-
-        def run() -> list[Tensor]:
-            places = [(site, padded(at, self.subject.device)) for site, at in wanted]
-            return read(self.subject, sequences, places, self.study.options.batch_size)
-
-        return self.study.once((sequences, *((site, tuple(at)) for site, at in wanted)), run)
+        return recalled(self.study, tuple(prompt.tokens for prompt in prompts), wanted)
 
     @cached_property
     def design(self) -> Design:

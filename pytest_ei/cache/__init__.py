@@ -1,0 +1,1 @@
+"""Keeps results and activations between runs."""

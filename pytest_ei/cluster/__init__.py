@@ -1,0 +1,1 @@
+"""Runs shards on other processes and machines, and joins their records."""

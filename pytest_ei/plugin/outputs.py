@@ -1,0 +1,1 @@
+"""Writes the views of the record that a run was asked for."""

@@ -1,0 +1,1 @@
+"""Calibrates the instrument on worlds whose answers are known."""
