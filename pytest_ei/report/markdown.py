@@ -1,0 +1,131 @@
+"""Markdown in which users' text stays text, and the summary of a CI job."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from pytest_ei.report import labels
+from pytest_ei.report.terminal import describe, outcome
+from pytest_ei.verdict import MEASURED_GATES, STEPS, Gate, Step
+
+Json = Mapping[str, Any]
+
+# GitHub drops a step's whole summary past 1 MiB. The rest is left to the step's other commands.
+MOST_BYTES = 900_000
+_LONGEST_LINE = 1000
+_NAMED = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_MARKUP = re.compile(
+    # A backslash is an entity because the Hugging Face Hub reads `\\(` as the start of a formula.
+    r"(?P<entity>[<>&\\]|[^\S ]|\A | \Z)"
+    r"|[`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|\A[-+=:]|:(?=//)|(?<=www)\."
+)
+_LIST_NUMBER = re.compile(r"\A(\d+)([.)](?= |\Z))")
+
+
+def escape(text: str) -> str:
+    """One line that renders as `text`, in a paragraph, heading, list item or table cell."""
+
+    def literal(match: re.Match[str]) -> str:
+        return _NAMED.get(match[0], f"&#{ord(match[0])};") if match["entity"] else f"\\{match[0]}"
+
+    return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(literal, _UNPRINTABLE.sub("\ufffd", text)))
+
+
+def row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def steps(claim: Json) -> dict[Step, Json]:
+    """The seven gates, and the ladder where the record has one."""
+    judged = {**claim["gates"], "ladder": claim.get("ladder")}
+    return {step: judged[step] for step in STEPS if judged.get(step)}
+
+
+def suites(record: Json) -> dict[str, list[Json]]:
+    members: dict[str, list[Json]] = {}
+    for label in record["labels"]:
+        members.setdefault(label["suite"], []).append(label)
+    return members
+
+
+def summary(record: Json) -> str:
+    """A run in brief, red things first, short enough for a GitHub job summary."""
+    lines, size = [], 0
+    for line in _summary(record):
+        size += len(line.encode()) + 1
+        if size > MOST_BYTES:
+            lines.append("\n**Cut short here.** The record has the rest.")
+            break
+        lines.append(line)
+    return "\n".join(lines) + "\n"
+
+
+def _summary(record: Json) -> Iterator[str]:
+    claims = sorted(record["claims"], key=lambda claim: not claim["red"])
+    yield f"## Interpretability claims\n\n{_headline(record)}"
+    if cautions := list(_cautions(record)):
+        yield ""
+        yield from (f"- {each}" for each in cautions)
+    if claims:
+        yield from _overview(claims)
+    for suite, own in suites(record).items():
+        yield f"\n### {_brief(suite)}\n\n{_brief('; '.join(labels.summary(own)))}\n"
+        yield from (_item(status, lines) for status, lines in labels.worth_a_look(own))
+    for claim in claims:
+        yield from _details(claim)
+
+
+def _headline(record: Json) -> str:
+    counts = [
+        f"{name}: {len(record[name]):,}, of which {sum(e['red'] for e in record[name]):,} red"
+        for name in ("claims", "labels")
+        if record[name]
+    ]
+    red = record["errors"] or any(each["red"] for each in (*record["claims"], *record["labels"]))
+    return f"{'**RED.** ' if red else ''}{'; '.join(counts).capitalize() or 'Nothing was judged'}."
+
+
+def _cautions(record: Json) -> Iterator[str]:
+    if record.get("shard"):
+        yield "**One shard** of a run: join the shards with `ei merge`."
+    if any(claim.get("fast") for claim in record["claims"]):
+        yield "**A quick look** (`--ei-fast`), which may not be published."
+    yield from (f"**ERROR** {_brief(error)}" for error in record["errors"])
+
+
+def _overview(claims: Sequence[Json]) -> Iterator[str]:
+    shown = [step for step in STEPS if any(step in steps(claim) for claim in claims)]
+    declared = set(Gate) - set(MEASURED_GATES)
+    yield ""
+    yield row(["Claim", *(step + "\\*" * (step in declared) for step in shown), "Disposition"])
+    yield row(["---"] * (len(shown) + 2))
+    for claim in claims:
+        statuses = {step: judged["status"] for step, judged in steps(claim).items()}
+        marks = (statuses.get(step, "not run").replace("fail", "**FAIL**") for step in shown)
+        verdict = f"**RED** {outcome(claim)}" if claim["red"] else outcome(claim)
+        owner = " (system)" * (claim["attributed_to"] == "system")
+        yield row([_brief(claim["id"]), *marks, verdict + owner])
+    yield "\n\\* Declared by the author, not measured. Unknown is never a pass."
+
+
+def _details(claim: Json) -> Iterator[str]:
+    yield f"\n### {_brief(claim['id'])}\n"
+    yield f"{outcome(claim)}. Under test: {_brief(claim['claim'])}\n"
+    yield f"May be said: {_brief(claim['may_be_said'])}.\n"
+    for step, judged in steps(claim).items():
+        for check in judged["checks"]:
+            if check["status"] != "pass":
+                found, *rest = describe(check)
+                status = "error" if check["crashed"] else check["status"]
+                yield _item(status, [f"{step}: {found}", *rest])
+
+
+def _item(status: str, lines: Sequence[str]) -> str:
+    return f"- **{status.upper()}** " + "\n  - ".join(map(_brief, lines))
+
+
+def _brief(text: str) -> str:
+    return escape(text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}…")

@@ -1,0 +1,137 @@
+"""Opens a record, and refuses a file that the views could not draw."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any, Literal, NoReturn
+
+from pydantic import BaseModel, Field, FiniteFloat, StrictBool, ValidationError
+
+from pytest_ei.errors import ClaimError
+from pytest_ei.verdict import Disposition, Gate, Status
+
+SCHEMA = 1
+MOST_BYTES = 512 << 20
+_REWRITE = "write it with `pytest --ei-json FILE`"
+
+
+# The keys that every record of this schema has. Later additions pass through unread.
+class _Check(BaseModel):
+    kind: str
+    status: Status
+    reason: str
+    title: str
+    next_step: str
+    notes: list[str]
+    estimate: FiniteFloat | None
+    interval: tuple[FiniteFloat | None, FiniteFloat | None] | None
+    details: dict[str, Any]
+    crashed: StrictBool
+
+
+class _Gate(BaseModel):
+    status: Status
+    checks: list[_Check]
+
+
+class _Model(BaseModel):
+    name: str
+    revision: str | None
+    dtype: str
+
+
+class _Amendment(BaseModel):
+    date: str
+    reason: str
+    changed: list[str]
+
+
+class _Registration(BaseModel):
+    status: str
+    hash: str | None
+    changed: list[str]
+    amendments: list[_Amendment]
+
+
+class _Claim(BaseModel):
+    id: str
+    claim: str
+    role: str | None
+    target: str
+    at: str
+    label: str | None
+    system: list[str]
+    attributed_to: Literal["model", "system"] | None
+    model: _Model | None
+    registration: _Registration | None
+    not_claimed: list[str]
+    not_tried: list[str]
+    predicts: list[dict[str, Any]]
+    disposition: Disposition
+    expect: Disposition
+    may_be_said: str
+    met: StrictBool
+    red: StrictBool
+    partial: StrictBool
+    gates: dict[Gate, _Gate] = Field(min_length=len(Gate))
+    ladder: _Gate | None = None
+
+
+class _Label(BaseModel):
+    id: str
+    suite: str
+    index: int
+    name: str
+    description: str
+    status: Status
+    change: str | None
+    reason: str
+    next_step: str
+    red: StrictBool
+
+
+class _Record(BaseModel):
+    claims: list[_Claim]
+    labels: list[_Label]
+    errors: list[str]
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """The record as it was written, with nothing added or dropped."""
+    record = _parsed(path)
+    schema = record.get("schema") if isinstance(record, dict) else None
+    if type(schema) is not int or schema < 1:
+        raise ClaimError(f"{path}: not a record of claims, as it has no `schema`; {_REWRITE}")
+    if schema > SCHEMA:
+        raise ClaimError(
+            f"{path}: the record has schema {schema}, and this version reads schema {SCHEMA}; "
+            "upgrade pytest-ei"
+        )
+    try:
+        _Record.model_validate(record)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        raise ClaimError(f"{path}: not a whole record: {key}: {first['msg']}; {_REWRITE}") from None
+    return record
+
+
+def _parsed(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1) if path.stat().st_size <= MOST_BYTES else None
+    except OSError as error:
+        raise ClaimError(f"{path}: {error.strerror}; {_REWRITE}") from None
+    if content is None or len(content) > MOST_BYTES:
+        raise ClaimError(
+            f"{path}: larger than the limit of {MOST_BYTES >> 20} MiB; record fewer claims in a run"
+        )
+    try:
+        return json.loads(content, parse_constant=_refuse)
+    except (ValueError, RecursionError) as error:
+        raise ClaimError(f"{path}: cut short, or not JSON ({error}); {_REWRITE}") from None
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"it holds {constant}")
