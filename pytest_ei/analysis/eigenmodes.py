@@ -1,0 +1,141 @@
+"""The eigenmodes of a linear propagator fitted to trajectories. They describe, and test nothing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_ei.analysis.directions import centre
+from pytest_ei.analysis.items import Indices, distinct, read
+from pytest_ei.analysis.trajectories import (
+    MOST_COMPONENTS,
+    Components,
+    Trajectories,
+    after_first_token,
+    components,
+    long_enough,
+    orthonormal,
+)
+from pytest_ei.errors import Unknown
+from pytest_ei.stats.design import Floats
+
+_RIDGE = 1e-6
+_SLOWEST = 1 - 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    half_life: float  # in tokens; infinite if no decay is seen
+    frequency: float  # in cycles per token
+    energy: float  # the share of the centred variance that lies in `basis`
+    modulus: float
+    eigenvalue: complex  # as fitted, before the bias from subtracting item means is taken out
+    basis: Floats = field(repr=False)  # [1 or 2, d], orthonormal
+
+
+class Modes(list[Mode]):
+    """The modes, slowest first. `reason` says how many components they rest on, or why none."""
+
+    def __init__(self, found: Iterable[Mode], reason: str) -> None:
+        super().__init__(found)
+        self.reason = reason
+
+
+def modes(x: Any, *, rank: int | None = None, floor: bool = True, seed: int = 0) -> Modes:
+    """The modes of [items, tokens, d], or of a list of [tokens, d].
+
+    They are fitted in at most `rank` principal components (64 by default), of which `floor`
+    keeps those above the Marchenko-Pastur edge.
+    """
+    if rank is not None and (not isinstance(rank, int | np.integer) or rank < 1):
+        raise ValueError(f"rank must be a whole number of 1 or more, not {rank!r}")
+    items = read(x)
+    try:
+        rows, remark = long_enough(items)
+        tails = after_first_token([items[row] for row in rows])
+        data = centre([tails[row] for row in distinct(tails)[0]])
+        leading = components(data.rows, data.rounding, rank or MOST_COMPONENTS, seed)
+    except Unknown as unknown:
+        return Modes([], unknown.reason)
+    white = data.holding(data.rows @ leading.whitening)
+    kept = _above_floor(data, white, leading) if floor else len(leading.axes)
+    if not kept:
+        return Modes([], "no component is above the noise floor" + remark)
+    eigenvalues, vectors = np.linalg.eig(propagator(white.holding(white.rows[:, :kept])))
+    once = eigenvalues.imag >= 0
+    fitted, variances, found = eigenvalues[once].astype(complex), leading.variances[:kept], []
+    for raw, pole, vector in zip(
+        fitted, _unbiased(fitted, data.lengths), vectors.T[once], strict=True
+    ):
+        parts = [vector.real, vector.imag] if raw.imag else [vector.real]
+        span, modulus = orthonormal(parts * np.sqrt(variances)), float(abs(pole))
+        lasts = modulus >= _SLOWEST - 1e-12
+        found.append(
+            Mode(
+                half_life=math.inf if lasts else -1 / math.log2(max(modulus, 1e-300)),
+                frequency=abs(float(np.angle(pole))) / (2 * math.pi),
+                energy=float((span**2 @ variances).sum()) / leading.total,
+                modulus=modulus,
+                eigenvalue=complex(raw),
+                basis=span @ leading.axes[:kept],
+            )
+        )
+    found.sort(key=lambda mode: -mode.modulus)
+    return Modes(found, f"fitted in {kept} component{'s' * (kept != 1)}{remark}")
+
+
+def propagator(data: Trajectories) -> Floats:
+    """The ridge estimate of A in: next token = A @ this token."""
+    last = data.rows[data.ends]
+    covariance = data.rows.T @ data.rows - last.T @ last
+    ridge = _RIDGE * np.trace(covariance) / len(covariance) * np.eye(len(covariance))
+    return np.linalg.solve(covariance + ridge, data.lagged().T).T
+
+
+def _above_floor(data: Trajectories, white: Trajectories, leading: Components) -> int:
+    """How many components are larger than noise with the variance of the rest would give."""
+    count, width = data.rows.shape
+    freedom = max(count - len(data.lengths) - data.longest + 1, 1)
+    variance, lagged = leading.total, _lagged_sums(data).sum() / count
+    lagged_of = _lagged_sums(white) * leading.variances / count
+    for kept, own in enumerate(leading.variances):
+        # Autocorrelated tokens count as fewer samples, which moves the edge up.
+        rate = min(abs(lagged / variance), 0.99)
+        samples = freedom * (1 - rate**2) / (1 + rate**2)
+        edge = (1 + (math.sqrt(width - kept) + 2) / math.sqrt(samples)) ** 2
+        if own <= edge * variance / (width - kept):
+            return kept
+        variance, lagged = max(variance - own, 1e-300), lagged - lagged_of[kept]
+    return len(leading.variances)
+
+
+def _lagged_sums(data: Trajectories) -> Floats:
+    rows = data.rows
+    across = np.einsum("nd,nd->d", rows[data.starts[1:]], rows[data.ends[:-1]])
+    return np.einsum("nd,nd->d", rows[1:], rows[:-1]) - across
+
+
+def _unbiased(fitted: NDArray[np.complex128], lengths: Indices) -> NDArray[np.complex128]:
+    """The poles of AR(1) processes that give these estimates once item means are subtracted.
+
+    Uncorrected, a half-life of 13.5 tokens reads as about 6 in items of 64.
+    """
+    n, counts = np.unique(lengths, return_counts=True)
+    poles = fitted.copy()
+    for _ in range(200):
+        poles *= _SLOWEST / np.maximum(np.abs(poles), _SLOWEST)
+        partial_sums = np.cumsum(np.vander(poles, n[-1], increasing=True), axis=1)
+        with_last = partial_sums[:, n - 1] / n  # the covariance of the mean with the last token
+        of_mean = (2 * np.cumsum(partial_sums.real, axis=1)[:, n - 1] - n) / n**2
+        products = (n - 1) * poles[:, None] - (n + 1) * of_mean + 2 * with_last.conj()
+        squares = n - 1 - (n + 1) * of_mean + 2 * with_last.real
+        step = fitted - (products @ counts) / (squares @ counts)
+        poles += step
+        if np.abs(step).max() < 1e-6:
+            break
+    return poles / np.maximum(np.abs(poles), 1)

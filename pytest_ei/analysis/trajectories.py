@@ -1,0 +1,169 @@
+"""Items of any lengths as one matrix of tokens, centred, and its leading components."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_ei.analysis.items import Indices, Items, require_finite
+from pytest_ei.errors import Unknown
+from pytest_ei.stats.design import Floats
+
+MIN_TOKENS = 6
+MOST_COMPONENTS = 64
+# Up to this width the exact decomposition costs less than the randomized one.
+_EXACT_WIDTH = 1024
+
+
+def after_first_token(items: Items) -> Items:
+    """The items without their first token, or unknown if they cannot show any dynamics."""
+    if not items:
+        raise Unknown(f"no item has {MIN_TOKENS} tokens or more", "use longer items")
+    require_finite(items)
+    if short := [index for index, item in enumerate(items) if len(item) < MIN_TOKENS]:
+        raise Unknown(
+            f"{len(short)} of {len(items)} items have under {MIN_TOKENS} tokens, "
+            f"first item {short[0]}",
+            "use longer items, or leave those out",
+        )
+    # A run of padding is a step, which looks like a slow mode.
+    padded = [i for i, item in enumerate(items) if not (item[:2].any() and item[-2:].any())]
+    if padded and any(item.any() for item in items):
+        raise Unknown(
+            f"{len(padded)} items look padded with zeros, first item {padded[0]}",
+            "pass a list of [tokens, d] arrays without the padding",
+        )
+    return [item[1:] for item in items]
+
+
+def long_enough(items: Items) -> tuple[Indices, str]:
+    """The items that have enough tokens, and a remark on any that do not."""
+    require_finite([item if len(item) < MIN_TOKENS else item[:0] for item in items])
+    kept = np.flatnonzero([len(item) >= MIN_TOKENS for item in items])
+    short = len(items) - len(kept)
+    return kept, f"; {short} items of under {MIN_TOKENS} tokens were left out" if short else ""
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    rows: Floats  # [tokens of all items, d]
+    lengths: Indices
+    rounding: float = 0.0  # the variance that the input's precision could leave in a direction
+
+    @classmethod
+    def of(cls, items: Items) -> Trajectories:
+        rows = np.concatenate(items, dtype=np.float64)
+        precision = max(1e-12, *(float(np.finfo(kind).eps) for kind in {i.dtype for i in items}))
+        rounding = (precision / 2) ** 2 * float(np.vdot(rows, rows)) / len(rows)
+        return cls(rows, np.array([len(item) for item in items]), rounding)
+
+    def holding(self, rows: Floats) -> Trajectories:
+        return replace(self, rows=rows)
+
+    @cached_property
+    def starts(self) -> Indices:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
+    def ends(self) -> Indices:
+        """Each item's last row."""
+        return np.cumsum(self.lengths) - 1
+
+    @property
+    def longest(self) -> int:
+        return int(self.lengths.max())
+
+    @cached_property
+    def alive(self) -> NDArray[np.bool_]:
+        """[items, positions]: whether the item reaches the position."""
+        return np.arange(self.longest) < self.lengths[:, None]
+
+    def items(self) -> Items:
+        return np.split(self.rows, self.starts[1:])
+
+    def position_sums(self) -> Floats:
+        sums = np.zeros((self.longest, self.rows.shape[1]))
+        for item in self.items():
+            sums[: len(item)] += item
+        return sums
+
+    def centred(self) -> Trajectories:
+        """Subtract position means and item means, in place.
+
+        They are fitted jointly. Taken in turn on ragged items, they would leave a step
+        wherever an item ends.
+        """
+        items, weights = self.items(), np.ones(self.longest)
+        for item in items:
+            item -= weights[: len(item)] @ item / len(item)
+        if (self.lengths == self.longest).all():
+            shared = self.position_sums() / len(items)
+        else:
+            crossed = self.alive.T @ (self.alive / self.lengths[:, None])
+            normal = np.diag(self.alive.sum(axis=0)) - crossed + 1 / self.longest
+            shared = np.linalg.solve(normal, self.position_sums())
+        running = np.cumsum(shared, axis=0)
+        for item in items:
+            item -= shared[: len(item)]
+            if len(item) < self.longest:
+                item += running[len(item) - 1] / len(item)
+        return self
+
+    def lagged(self) -> Floats:
+        """The sum of outer products of each token with the one before it in its item."""
+        rows = self.rows
+        return rows[1:].T @ rows[:-1] - rows[self.starts[1:]].T @ rows[self.ends[:-1]]
+
+    def pair_means(self, values: Floats, lag: int) -> Floats:
+        """Per item, the mean of a value of rows t and t + lag. It is 0 for too short an item."""
+        inside = np.nonzero(self.alive)[1][lag:] >= lag
+        owner = np.repeat(np.arange(len(self.lengths)), self.lengths)[lag:]
+        sums = np.bincount(owner, values * inside, len(self.lengths))
+        return sums / np.maximum(self.lengths - lag, 1)
+
+
+@dataclass(frozen=True)
+class Components:
+    axes: Floats  # [components, d], orthonormal, the largest first
+    variances: Floats
+    total: float  # the variance in all directions
+    complete: bool  # whether the axes span all of it
+
+    @property
+    def whitening(self) -> Floats:
+        return self.axes.T / np.sqrt(self.variances)
+
+    @property
+    def colouring(self) -> Floats:
+        return self.axes * np.sqrt(self.variances)[:, None]
+
+
+def components(
+    rows: Floats, rounding: float, most: int = MOST_COMPONENTS, seed: int = 0
+) -> Components:
+    """The principal components of centred rows, without those that are only rounding error."""
+    count, width = rows.shape
+    if width <= min(count, _EXACT_WIDTH):
+        squares, vectors = np.linalg.eigh(rows.T @ rows)
+        squares, axes = squares[::-1], vectors.T[::-1]
+    else:
+        from sklearn.utils.extmath import randomized_svd
+
+        # Started from random tokens, not random directions, so that no basis is special.
+        vectors, lengths, _ = randomized_svd(
+            rows.T, most + 1, n_iter=5, transpose=False, random_state=seed
+        )
+        squares, axes = lengths**2, vectors.T
+    variances = squares / count
+    real = int((variances > max(rounding, 1e-12 * variances[0])).sum())
+    if not real:
+        raise Unknown("nothing varies once the means are taken out", "use items that differ")
+    kept, total = min(real, most), float(np.vdot(rows, rows)) / count
+    return Components(np.ascontiguousarray(axes[:kept]), variances[:kept], total, real <= most)
+
+
+def orthonormal(rows: Floats) -> Floats:
+    return np.linalg.qr(rows.T)[0].T
