@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from pathlib import Path
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.labels import meaning
+from pytest_ei.labels.cached import SuiteSource
 from pytest_ei.labels.changes import Change, Features, output_change
 from pytest_ei.labels.entries import Json, entry, quoted
 from pytest_ei.runtime import removal
@@ -32,22 +31,13 @@ from pytest_ei.spec.data import Data
 from pytest_ei.spec.functions import loaded
 from pytest_ei.spec.items import load_items
 from pytest_ei.spec.model import resolve_model
-from pytest_ei.spec.paths import Paths
-from pytest_ei.spec.suite import Label, Meaning, Suite
+from pytest_ei.spec.suite import Label, Meaning
 from pytest_ei.stats.design import finite
 from pytest_ei.verdict import Status
 
 LEAST_PASSAGES = 10
 _EXAMPLES = 2
 _UPDATE = "run pytest with --ei-update to record it"
-
-
-@dataclass(frozen=True)
-class SuiteSource:
-    suite: Suite
-    file: Path
-    paths: Paths
-    labels: Sequence[Label]
 
 
 class SuiteRun:

@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.gates.guard import from_error
+from pytest_ei.labels.cached import SuiteSource, judged_labels
 from pytest_ei.labels.entries import Json, entry
 from pytest_ei.plugin.judging import Judging, set_outcome
 from pytest_ei.report.labels import describe_label
@@ -47,16 +48,13 @@ class SuiteFile(pytest.File):
         return json.loads(file.read_text(encoding="utf-8"))
 
     def _judged(self) -> dict[str, Json]:
-        from pytest_ei.labels.suite_run import SuiteRun, SuiteSource
-
         own = (i for i in self.session.items if isinstance(i, LabelItem) and i.path == self.path)
         chosen, options = [item.label for item in own], Judging.of(self.config).options
         options.progress.begin(self.nodeid)
         try:
-            run = SuiteRun(
-                SuiteSource(self.suite, self.path, self.paths, self.labels), chosen, options
-            )
-            entries = run.update() if self.config.getoption("ei_update") else run.compare()
+            source = SuiteSource(self.suite, self.path, self.paths, self.labels)
+            update = self.config.getoption("ei_update")
+            entries = judged_labels(source, chosen, options, update=update)
         except Exception as error:
             found = from_error("suite", error)
             entries = [

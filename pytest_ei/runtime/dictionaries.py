@@ -110,6 +110,10 @@ def load_coder(
     return coder
 
 
+def forget_dictionaries() -> None:
+    _coder.cache_clear()
+
+
 @lru_cache(maxsize=4)
 def _coder(
     spec: Dictionary, name: str, folder: Path | None, digest: str, device: torch.device

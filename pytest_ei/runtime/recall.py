@@ -1,21 +1,45 @@
-"""Clean activations, computed once."""
+"""Clean activations, computed once. Those that were slow to compute are kept on disk."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 
+import safetensors.torch
 from torch import Tensor
 
 from pytest_ei.runtime.batches import padded, read
+from pytest_ei.runtime.reuse import ACTIVATIONS
 from pytest_ei.runtime.study import Study
 from pytest_ei.runtime.tokens import Tokens
+
+# An entry pays if computing it takes far longer than keying, writing and reading it.
+_LEAST_SECONDS = 0.5
+_MOST_BYTES_A_SECOND = 10e6
 
 
 def recalled(
     study: Study, sequences: tuple[Tokens, ...], wanted: Sequence[tuple[str, Sequence[Tokens]]]
 ) -> list[Tensor]:
-    def run() -> list[Tensor]:
-        places = [(site, padded(at, study.subject.device)) for site, at in wanted]
-        return read(study.subject, sequences, places, study.options.batch_size)
+    asked = sequences, *((site, tuple(at)) for site, at in wanted)
 
-    return study.once((sequences, *((site, tuple(at)) for site, at in wanted)), run)
+    def run() -> list[Tensor]:
+        # Only the cache's own study has a shelf: not a variant, and not one on a lent model.
+        subject, shelf = study.subject, study.once(ACTIVATIONS, lambda: None)
+        name = subject.name, str(subject.device), asked
+        if shelf and (payload := shelf.get(name)):
+            stored = safetensors.torch.load(payload)
+            return [stored[str(index)].to(subject.device) for index in range(len(wanted))]
+        start = time.perf_counter()
+        places = [(site, padded(at, subject.device)) for site, at in wanted]
+        seen = read(subject, sequences, places, study.options.batch_size)
+        if shelf and pays(time.perf_counter() - start, sum(each.nbytes for each in seen)):
+            tensors = {str(index): each.cpu().contiguous() for index, each in enumerate(seen)}
+            shelf.put(name, safetensors.torch.save(tensors))
+        return seen
+
+    return study.once(asked, run)
+
+
+def pays(seconds: float, size: int) -> bool:
+    return seconds >= _LEAST_SECONDS and size <= seconds * _MOST_BYTES_A_SECOND

@@ -3,43 +3,62 @@
 from __future__ import annotations
 
 import io
-import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import redirect_stderr
 from pathlib import Path
 
-import platformdirs
 import torch
 from filelock import FileLock
+from safetensors import SafetensorError
 from torch import Tensor
 
+from pytest_ei.cache.trained import (
+    CHECKSUM,
+    dictionaries_folder,
+    find_trained,
+    spare_folder,
+    trained_name,
+)
 from pytest_ei.errors import ClaimError
 from pytest_ei.runtime.corpus import Corpus
 from pytest_ei.runtime.dictionaries import explained_variance
 from pytest_ei.runtime.loading import load_subject
 from pytest_ei.runtime.options import Options
+from pytest_ei.runtime.reuse import forget_lent_models
 from pytest_ei.spec.dictionary import Recipe
-from pytest_ei.spec.fingerprint import digest, recipe_digest, weights_digest
+from pytest_ei.spec.fingerprint import folder_digest, weights_digest
 from pytest_ei.spec.items import load_items
 from pytest_ei.spec.model import resolve_model
 from pytest_ei.spec.paths import Paths
 
-# Raise this whenever the same recipe would train another dictionary.
-_TRAINER_VERSION = 1
+# When the same recipe would train another dictionary, raise the version in cache/trained.py.
 _BATCH, _RATE, _CONTEXT = 256, 3e-3, 128
 _MOST_BYTES = 4 << 30
 _LAST: dict[object, Tensor] = {}
 
 
 def trained(recipe: Recipe, paths: Paths, options: Options) -> Path:
-    cache = Path(os.environ.get("EI_CACHE") or platformdirs.user_cache_dir("pytest-ei"))
-    folder = cache / "dictionaries" / digest([_TRAINER_VERSION, recipe_digest(recipe, paths)])
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            train(recipe, paths, options, folder)
-    return folder
+    name = trained_name(recipe, paths)
+
+    def train_in(parent: Path) -> Path:
+        parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(parent / f"{name}.lock"):
+            if found := find_trained(name):
+                return found
+            shutil.rmtree(parent / name, ignore_errors=True)  # a damaged one
+            forget_lent_models()
+            train(recipe, paths, options, parent / name)
+        if trained_name(recipe, paths) != name:
+            shutil.rmtree(parent / name)
+            raise ClaimError(f"{recipe.data.name} or the model changed during training; run again")
+        return parent / name
+
+    try:
+        return find_trained(name) or train_in(dictionaries_folder())
+    except (OSError, SafetensorError):  # the cache is read-only or full
+        return train_in(spare_folder())
 
 
 def train(recipe: Recipe, paths: Paths, options: Options, folder: Path) -> float:
@@ -90,6 +109,7 @@ def train(recipe: Recipe, paths: Paths, options: Options, folder: Path) -> float
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         sae.save_inference_model(draft := Path(scratch, "draft"))
+        (draft / CHECKSUM).write_text(folder_digest(draft), encoding="utf-8")
         draft.replace(folder)
     with torch.no_grad():
         sample = x[:: max(1, len(x) // 4096)].to(subject.device)

@@ -1,0 +1,57 @@
+"""What decides every result: our code, the libraries, and the kind of device."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pytest_ei.cache.tampering import Uncacheable
+from pytest_ei.spec.fingerprint import digest
+
+_PACKAGE = Path(__file__).parents[1]
+_VARIABLES = re.compile(r"EI_(?!CACHE).*|.*_VISIBLE_DEVICES|.*TF32.*|.*_FPMATH_MODE")
+
+
+def environment() -> list[Any]:
+    if _software() != _AT_IMPORT:
+        raise Uncacheable("pytest-ei or a library has changed since this process imported it")
+    variables = {name: value for name, value in os.environ.items() if _VARIABLES.fullmatch(name)}
+    return [_AT_IMPORT, sys.version, platform.system(), platform.machine(), _gpus(), variables]
+
+
+def _software() -> str:
+    files = (each for each in _PACKAGE.rglob("*.*") if "__pycache__" not in each.parts)
+    ours = {
+        file.relative_to(_PACKAGE).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest()
+        for file in files
+        if file.is_file()
+    }
+    # These folders are named by package and version. Reading their metadata would take a second.
+    installed = {each for folder in sys.path for each in Path(folder).glob("*.dist-info")}
+    return digest([ours, sorted([each.name, *_commits(each)] for each in installed)])
+
+
+def _commits(distribution: Path) -> list[str]:
+    """A package installed from version control may change and keep its version."""
+    with suppress(OSError):
+        origin = (distribution / "direct_url.json").read_text(encoding="utf-8")
+        return re.findall(r'"commit_id": *"(\w+)"', origin)
+    return []
+
+
+def _gpus() -> list[str]:
+    """As the system shows them, so that a hit need not import torch."""
+    found = {each.name for name in ("nvidiactl", "kfd", "dxg") for each in Path("/dev").glob(name)}
+    for file in Path("/proc/driver/nvidia/gpus").glob("*/information"):
+        with suppress(OSError):
+            found |= set(re.findall(r"Model:\s*(.*)", file.read_text(encoding="utf-8")))
+    return sorted(found)
+
+
+_AT_IMPORT = _software()

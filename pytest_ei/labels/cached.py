@@ -1,0 +1,58 @@
+"""A suite's entries, from the cache where nothing that decides the comparison has changed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pytest_ei.cache.inputs import Inputs
+from pytest_ei.cache.shelf import Shelf
+from pytest_ei.cache.tampering import lent_out
+from pytest_ei.labels.entries import Json
+from pytest_ei.runtime.options import Options
+from pytest_ei.runtime.reuse import deciding, reused
+from pytest_ei.spec.baseline import baseline_path
+from pytest_ei.spec.paths import Paths
+from pytest_ei.spec.suite import Label, Suite
+from pytest_ei.verdict import strict_json
+
+
+@dataclass(frozen=True)
+class SuiteSource:
+    suite: Suite
+    file: Path
+    paths: Paths
+    labels: Sequence[Label]
+
+
+def judged_labels(
+    source: SuiteSource, chosen: Sequence[Label], options: Options, *, update: bool
+) -> list[Json]:
+    def compute() -> list[Json]:
+        from pytest_ei.labels.suite_run import SuiteRun
+
+        run = SuiteRun(source, chosen, options)
+        return strict_json(run.update() if update else run.compare())
+
+    describe = partial(_describe, source, chosen, options)
+    shelf = Shelf.open(describe) if options.cache and not update else None
+    if shelf is None:
+        with lent_out():
+            return compute()
+    return reused(shelf, "labels", compute)
+
+
+def _describe(
+    source: SuiteSource, chosen: Sequence[Label], options: Options, inputs: Inputs
+) -> list[Any]:
+    return [
+        inputs.describe(source.suite, source.paths),
+        inputs.file(baseline_path(source.file)),
+        # As they were collected, which may have been before their file last changed.
+        [list(map(vars, labels)) for labels in (source.labels, chosen)],
+        inputs.code_around(None, source.paths),
+        deciding(options),
+    ]
