@@ -1,0 +1,127 @@
+"""Worlds for the checks on groups of latents, and for the test of a clustering."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from pytest_ei import analysis
+from pytest_ei.selftest import topics
+from pytest_ei.selftest.topics import BEFORE, SIZE, TOPICS, WEIGHTS, Topics, Words, mixed, on_topics
+from pytest_ei.selftest.world import Keys, World, either_side
+from pytest_ei.stats.design import Floats
+from pytest_ei.verdict import Finding
+
+_POPULATION = 200_000
+_FIRST_TOPIC = {"latents": list(range(SIZE))}
+_LOUDEST = {"coalition": "loudest", "k": TOPICS}
+# One word that matters, among many that make the group loud.
+_NOISY = [0, *range(SIZE, 3 * SIZE)]
+_CONTROLS = {"controls": 19}
+
+
+def _saturating(logits: Any, _row: Any) -> Any:
+    """Members then stand in for each other."""
+    return logits[topics.PLANTED].tanh()
+
+
+def worlds(folder: Path) -> Iterator[World]:
+    stage = Topics(folder)
+
+    def pair(
+        kind: str,
+        name: str,
+        check: Keys,
+        key: str,
+        truth: float,
+        easy: float,
+        target: Keys = _FIRST_TOPIC,
+        draw: Callable[[Generator, int], Words] = on_topics,
+        items: int = 80,
+        **keys: Any,
+    ) -> Iterator[World]:
+        def trial(rng: Generator, bar: float) -> Finding:
+            return stage.trial(rng, kind, check | {key: bar}, target, draw(rng, items), **keys)
+
+        return either_side(kind, name, trial, float(truth), easy)
+
+    said = topics.frequencies(on_topics(np.random.default_rng(0), _POPULATION))
+    effects = -said * WEIGHTS
+    own = effects[:, :SIZE].mean(axis=0)
+    yield from pair("members", "above best", {"shows": "above_best"}, "by", own[1:].sum(), 0.15)
+    margins = effects.sum(axis=1, keepdims=True)
+    whole = np.tanh(margins) - np.tanh(margins - effects[:, :SIZE].sum(axis=1, keepdims=True))
+    singles = np.tanh(margins) - np.tanh(margins - effects[:, :SIZE])
+    synergy, check = whole.mean() - singles.mean(axis=0).sum(), {"shows": "above_sum"}
+    yield from pair("members", "above sum", check, "by", synergy, 0.05, metric=_saturating)
+    yield from pair("subset", "", {"at_most": 2}, "keeps", own[:2].sum() / own.sum(), 0.7)
+    related = _correlation(said[:, :SIZE], effects[:, :SIZE])
+    yield from pair("loudness", "related", {}, "related", related, 0.7)
+    any_word = topics.frequencies(mixed(np.random.default_rng(0), _POPULATION))[:, _NOISY]
+    slight = _correlation(any_word, -any_word * WEIGHTS[_NOISY])
+    yield from pair(
+        "loudness", "unrelated", {}, "unrelated", slight, 0.7, {"latents": _NOISY}, mixed
+    )
+    first = np.linalg.eigvalsh(np.corrcoef(said[:, :SIZE].T))[-1] / SIZE
+    yield from pair("shape", "tight", {"is": "tight"}, "first", first, 0.3)
+    yield from pair("shape", "loose", {"is": "loose"}, "first", first, 0.7)
+    yield from pair("groups", "", _CONTROLS, "rises", own.sum(), 0.2, _LOUDEST)
+    changes = effects.mean(axis=0) * (1 - BEFORE)
+    carried, target = changes[:SIZE].sum() / changes.sum(), {"coalition": "all"}
+    target["among"] = "reweighted"
+    yield from pair("carries", "", _CONTROLS, "share", carried, 0.5, target)
+
+    def ordinary(kind: str, check: Keys, rng: Generator) -> Finding:
+        passages = on_topics(rng, 60)
+        return stage.trial(rng, kind, check | _CONTROLS, _LOUDEST, passages, is_ordinary=True)
+
+    checks: dict[str, Keys] = {
+        "groups": {"rises": 0.001},
+        "carries": {"share": 0.001},
+        "ablate": {"with": "zero", "rises": 0.001},
+    }
+    for kind, keys in checks.items():
+        yield World(kind, "latents grouped by chance", False, partial(ordinary, kind, keys))
+    for name, features in CLUSTERINGS.items():
+        holds = features is planted_groups
+        yield World("clustering", name, holds, partial(_clustered, features), full=60)
+
+
+def _correlation(said: Floats, effects: Floats) -> float:
+    return float(np.corrcoef(said.sum(axis=1), effects.sum(axis=1))[0, 1])
+
+
+_ITEMS, _FEATURES = 150, 30
+
+
+def planted_groups(rng: Generator, groups: int = 3, items: int = _ITEMS) -> Floats:
+    on = (rng.random((items, groups)) < 0.3).repeat(_FEATURES // 3, axis=1)
+    return (rng.random(on.shape) < np.where(on, 0.7, 0.03)) * rng.exponential(size=on.shape)
+
+
+def _independent(rates: Floats | float, rng: Generator) -> Floats:
+    return (rng.random((_ITEMS, _FEATURES)) < rates) * rng.exponential(size=(_ITEMS, _FEATURES))
+
+
+def _continuous(rng: Generator) -> Floats:
+    factors = rng.integers(1, 5)
+    shared = rng.standard_normal((_ITEMS, factors)) @ rng.standard_normal((factors, _FEATURES))
+    return np.maximum(shared + rng.standard_normal((_ITEMS, _FEATURES)), 0)
+
+
+CLUSTERINGS: dict[str, Callable[[Generator], Floats]] = {
+    "independent features": partial(_independent, 0.2),
+    "some frequent features": partial(_independent, np.where(np.arange(_FEATURES) % 3, 0.1, 0.8)),
+    "continuous factors": _continuous,
+    "three planted groups": planted_groups,
+}
+
+
+def _clustered(features: Callable[[Generator], Floats], rng: Generator) -> Finding:
+    found = analysis.coalitions(features(rng), seed=int(rng.integers(2**31)))
+    return Finding("clustering", found.status, found.reason)

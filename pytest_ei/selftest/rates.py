@@ -1,0 +1,67 @@
+"""What the trials of a world add up to, and which of those rates are off."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from scipy.stats import binom
+
+from pytest_ei.selftest.world import World
+from pytest_ei.verdict import Finding, Status
+
+ALPHA, POWER, COVERAGE = 0.05, 0.8, (0.88, 0.92)
+
+
+@dataclass
+class Tally:
+    """`intervals` counts the trials with a truth to contain; one with no interval misses it."""
+
+    kind: str
+    name: str
+    holds: bool
+    is_exact: bool = False
+    trials: int = 0
+    passes: int = 0
+    intervals: int = 0
+    covered: int = 0
+    crash: str = ""
+    faults: list[str] = field(default_factory=list)
+
+    def add(self, world: World, finding: Finding) -> None:
+        self.trials += 1
+        self.passes += finding.status is Status.PASS
+        if world.truth is not None:
+            self.intervals += 1
+            if finding.interval is not None:
+                self.covered += bool(finding.interval[0] <= world.truth <= finding.interval[1])
+        if finding.crashed:
+            self.crash = finding.reason
+
+    def tests(self) -> Iterator[tuple[str, float]]:
+        """Each way to be off, with its one-sided binomial p-value."""
+        if self.holds:
+            yield "low power", binom.cdf(self.passes, self.trials, POWER)
+        else:
+            yield "false passes", binom.sf(self.passes - 1, self.trials, ALPHA)
+        if self.intervals:
+            yield "low coverage", binom.cdf(self.covered, self.intervals, COVERAGE[0])
+        if self.intervals and self.is_exact:
+            yield "high coverage", binom.sf(self.covered - 1, self.intervals, COVERAGE[1])
+
+
+def pooled(tallies: Sequence[Tally]) -> Iterator[Tally]:
+    """A slight fault that all checks share shows here long before it does in one world."""
+    for name, holds in (("null worlds", False), ("true worlds", True)):
+        if len(alike := [each for each in tallies if each.holds == holds]) > 1:
+            counts = ("trials", "passes", "intervals", "covered")
+            sums = (sum(getattr(each, count) for each in alike) for count in counts)
+            yield Tally("all", name, holds, False, *sums)
+
+
+def mark_faults(tallies: Sequence[Tally]) -> None:
+    """A sound instrument is called off by chance in at most `ALPHA` of runs."""
+    level = ALPHA / sum(len(list(each.tests())) for each in tallies)
+    for each in tallies:
+        each.faults = [fault for fault, p in each.tests() if p < level]
+        each.faults += ["a crash"] * bool(each.crash)

@@ -1,0 +1,72 @@
+"""A world whose answer is known, and one trial in it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from numpy.random import Generator
+
+import pytest_ei.checks  # noqa: F401  (defines the built-in kinds)
+from pytest_ei.gates.judge import judge
+from pytest_ei.runtime.options import Options
+from pytest_ei.runtime.study import Study
+from pytest_ei.spec.checks import EVIDENCE
+from pytest_ei.spec.claim import Claim
+from pytest_ei.spec.located import Located
+from pytest_ei.verdict import Finding, Gate
+
+# The fewest trials in which a check that never passes is caught.
+FEWEST_TRIALS = 5
+_JUST = 1.001
+
+Keys = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class World:
+    """`holds` says whether the claim is true here. An interval should contain `truth`.
+
+    `quick` and `full` count trials. Where `is_exact`, an interval may not be too wide either.
+    """
+
+    kind: str
+    name: str
+    holds: bool
+    trial: Callable[[Generator], Finding]
+    truth: float | None = None
+    quick: int = FEWEST_TRIALS
+    full: int = 100
+    is_exact: bool = False
+
+
+def judged(kind: str, check: Keys, rng: Generator, **keys: Any) -> Finding:
+    """What the check's own gate finds, for a claim with no other check."""
+    gate, under = Gate.INTERVENTION, "predicts"
+    if kind in EVIDENCE.kinds:
+        gate, under = Gate.EVIDENCE, "evidence"
+    keys = {"metric": "logit_diff", "seed": int(rng.integers(2**31))} | keys
+    claim = Claim.parse({"claim": "A trial", under: [{kind: check}], **keys})
+    # Beside the model, where no lock file or pin of the user's can be met.
+    folder = Path(keys["model"].source).parent
+    located = Located(claim, folder, folder / "trial.claim.yaml", None)
+    return judge(Study(located, Options(device="cpu", cache=False)), gate)[0]
+
+
+def either_side(
+    kind: str,
+    name: str,
+    trial: Callable[[Generator, float], Finding],
+    truth: float,
+    easy: float,
+    **counts: Any,
+) -> Iterator[World]:
+    """Two worlds for `trial(rng, bar)`: one misses its bar by a thousandth, one clears `easy`."""
+    size = abs(truth)
+    missed = size * _JUST if easy < size else size / _JUST
+    prefix = f"{name}, " if name else ""
+    yield World(kind, f"{prefix}just short", False, lambda rng: trial(rng, missed), truth, **counts)
+    counts = {"full": min(counts.get("full", 40), 40)}
+    yield World(kind, f"{prefix}true", True, lambda rng: trial(rng, easy), **counts)
