@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 import toys
-from group_calibration import NO_GROUPS, planted_groups, statuses
-from scipy.stats import binomtest, pearsonr
+from scipy.stats import pearsonr
 from toys import WIDTH, WORDS, gate_of, observe, predict
 
 import pytest_ei as ei
+from pytest_ei.selftest.coalitions import planted_groups
 from pytest_ei.spec.fingerprint import fingerprint
 from pytest_ei.spec.located import locate
 
@@ -20,7 +20,7 @@ SIZES = np.array([1.0] * 12 + [3.0] * 12 + [1.0] * 24)
 
 
 @torch.no_grad()
-def topic_model(folder, sizes=SIZES):
+def topic_model(folder, sizes=SIZES, weights=WEIGHTS):
     """The margin of yes over no is the mean over tokens of a word's size times its weight."""
     network = toys.random_model(
         num_hidden_layers=2, layer_norm_epsilon=1e6, tie_word_embeddings=False
@@ -29,8 +29,8 @@ def topic_model(folder, sizes=SIZES):
         weight.fill_(1e3 if "ln_" in name and name.endswith("weight") else 0)
     network.transformer.wte.weight[-48:, :48] = torch.diag(torch.tensor(sizes))
     attention = network.transformer.h[1].attn
-    attention.c_attn.weight[:48, 2 * WIDTH] = torch.tensor(WEIGHTS)
-    attention.c_attn.weight[50, 2 * WIDTH] = -WEIGHTS.sum()  # undoes the centring
+    attention.c_attn.weight[:48, 2 * WIDTH] = torch.tensor(weights)
+    attention.c_attn.weight[50, 2 * WIDTH] = -weights.sum()  # undoes the centring
     attention.c_proj.weight[0, 60] = 1
     network.lm_head.weight[WORDS.index("yes"), 60:62] = torch.tensor([1.0, -1.0])
     return ei.Model(toys.save(network, folder))
@@ -48,6 +48,7 @@ def counts(rows):
 
 
 ROWS, DISCOVERY, FEW = passages(160, 0), passages(160, 1), passages(6, 0)
+MIXED = passages(160, 2, [list(range(48))])
 EFFECTS = -counts(ROWS) * WEIGHTS * SIZES / (LENGTH + 2)
 
 
@@ -68,6 +69,9 @@ def world(tmp_path_factory):
         def predict(self, check, rows=ROWS, target=None):
             return predict(self.model, target or self.target(), rows, check, discovery=DISCOVERY)
 
+        def latents(self, latents=TOPICS[0]):
+            return ei.Latents(dictionary=self.words, latents=latents, at="all")
+
         def gate(self, name, target=None, discovery=DISCOVERY, **keys):
             target = target or self.target()
             return gate_of(name, self.model, target, ROWS, discovery=discovery, **keys)
@@ -87,11 +91,9 @@ def test_planted_groups_and_their_number_are_recovered(method, groups):
     assert found.groups == np.arange(10 * groups).reshape(groups, 10).tolist()
 
 
-@pytest.mark.parametrize("without_groups", NO_GROUPS)
-def test_false_passes_stay_under_alpha_where_there_are_no_groups(without_groups):
-    found = statuses(without_groups, 10)
-    assert binomtest(found["pass"], 10, 0.05, "greater").pvalue > 0.05
-    assert found["fail"]
+def test_an_unknown_method_is_refused():
+    with pytest.raises(ValueError, match="kmeans"):
+        ei.analysis.coalitions(planted_groups(np.random.default_rng(0)), method="k-means")
 
 
 @pytest.mark.parametrize("x", [np.ones((50, 20)), np.eye(4, 20), np.full((50, 20), np.nan)])
@@ -124,6 +126,66 @@ def test_members_add_up_in_a_linear_model(world):
         assert world.predict(ei.Members(shows, by=0.05)).status == "fail"
 
 
+def test_a_subset_that_was_cut_too_fine_does_not_refute_a_larger_one(world):
+    """On these discovery rows one word does it all, and on the tested rows three are needed."""
+    lopsided = passages(40, 1, [[0] * 100 + [3, 5] * 2 + [1, 2, 4] * 10])
+    check = ei.Subset(keeps=0.8, at_most=3)
+    found = predict(world.model, world.latents(), ROWS, check, discovery=lopsided)
+    assert (found.status, found.details["subset"]) == ("pass", [0, 3, 5])
+
+
+@pytest.mark.parametrize(
+    ("curve", "holds", "fails"),
+    [(torch.tanh, "above_sum", "below_sum"), (torch.square, "below_sum", "above_sum")],
+)
+def test_a_curved_metric_parts_the_group_from_the_sum_of_its_members(world, curve, holds, fails):
+    def metric(logits, _row):
+        return curve(logits[WORDS.index("yes")])
+
+    margins = torch.tensor(-EFFECTS.sum(axis=1))
+    alone = sum(curve(margins + torch.tensor(x)) - curve(margins) for x in EFFECTS[:, :12].T)
+    whole = curve(margins + torch.tensor(EFFECTS[:, :12].sum(axis=1))) - curve(margins)
+    found, other = (
+        world.predict(ei.Members(shows, by=0.05, metric=metric), target=world.latents())
+        for shows in (holds, fails)
+    )
+    assert (found.status, other.status) == ("pass", "fail")
+    assert found.estimate == pytest.approx(abs(float((whole - alone).mean())), rel=1e-3)
+
+
+def test_a_group_does_not_exceed_a_member_that_does_more_the_other_way(world, tmp_path):
+    model = topic_model(tmp_path, weights=np.array([-66.0] + [10] * 11 + [0] * 36))
+    found = predict(model, world.latents(), passages(800, 0), ei.Members("above_best", by=0.05))
+    assert abs(found.details["members"][0]) > abs(found.details["group"])
+    assert found.status != "pass"
+    assert found.estimate < 0
+
+
+@pytest.mark.parametrize("check", [ei.Members("above_best", by=0.2), ei.Groups(rises=0.5)])
+def test_a_group_that_is_silent_on_the_items_refutes_nothing(world, check):
+    assert world.predict(check, passages(60, 0, TOPICS[1:])).status == "unknown"
+
+
+def test_an_effect_within_rounding_is_not_unrelated_to_loudness(world, tmp_path):
+    model = topic_model(tmp_path, weights=np.array([0.0] * 12 + [-30] * 36))
+    found = predict(model, world.latents(), MIXED, ei.Loudness(unrelated=0.5))
+    assert (found.status, "rounding" in found.reason) == ("unknown", True)
+
+
+def test_loudness_is_unrelated_where_idle_members_make_the_noise(world):
+    group = [0, *TOPICS[1]]
+    found = world.predict(ei.Loudness(unrelated=0.4), MIXED, world.latents(group))
+    loud = (counts(MIXED) * SIZES)[:, group]
+    wanted = pearsonr(loud.sum(axis=1), -loud @ WEIGHTS[group]).statistic
+    assert (found.status, found.estimate) == ("pass", pytest.approx(wanted, abs=1e-3))
+
+
+def test_loudness_is_not_unrelated_to_an_effect_whose_signs_cancel(world):
+    swapped = {"answer": " no", "foil": " yes"}
+    rows = [row | swapped if index // 4 % 2 else row for index, row in enumerate(ROWS)]
+    assert world.predict(ei.Loudness(unrelated=0.5), rows, world.latents()).status == "fail"
+
+
 def test_loudness_foretells_the_effect_on_a_passage_here(world):
     found = world.predict(ei.Loudness(related=0.5))
     wanted = pearsonr(counts(ROWS)[:, :12].sum(axis=1), EFFECTS[:, :12].sum(axis=1)).statistic
@@ -142,8 +204,46 @@ def test_only_the_planted_group_survives_the_max_statistic(world):
     assert world.predict(ei.Groups(rises=5, controls=39)).status == "fail"
 
 
+def test_a_random_edit_counts_against_a_group_in_either_direction(world):
+    """One group holds most latents, so no other set is like it."""
+    topics = [list(range(36)), TOPICS[3]]
+    rows, known = passages(60, 0, topics), passages(160, 1, topics)
+    check = ei.Groups(rises=0.1, controls=19)
+    found = predict(world.model, world.target(k=2), rows, check, discovery=known)
+    assert min(found.details["by_group"][0]["controls"]) > 0
+
+
+def test_one_loud_member_does_not_make_unrelated_ones_tight(world):
+    group = world.latents([0, 1, 12])
+    assert counts(MIXED)[:, 12].var() * 9 > 3 * counts(MIXED)[:, :2].var(axis=0).sum()
+    shapes = [observe(world.model, group, MIXED, ei.Shape(x)).status for x in ("tight", "loose")]
+    assert shapes == ["fail", "pass"]
+
+
+def test_one_member_among_silent_ones_has_no_shape(world):
+    rows = passages(60, 0, TOPICS[:1])
+    found = observe(world.model, world.latents([0, *TOPICS[1]]), rows, ei.Shape("tight"))
+    assert (found.status, found.crashed) == ("unknown", False)
+
+
+def test_a_shape_needs_twenty_groups(world):
+    rows = ei.Data([row | {"part": index // 16} for index, row in enumerate(ROWS)], unit="part")
+    found = observe(world.model, world.latents(), rows, ei.Shape("loose", first=0.9))
+    assert (found.status, "add groups" in found.next_step) == ("unknown", True)
+
+
+def test_chance_does_not_tighten_many_members_on_few_items():
+    arrays = np.random.default_rng(0).normal(size=(10, 40, 20))
+    assert all(ei.analysis.spectrum(x).first.interval(0.05)[0] <= 1 / 20 for x in arrays)
+
+
+def test_a_shape_must_also_meet_a_bar_that_is_given(world):
+    check = ei.Shape("tight", first=0.2, at_least=0.9)
+    assert observe(world.model, world.latents(), ROWS, check).status == "fail"
+
+
 def test_the_shape_follows_numpys_spectrum(world):
-    variances = np.linalg.eigvalsh(np.cov(counts(ROWS)[:, :12].T))
+    variances = np.linalg.eigvalsh(np.corrcoef(counts(ROWS)[:, :12].T))
     tight, loose, unknown = (
         observe(world.model, world.target(at="all"), rows, check, discovery=DISCOVERY)
         for rows, check in [
@@ -190,6 +290,11 @@ def test_a_fine_tune_is_sorted_into_classes_and_the_reweighted_carry_it(world, t
     assert world.predict(check, target=same).status == "unknown"
 
 
+def test_carries_takes_no_margin():
+    with pytest.raises(ValueError, match="takes no `within`"):
+        ei.Carries(0.5, within=0.1)
+
+
 def test_a_base_model_with_another_vocabulary_is_unknown(world, tmp_path):
     base = topic_model(tmp_path)
     file = tmp_path / "tokenizer.json"
@@ -210,10 +315,9 @@ def test_the_base_models_weights_are_registered(world, tmp_path):
 
 
 def test_gate_4_tests_the_clustering(world):
-    mixed = passages(160, 2, [list(range(48))])
     found = [
         next(x.status for x in world.gate("evidence", discovery=rows) if x.kind == "clustering")
-        for rows in (DISCOVERY, mixed, passages(6, 3))
+        for rows in (DISCOVERY, MIXED, passages(6, 3))
     ]
     assert found == ["pass", "fail", "unknown"]
 
@@ -227,6 +331,7 @@ def test_gate_6_finds_the_group_again_unless_the_corpus_groups_words_otherwise(w
         "dictionaries": [
             dictionary(tmp_path / "seed", list(range(47, -1, -1))),
             dictionary(tmp_path / "layer", site="blocks.0.hook_resid_pre"),
+            dictionary(tmp_path / "same layer", site="blocks.1.hook_resid_pre"),
         ],
         "controls": 19,
     }
@@ -238,6 +343,7 @@ def test_gate_6_finds_the_group_again_unless_the_corpus_groups_words_otherwise(w
         (None, "unknown"),  # four is the claim's own number
         ("dictionary seeds", "pass"),
         ("layers", "pass"),
+        ("dictionary seeds", "pass"),  # one block's output is the next one's input
         ("corpora", "pass"),
         ("corpora", "fail"),
     ]

@@ -1,8 +1,9 @@
 """Arrays in, findings out. No model and no pytest are needed."""
 
 from pytest_ei.analysis.eigenmodes import Mode, Modes, modes
-from pytest_ei.analysis.groups import Coalitions, Spectrum, coalitions, spectrum
+from pytest_ei.analysis.groups import Coalitions, coalitions
 from pytest_ei.analysis.held_out import Persistence, persistence
+from pytest_ei.analysis.shares import Spectrum, spectrum
 from pytest_ei.analysis.similarity import Alignment, Measure, alignment
 from pytest_ei.analysis.surrogates import surrogate_p
 

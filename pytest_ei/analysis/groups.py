@@ -5,14 +5,14 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pytest_ei import stats
 from pytest_ei.errors import Unknown
-from pytest_ei.stats import Design, Estimate, Levels
+from pytest_ei.stats import Levels
 from pytest_ei.stats.design import MIN_ITEMS, Floats, finite
 from pytest_ei.verdict import Status
 
@@ -50,8 +50,11 @@ def coalitions(
     The null has the same mean and covariance, and chooses its own k in every draw. `checks` counts
     the tests that share `alpha` as their chance of a false fail.
     """
+    from sklearn import config_context
     from threadpoolctl import threadpool_limits
 
+    if method not in get_args(Method):
+        raise ValueError(f"`method` is {' or '.join(get_args(Method))}, not `{method}`")
     try:
         kept, points = _patterns(x)
     except Unknown as unknown:
@@ -60,8 +63,8 @@ def coalitions(
         return Coalitions(Status.UNKNOWN, None, f"{len(kept)} features cannot form {k} groups")
     counts = [k] if k else range(2, min(MOST_GROUPS, len(kept) // 3) + 1)
     rng = np.random.default_rng(seed)
-    # These problems are so small that threads only cost time.
-    with threadpool_limits(1):
+    # These problems are so small that threads, and checking each array again, only cost time.
+    with threadpool_limits(1), config_context(assume_finite=True, skip_parameter_validation=True):
         score, labels = _best(points, counts, method, seed)
         groups = sorted(kept[labels == label].tolist() for label in np.unique(labels))
         if not draws:
@@ -151,39 +154,3 @@ def _without_groups(points: Floats, rng: np.random.Generator) -> Iterator[Floats
         scale *= spread / np.maximum(sample.std(axis=0), 1e-12)
     while True:
         yield _unit(location + scale * rng.standard_normal((len(points), len(mean))))
-
-
-@dataclass(frozen=True)
-class Spectrum:
-    shares: list[float]  # of the variance, for each principal component
-    first: Estimate
-    for_95_percent: int
-
-
-def spectrum(x: ArrayLike, design: Design | None = None, *, seed: int = 0) -> Spectrum:
-    """How the variance of [items, members] is spread; the interval resamples whole units."""
-    values = finite(x)
-    design = design or Design.independent(len(values))
-    values = np.column_stack([design.item_means(member) for member in values.T])
-    if values.shape[1] < 2 or not values.std(axis=0).any():
-        raise Unknown("a spectrum needs two members, and activity that varies", "add items")
-
-    def shares(rows: Floats) -> Floats:
-        variances = np.linalg.svd(rows - rows.mean(axis=0), compute_uv=False) ** 2
-        return variances / max(variances.sum(), 1e-300)
-
-    rng, own = np.random.default_rng(seed), shares(values)
-    units = [np.flatnonzero(design.unit_of_item == unit) for unit in range(design.n_units)]
-    draws = rng.integers(len(units), size=(499, len(units)))
-    firsts = np.array(
-        [shares(values[np.concatenate([units[i] for i in draw])])[0] for draw in draws]
-    )
-    # A largest share is biased upwards, so the interval takes in the reflected draws too.
-    both = firsts, 2 * own[0] - firsts
-
-    def interval(alpha: float) -> tuple[float, float]:
-        lows, highs = np.quantile(both, [alpha, 1 - alpha], axis=1)
-        return max(float(lows.min()), 0), min(float(highs.max()), 1)
-
-    needed = int(np.searchsorted(np.cumsum(own), 0.95)) + 1
-    return Spectrum(own.tolist(), Estimate(float(own[0]), interval), needed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from pytest_ei.checks._format import counts, more_data
@@ -44,6 +45,11 @@ class OnGroup(WithoutMargin):
             interval=estimate.interval(setup.levels.alpha),
             details=counts(setup.design) | details,
         )
+
+
+def best_of(statuses: Collection[Status]) -> Status:
+    """Where one pass is enough, all must fail for a fail."""
+    return next(each for each in (Status.PASS, Status.UNKNOWN, Status.FAIL) if each in statuses)
 
 
 def coalition_of(setup: Setup) -> Coalition:

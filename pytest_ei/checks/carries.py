@@ -10,7 +10,7 @@ from pytest_ei.checks._prediction import Change
 from pytest_ei.checks._recovery import Recovery
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.base import Share
-from pytest_ei.spec.checks import PREDICTIONS
+from pytest_ei.spec.checks import PREDICTIONS, WithoutMargin
 from pytest_ei.spec.latents import Latents
 from pytest_ei.stats import Design
 from pytest_ei.verdict import Finding
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @PREDICTIONS.add
-class Carries(Recovery):
+class Carries(WithoutMargin, Recovery):
     kind = "carries"
     verb, floor = "carries", "the fine-tuned one"
     positional = "share"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +11,13 @@ from pydantic import PositiveFloat
 
 from pytest_ei import stats
 from pytest_ei.checks._format import number, with_interval
-from pytest_ei.checks._group import OnGroup, coalition_of
+from pytest_ei.checks._group import OnGroup, best_of, coalition_of
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.checks import PREDICTIONS
 from pytest_ei.spec.latents import Latents
 from pytest_ei.stats.design import finite
 from pytest_ei.stats.nulls import widened
-from pytest_ei.verdict import Finding, Status
+from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
@@ -46,18 +47,15 @@ class Groups(OnGroup):
         adjusted = stats.max_statistic(scaled[0], scaled[1:])
         levels = stats.Levels(setup.levels.alpha / len(groups), setup.levels.checks)
         for each, p in zip(tried, adjusted, strict=True):
-            size = stats.exceeds(each["estimate"], self.rises, levels)
+            estimate, noise = each["estimate"], each["noise"]
+            size = stats.exceeds(estimate, self.rises, levels, noise=noise)
             rank = stats.rank_among(
-                each["estimate"].value, each["controls"], self.controls, setup.levels
+                estimate.value, each["controls"], self.controls, setup.levels, noise=noise
             )
-            holds = size is Status.PASS and p <= setup.levels.alpha
-            fails = Status.FAIL in (size, rank.status)
-            each |= {
-                "p": p,
-                "status": Status.PASS if holds else Status.FAIL if fails else Status.UNKNOWN,
-            }
+            corrected = Status.PASS if p <= setup.levels.alpha else Status.UNKNOWN
+            status = combine([size, rank.status, corrected]) if each["moved"] else Status.UNKNOWN
+            each |= {"p": p, "status": status}
         statuses = [each["status"] for each in tried]
-        status = next(s for s in (Status.PASS, Status.UNKNOWN, Status.FAIL) if s in statuses)
         text = (
             f"{statuses.count(Status.PASS)} of {len(groups)} groups raise the metric by "
             f"{self.rises:g} and beat their controls"
@@ -78,7 +76,7 @@ class Groups(OnGroup):
             }
             for each in tried
         ]
-        return self.finding(setup, status, text, largest, notes, by_group=recorded)
+        return self.finding(setup, best_of(statuses), text, largest, notes, by_group=recorded)
 
     def _tried(self, setup: Setup, group: list[int]) -> dict[str, Any]:
         from pytest_ei import analysis
@@ -91,17 +89,22 @@ class Groups(OnGroup):
         effect = effects.Effect(
             here, metrics.engine_for(here, here.prompts), moves.ablation(here, "zero")
         )
-        controls = (
-            design.unit_means(x - effect.baseline).mean() for x, _ in effect.controls(self.controls)
-        )
+        real, random = [], []
+        for values, is_real in effect.controls(self.controls):
+            (real if is_real else random).append(design.unit_means(values - effect.baseline).mean())
         means = grouping.activity(setup, grouping.coder_of(setup)).means[:, group]
         top = np.argsort(-np.abs(means).sum(axis=1), kind="stable")[:_PASSAGES_SHOWN]
-        varies = len(group) > 1 and means.std(axis=0).any()
+        shares = []
+        with suppress(Unknown):
+            shares = analysis.spectrum(means, design).shares
         return {
             "latents": group,
             "estimate": stats.mean(effect.values - effect.baseline, design, seed=setup.seed),
-            "controls": list(widened(controls, effect.pools, setup.levels.alpha)),
+            # A random edit has no meaningful sign.
+            "controls": [*widened(real, effect.pools, setup.levels.alpha), *map(abs, random)],
+            "noise": effect.noise,
+            "moved": effect.moved,
             "loudness": np.abs(means).sum(axis=1).mean(),
-            "spectrum": analysis.spectrum(means, design).shares if varies else [],
+            "spectrum": shares,
             "passages": [setup.items.rows[row]["prompt"] for row in top],
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
@@ -57,31 +58,31 @@ class Loudness(OnGroup):
             np.stack([means[:, group].sum(axis=1) for group in groups]),
             own.changes(groups),
         )
-        sizes = changes * np.sign(changes.mean(axis=1, keepdims=True))
-        if self.per == "group":
-            estimate = _between_groups(
-                *(np.array([design.unit_means(x).mean() for x in each]) for each in (loud, sizes))
-            )
-        elif loud.std() and sizes.std():
-            estimate = classify.correlation(loud, sizes, design)
-        else:
-            raise Unknown("its activity or its effect is the same on every item", "vary the items")
-        text = f"correlation {with_interval(estimate, levels, signed=True)}; predicted "
+        if np.abs(changes).mean() <= own.noise:
+            raise Unknown("the effect is within rounding noise", "use items on which it matters")
+
+        def correlation(sizes: Floats) -> stats.Estimate:
+            if self.per == "group":
+                weights = design.row_weights()
+                return _between_groups(loud @ weights, sizes @ weights)
+            if not (loud.std() and sizes.std() > own.noise):
+                raise Unknown("its activity or effect is the same on every item", "vary the items")
+            return classify.correlation(loud, sizes, design)
+
+        estimate = correlation(changes * np.sign(changes.mean(axis=1, keepdims=True)))
         if self.related:
-            return self.finding(
-                setup,
-                stats.exceeds(estimate, self.related, levels),
-                f"{text}{self.related:g} or more",
-                estimate,
-                [],
-            )
-        assert self.unrelated is not None
-        sides = (
-            stats.stays_under(estimate.times(sign), self.unrelated, levels) for sign in (1, -1)
-        )
-        return self.finding(
-            setup, combine(sides), f"{text}within {self.unrelated:g} of zero", estimate, []
-        )
+            status, bar = stats.exceeds(estimate, self.related, levels), f"{self.related:g} or more"
+        else:
+            assert self.unrelated is not None
+            # Effects that grow with activity would cancel if their signs differed between items.
+            both = estimate, correlation(np.abs(changes))
+            sides = [each.times(sign) for each in both for sign in (1, -1)]
+            shared = replace(levels, checks=levels.checks * len(both))
+            status = combine(stats.stays_under(side, self.unrelated, shared) for side in sides)
+            estimate = max(both, key=lambda each: abs(each.value))
+            bar = f"within {self.unrelated:g} of zero"
+        text = f"correlation {with_interval(estimate, levels, signed=True)}; predicted {bar}"
+        return self.finding(setup, status, text, estimate, [])
 
 
 def _between_groups(loud: Floats, sizes: Floats) -> stats.Estimate:

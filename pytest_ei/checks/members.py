@@ -12,7 +12,8 @@ from pytest_ei import stats
 from pytest_ei.checks._format import number, with_interval
 from pytest_ei.checks._group import OnGroup
 from pytest_ei.spec.checks import PREDICTIONS
-from pytest_ei.verdict import Finding, combine
+from pytest_ei.stats.design import Floats
+from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
@@ -39,18 +40,28 @@ class Members(OnGroup):
         design.require_enough()
         changes = group.changes([group.latents, *([each] for each in group.latents)])
         means = np.array([design.unit_means(each).mean() for each in changes])
-        sign = 1 if means[0] > 0 else -1
-        whole, singles, best = (
-            sign * changes[0],
-            sign * changes[1:],
-            int((sign * means[1:]).argmax()),
-        )
-        synergy = stats.mean(whole - singles.sum(axis=0), design, seed=setup.seed)
-        leads = [synergy if self.shows == "above_sum" else synergy.times(-1)]
-        if self.shows == "above_best":
-            leads = [stats.mean(whole - each, design, seed=setup.seed) for each in singles]
+        whole, singles, total = changes[0], changes[1:], changes[1:].sum(axis=0)
+        larger, smaller = {
+            "above_best": (whole, list(singles)),
+            "above_sum": (whole, [total]),
+            "below_sum": (total, [whole]),
+        }[self.shows]
+
+        def size(change: Floats) -> Floats:
+            """An effect counts by its size, whichever way it goes."""
+            return change if design.unit_means(change).mean() > 0 else -change
+
+        def mean(values: Floats) -> stats.Estimate:
+            return stats.mean(values, design, seed=setup.seed)
+
+        leads = [mean(size(larger) - size(each)) for each in smaller]
         levels = replace(setup.levels, checks=setup.levels.checks * len(leads))
-        status = combine(stats.exceeds(lead, self.by, levels) for lead in leads)
+        noise = group.noise * (2 if self.shows == "above_best" else len(changes))
+        status = combine(stats.exceeds(lead, self.by, levels, noise=noise) for lead in leads)
+        # The direction is read off the data, so it must be clear with half of alpha on each side.
+        if status is Status.PASS and mean(size(larger)).interval(levels.alpha / 2)[0] <= 0:
+            status = Status.UNKNOWN
+        best, synergy = int(np.abs(means[1:]).argmax()), mean(size(whole) - size(total))
         lead = min(leads, key=lambda each: each.value)
         text = (
             f"the group {number(means[0], signed=True)}, "

@@ -10,7 +10,7 @@ from pytest_ei import stats
 from pytest_ei.checks._format import counts, more_data, percent
 from pytest_ei.spec.base import Share
 from pytest_ei.spec.checks import EVIDENCE, EvidenceSpec
-from pytest_ei.verdict import Finding, Status
+from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @EVIDENCE.add
 class Shape(EvidenceSpec):
-    """Tight if the first principal component has more than `first` of the variance."""
+    """Tight if the first principal component has more than `first` of the members' variance."""
 
     kind = "shape"
     family = "spectrum"
@@ -43,12 +43,17 @@ class Shape(EvidenceSpec):
         design, levels = setup.design, setup.levels
         design.require_enough()
         found = analysis.spectrum(features.coordinates(setup), design, seed=setup.seed)
-        status = (stats.exceeds if self.is_ == "tight" else stats.stays_under)(
-            found.first, self.first, levels
+        is_tight = self.is_ == "tight"
+        floors = list(filter(None, [self.first * is_tight, self.at_least]))
+        ceilings = list(filter(None, [self.first * (not is_tight), self.at_most]))
+        status = combine(
+            [stats.exceeds(found.first, bar, levels) for bar in floors]
+            + [stats.stays_under(found.first, bar, levels) for bar in ceilings]
         )
+        bars = [f"over {bar:.0%}" for bar in floors] + [f"under {bar:.0%}" for bar in ceilings]
         text = (
             f"the first component has {percent(found.first, levels)} of the variance, and "
-            f"{found.for_95_percent} have 95%; predicted {self.is_}, by a bar of {self.first:.0%}"
+            f"{found.for_95_percent} have 95%; predicted {self.is_}: {' and '.join(bars)}"
         )
         return Finding(
             self.kind,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,11 +11,11 @@ from pydantic import PositiveInt
 
 from pytest_ei import stats
 from pytest_ei.checks._format import percent
-from pytest_ei.checks._group import OnGroup
+from pytest_ei.checks._group import OnGroup, best_of
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.base import Share
 from pytest_ei.spec.checks import PREDICTIONS
-from pytest_ei.verdict import Finding
+from pytest_ei.verdict import Finding, Status
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.members import Members
@@ -36,26 +37,34 @@ class Subset(OnGroup):
         search = members.Members.of_target(
             setup, grouping.sampled(discovery.resampled_discovery(setup))
         )
-        subset, held_out = self._smallest(search), setup.on_held_out()
-        held_out.design.require_enough()
-        whole, part = members.Members.of_target(setup, held_out).changes([search.latents, subset])
-        kept = stats.ratio(part, whole, held_out.design)
-        if not np.isfinite(kept.interval(setup.levels.alpha)).all():
+        subsets, held_out = self._candidates(search), setup.on_held_out()
+        design, group = held_out.design, members.Members.of_target(setup, held_out)
+        design.require_enough()
+        whole, *parts = group.changes([search.latents, *subsets])
+        shares, effect = [stats.ratio(x, whole, design) for x in parts], design.unit_means(whole)
+        # Either candidate may pass, so they share alpha.
+        levels = replace(setup.levels, alpha=setup.levels.alpha / len(subsets))
+        is_bounded = np.isfinite(shares[0].interval(setup.levels.alpha)).all()
+        if not is_bounded or abs(effect.mean()) <= group.noise:
             raise Unknown("the group has no clear effect to take a share of", "add items")
+        noise = 2 * group.noise / abs(effect.mean())
+        statuses = [stats.exceeds(share, self.keeps, levels, noise=noise) for share in shares]
+        status = best_of(statuses)
+        shown = -1 if status is Status.FAIL else statuses.index(status)
+        subset, kept = subsets[shown], shares[shown]
         text = (
             f"{len(subset)} of {len(search.latents)} members keep {percent(kept, setup.levels)} on "
             f"held-out items; predicted {100 * self.keeps:g}% or more from {self.at_most} or fewer"
         )
         note = f"latents {' '.join(map(str, sorted(subset)))}, found in {search.passes} passes"
-        status = stats.exceeds(kept, self.keeps, setup.levels)
         return self.finding(
             held_out, status, text, kept, [note], subset=sorted(subset), passes=search.passes
         )
 
-    def _smallest(self, group: Members) -> list[int]:
+    def _candidates(self, group: Members) -> list[list[int]]:
         """Ranks by gradients, bisects the ranking, then tries the last few one at a time.
 
-        If no `at_most` members are enough, it gives the best of that number.
+        That may cut too fine for other items, so the best `at_most` are a candidate too.
         """
         (whole,), setup = group.changes([group.latents]), group.setup
         order = np.argsort(-np.sign(whole.mean()) * group.attributions(), kind="stable")
@@ -72,4 +81,4 @@ class Subset(OnGroup):
         for latent in subset[-2::-1][:_PRUNED]:
             if is_enough(rest := [each for each in subset if each != latent]):
                 subset = rest
-        return subset
+        return [subset] if subset == ranked else [subset, ranked]

@@ -124,6 +124,12 @@ def _repeats_itself(study: Study, change: Regrouping) -> bool:
     return False
 
 
+def _place(site: str) -> str:
+    """One block's output is the next one's input, under another name."""
+    _, layer, name = site.split(".", 2)
+    return f"blocks.{int(layer) + 1}.hook_resid_pre" if name == "hook_resid_post" else site
+
+
 def _recurs(study: Study, change: Regrouping) -> Finding:
     from pytest_ei.runtime.grouping import coder_of
 
@@ -139,7 +145,7 @@ def _recurs(study: Study, change: Regrouping) -> Finding:
         return Finding("", status, reason, estimate=shared, details={"axis": axis})
     axis = (
         "layers"
-        if other.site != coder.site
+        if _place(other.site) != _place(coder.site)
         else "dictionary seeds"
         if other.size == coder.size
         else "dictionary sizes"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -15,6 +17,7 @@ from pytest_ei.runtime.discovery import resampled_discovery
 from pytest_ei.runtime.latents import reconstruction
 from pytest_ei.runtime.members import Members
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.tokens import Prompt
 from pytest_ei.spec.coalition import FEATURE_CLASSES, Coalition
 from pytest_ei.spec.model import Model
 from pytest_ei.stats.design import Floats
@@ -53,14 +56,25 @@ def activity(setup: Setup, coder: Coder) -> Activity:
     return setup.study.once(("activity", coder, *(p.tokens for p in setup.prompts), *at), measure)
 
 
-def in_base(setup: Setup, base: str | Model) -> Setup:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _InBase(Setup):
     """The very same tokens in the model before fine-tuning, whose own BOS may differ."""
-    other = replace(setup, study=setup.study.variant(model=base), given_items=setup.items)
+
+    tuned: Setup
+
+    @cached_property
+    def prompts(self) -> list[Prompt]:
+        return self.tuned.prompts
+
+
+def in_base(setup: Setup, base: str | Model) -> Setup:
+    same = {field.name: getattr(setup, field.name) for field in fields(Setup)}
+    changed = {"study": setup.study.variant(model=base), "given_items": setup.items}
+    other = _InBase(**same | changed, tuned=setup)
     used = sorted({token for prompt in setup.prompts for token in prompt.tokens})
     own, theirs = (each.subject.tokenizer for each in (setup, other))
     if own and theirs and own.convert_ids_to_tokens(used) != theirs.convert_ids_to_tokens(used):
         raise Unknown("the two models have different vocabularies", "name the model's own `base`")
-    vars(other)["prompts"] = setup.prompts
     return other
 
 
@@ -96,7 +110,7 @@ def clustering(setup: Setup, target: Coalition, *, tested: bool = False) -> anal
             )
         here = resampled_discovery(setup)
         x = activity(here, coder).means[:, among]
-        draws = max(39, round(1 / setup.claim.alpha) - 1) if tested else 0
+        draws = max(39, math.ceil(1 / setup.claim.alpha) - 1) if tested else 0
         found = analysis.coalitions(
             x,
             k=target.k,

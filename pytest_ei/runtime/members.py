@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -36,7 +37,19 @@ class Members:
         part = setup.parts[0]
         if len(setup.parts) > 1 or not isinstance(part, LatentUnits) or len(part.latents) < 2:
             raise Unknown("this needs a group of latents", "make the target a `coalition`")
-        return cls(on or setup, part.coder, part.latents)
+        group = cls(on or setup, part.coder, part.latents)
+        in_reach = (group.positions >= 0) & (group.positions <= group.engine.last_reads[:, None])
+        if not group.values[in_reach].any():
+            raise Unknown(
+                "no member fires where that could reach the metric",
+                "use items and positions at which the group is active",
+            )
+        return group
+
+    @cached_property
+    def noise(self) -> float:
+        """How much of one change may be rounding."""
+        return self.engine.noise()
 
     def changes(self, subsets: Sequence[Sequence[int]]) -> Floats:
         """[subsets, rows]: what removing each does to the metric."""

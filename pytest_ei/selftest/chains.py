@@ -97,8 +97,11 @@ class Chains:
         data = {"rows": self.rows(rng, items), "unit": "template" if self.is_grouped else None}
         return judged(kind, check, rng, model=self.model, target=target, data=data)
 
-    def ordinary(self, rng: Generator, kind: str, check: Keys, items: int) -> Finding:
-        """On any one head, where all reach the logits directly, with gains drawn alike."""
+    def ordinary(
+        self, rng: Generator, kind: str, check: Keys, items: int, heads: int = 1
+    ) -> Finding:
+        """On any heads, where all reach the logits directly, with gains drawn alike."""
         rows = self.rows(rng, items, int(rng.integers(_PLANTED + 1, FIRST_ITEM)))
-        target = {"circuit": {"any": {"heads": [f"L0H{rng.integers(CHAINS)}"]}}}
+        chosen = [f"L0H{head}" for head in rng.choice(CHAINS, heads, replace=False)]
+        target = {"circuit": {"any": {"heads": chosen}}}
         return judged(kind, check, rng, model=self.model, target=target, data={"rows": rows})

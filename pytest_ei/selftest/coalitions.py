@@ -13,7 +13,7 @@ from numpy.random import Generator
 from pytest_ei import analysis
 from pytest_ei.selftest import topics
 from pytest_ei.selftest.topics import BEFORE, SIZE, TOPICS, WEIGHTS, Topics, Words, mixed, on_topics
-from pytest_ei.selftest.world import Keys, World, either_side
+from pytest_ei.selftest.world import SLIGHT, Keys, World, either_side
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding
 
@@ -76,17 +76,21 @@ def worlds(folder: Path) -> Iterator[World]:
     target["among"] = "reweighted"
     yield from pair("carries", "", _CONTROLS, "share", carried, 0.5, target)
 
-    def ordinary(kind: str, check: Keys, rng: Generator) -> Finding:
+    def ordinary(kind: str, check: Keys, target: Keys, rng: Generator) -> Finding:
         passages = on_topics(rng, 60)
-        return stage.trial(rng, kind, check | _CONTROLS, _LOUDEST, passages, is_ordinary=True)
+        return stage.trial(rng, kind, check | _CONTROLS, target, passages, is_ordinary=True)
 
+    ablation = {"with": "zero", "rises": SLIGHT}
     checks: dict[str, Keys] = {
-        "groups": {"rises": 0.001},
-        "carries": {"share": 0.001},
-        "ablate": {"with": "zero", "rises": 0.001},
+        "groups": {"rises": SLIGHT},
+        "carries": {"share": SLIGHT},
+        "ablate": ablation,
     }
     for kind, keys in checks.items():
-        yield World(kind, "latents grouped by chance", False, partial(ordinary, kind, keys))
+        trial = partial(ordinary, kind, keys, _LOUDEST)
+        yield World(kind, "latents grouped by chance", False, trial)
+    most = partial(ordinary, "ablate", ablation, {"latents": list(range(20))})
+    yield World("ablate", "any 20 latents of 30", False, most)
     for name, features in CLUSTERINGS.items():
         holds = features is planted_groups
         yield World("clustering", name, holds, partial(_clustered, features), full=60)

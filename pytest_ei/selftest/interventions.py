@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from pytest_ei.selftest.chains import NOISES, Chains
-from pytest_ei.selftest.world import Keys, World, either_side
+from pytest_ei.selftest.chains import CHAINS, NOISES, Chains
+from pytest_ei.selftest.world import SLIGHT, Keys, World, either_side
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY
 from pytest_ei.verdict import Finding
 
@@ -19,8 +19,6 @@ _FINDER = {"heads": ["L0H0"]}
 _CIRCUIT = {"circuit": {"finder": _FINDER, "relay": {"heads": ["L1H0"]}}}
 _ZERO, _CONTROLS = {"with": "zero"}, {"controls": 19}
 _STEER = {"along": "counterfactual", "doses": [0.5, 1]}
-# Any head clears this bar, which leaves the verdict to the controls.
-_SLIGHT = 0.001
 
 
 def worlds(folder: Path) -> Iterator[World]:
@@ -57,19 +55,24 @@ def _planted(chains: Chains) -> Iterator[World]:
 
 def _ordinary(chains: Chains) -> Iterator[World]:
     checks: dict[str, Keys] = {
-        "ablate": _ZERO | {"drops": _SLIGHT},
-        "patch": {"restores": _SLIGHT},
-        "steer": _STEER | {"drops": _SLIGHT},
-        "path": _ZERO | {"edge": "any -> logits", "drops": _SLIGHT},
-        "faithful": _ZERO | {"keeps": _SLIGHT},
-        "complete": _ZERO | {"gap": 1 - _SLIGHT},
-        "minimal": _ZERO | {"each": _SLIGHT},
-        "scrub": _ZERO | {"classes": "coin", "keeps": _SLIGHT},
+        "ablate": _ZERO | {"drops": SLIGHT},
+        "patch": {"restores": SLIGHT},
+        "steer": _STEER | {"drops": SLIGHT},
+        "path": _ZERO | {"edge": "any -> logits", "drops": SLIGHT},
+        "faithful": _ZERO | {"keeps": SLIGHT},
+        "complete": _ZERO | {"gap": 1 - SLIGHT},
+        "minimal": _ZERO | {"each": SLIGHT},
+        "scrub": _ZERO | {"classes": "coin", "keeps": SLIGHT},
     }
     for kind, check in checks.items():
         items = MIN_ITEMS_TO_STAY if kind == "complete" else 24
         trial = partial(chains.ordinary, kind=kind, check=check | _CONTROLS, items=items)
         yield World(kind, "classes by chance" if kind == "scrub" else "any head", False, trial)
+    # The larger of these leave too few other sets, and random edits fill in.
+    for heads in (4, 8, 12, 16):
+        check = checks["ablate"] | {"controls": 39}
+        trial = partial(chains.ordinary, kind="ablate", check=check, items=24, heads=heads)
+        yield World("ablate", f"any {heads} heads of {CHAINS}", False, trial)
 
 
 def _pair(

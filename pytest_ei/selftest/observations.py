@@ -40,6 +40,14 @@ def worlds(folder: Path) -> Iterator[World]:
     accuracy = balanced_accuracy_score(chains.guesses, chains.classes)
     yield from pair("probe", "", _PROBE, _coordinate(CLASS), accuracy, 0.7, 160)
     yield World("probe", "the label is the last token", False, partial(_unlearned, chains), full=40)
+    lead = effect - chains.gains[1] * chains.sizes[0, :, 1].mean()
+    yield from either_side("rival", "", partial(_against_a_rival, chains), lead, 0.5, full=300)
+
+
+def _against_a_rival(chains: Chains, rng: Generator, by: float) -> Finding:
+    rivals = {"the next head": {"direct_effect": {}, "target": {"heads": ["L1H1"]}, "by": by}}
+    keys = {"target": {"heads": ["L1H0"]}, "data": {"rows": chains.rows(rng, 40)}, "rivals": rivals}
+    return judged("direct_effect", {"at_least": 0.5}, rng, model=chains.model, **keys)
 
 
 def _coordinate(index: int) -> Keys:

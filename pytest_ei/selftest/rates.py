@@ -33,8 +33,9 @@ class Tally:
         self.passes += finding.status is Status.PASS
         if world.truth is not None:
             self.intervals += 1
-            if finding.interval is not None:
-                self.covered += bool(finding.interval[0] <= world.truth <= finding.interval[1])
+            # `within` is judged on the absolute change, and the finding's own interval is signed.
+            interval = finding.details.get("absolute", {}).get("interval", finding.interval)
+            self.covered += bool(interval and interval[0] <= world.truth <= interval[1])
         if finding.crashed:
             self.crash = finding.reason
 

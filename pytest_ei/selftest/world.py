@@ -21,6 +21,8 @@ from pytest_ei.verdict import Finding, Gate
 # The fewest trials in which a check that never passes is caught.
 FEWEST_TRIALS = 5
 _JUST = 1.001
+# Any target clears this bar, which leaves the verdict to the controls.
+SLIGHT = 0.001
 
 Keys = dict[str, Any]
 
@@ -43,7 +45,7 @@ class World:
 
 
 def judged(kind: str, check: Keys, rng: Generator, **keys: Any) -> Finding:
-    """What the check's own gate finds, for a claim with no other check."""
+    """What the check's own gate finds, for a claim with no other check; or else of its rival."""
     gate, under = Gate.INTERVENTION, "predicts"
     if kind in EVIDENCE.kinds:
         gate, under = Gate.EVIDENCE, "evidence"
@@ -52,7 +54,8 @@ def judged(kind: str, check: Keys, rng: Generator, **keys: Any) -> Finding:
     # Beside the model, where no lock file or pin of the user's can be met.
     folder = Path(keys["model"].source).parent
     located = Located(claim, folder, folder / "trial.claim.yaml", None)
-    return judge(Study(located, Options(device="cpu", cache=False)), gate)[0]
+    findings = judge(Study(located, Options(device="cpu", cache=False)), gate)
+    return findings[1 if claim.rivals else 0]
 
 
 def either_side(
