@@ -16,6 +16,7 @@ from pytest_ei.runtime.parts import Part, Span, Units, Whole
 from pytest_ei.runtime.passes import Condition, Edit
 
 _COVARIANCE_SAMPLE = 256
+_MANY_UNITS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,11 @@ def _random(counterpart: Counterpart, rng: np.random.Generator) -> Edit:
     """An edit that follows the site's covariance and is as consistent across rows as a real one."""
     part = counterpart.part
     if isinstance(part, Units) and (neighbours := [u for pool, _ in part.pools for u in pool]):
+        if len(part.units) >= _MANY_UNITS:
+            # Mixed signs would cancel where a real set adds up: take a set that shares units.
+            chosen = rng.choice([*part.units, *neighbours], len(part.units), replace=False)
+            other = part.others(chosen.tolist())
+            return _matched(counterpart, other, other.coordinates, rng)
         mixture = part.others(neighbours, _normal(rng, part, len(neighbours)))
         return _matched(counterpart, mixture, mixture.coordinates, rng)
     # Each of the target's coordinates is sent along a direction drawn from the covariance.
