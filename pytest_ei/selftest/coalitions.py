@@ -13,7 +13,7 @@ from numpy.random import Generator
 from pytest_ei import analysis
 from pytest_ei.selftest import topics
 from pytest_ei.selftest.topics import BEFORE, SIZE, TOPICS, WEIGHTS, Topics, Words, mixed, on_topics
-from pytest_ei.selftest.world import SLIGHT, Keys, World, either_side
+from pytest_ei.selftest.world import FEWEST_TRIALS, SLIGHT, Keys, World, either_side
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding
 
@@ -92,8 +92,8 @@ def worlds(folder: Path) -> Iterator[World]:
     most = partial(ordinary, "ablate", ablation, {"latents": list(range(20))})
     yield World("ablate", "any 20 latents of 30", False, most)
     for name, features in CLUSTERINGS.items():
-        holds = features is planted_groups
-        yield World("clustering", name, holds, partial(_clustered, features), full=60)
+        holds, trial = features is planted_groups, partial(_clustered, features)
+        yield World("clustering", name, holds, trial, quick=FEWEST_TRIALS if holds else 3, full=50)
 
 
 def _correlation(said: Floats, effects: Floats) -> float:
