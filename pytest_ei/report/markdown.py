@@ -31,7 +31,11 @@ def escape(text: str) -> str:
     def literal(match: re.Match[str]) -> str:
         return _NAMED.get(match[0], f"&#{ord(match[0])};") if match["entity"] else f"\\{match[0]}"
 
-    return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(literal, _UNPRINTABLE.sub("\ufffd", text)))
+    return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(literal, printable(text)))
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\ufffd", text)
 
 
 def row(cells: Iterable[str]) -> str:

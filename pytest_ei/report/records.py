@@ -70,6 +70,7 @@ class _Claim(BaseModel):
     predicts: list[dict[str, Any]]
     disposition: Disposition
     expect: Disposition
+    alpha: FiniteFloat
     may_be_said: str
     met: StrictBool
     red: StrictBool

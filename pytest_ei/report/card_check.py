@@ -1,0 +1,140 @@
+"""Holds a card's marked part against the section that the record gives."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from pytest_ei.report.card import Topic
+from pytest_ei.report.markdown import printable
+from pytest_ei.report.marked import Marked, written_lines
+from pytest_ei.verdict import Disposition, at_least
+
+_INTRODUCTION = "the introduction"
+_LEVELS = "|".join(Disposition)
+_ROW = re.compile(rf"\| (?>(?P<name>.+?) \| ).* \| (?P<level>{_LEVELS}) \|")
+_RESULT = re.compile(rf"- \*\*{Topic.RESULT}:\*\* (?P<level>{_LEVELS})\b.*")
+_TOPIC = re.compile(r"- \*\*([\w ]+):\*\* ")
+_MEASURED = (Topic.HELD, Topic.FAILED, Topic.UNSETTLED, Topic.UNTESTED)
+# What stays true however much more evidence comes.
+_LASTING = (
+    Topic.ATTRIBUTION,
+    Topic.MODEL,
+    Topic.TARGET,
+    Topic.AMENDED,
+    Topic.FAILED,
+    Topic.UNCLAIMED,
+)
+# A bar is the author's and a count is exact. Only these can differ between machines.
+_NUMBER = re.compile(
+    r"(predicted [^;(]*)"
+    r"|(?<![\w.@])([-+]?\d+\.\d+(?:e[-+]?\d{1,3})?(?!\w|\.\w)|-?\d+(?=%)"
+    r"|(?<=% \\\[)-?\d+|(?<=\d, )-?\d+(?=\\\])|\d+(?= of \d+ (?:matched controls|label shuffles)))"
+)
+_LEAST_DIFFERENCE, _LEAST_SHARE = Decimal("0.0001"), Decimal("0.001")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    excesses: list[str]  # where the card says more than the record
+    understated: list[str]  # the claims and suites of which it says less
+
+
+def compare(part: Marked, section: str) -> Comparison:
+    card, record = _by_subject(part.inside), _by_subject(section)
+    excesses, understated = [], []
+    for name in card | record:
+        said, supported = card.get(name, []), record.get(name, [])
+        extra, missing = _unmatched(said, supported)
+        if not extra and not missing:
+            continue
+        if part.is_as_written and _says_less(said, supported, extra, missing):
+            understated.append(printable(name))
+        else:
+            faults = _excesses(said, supported, extra, missing)
+            excesses += [printable(f"{name}: {fault}") for fault in faults]
+    return Comparison(excesses, understated)
+
+
+def _by_subject(text: str) -> dict[str, list[str]]:
+    """The lines under each claim or suite, with its row of the table."""
+    subjects: dict[str, list[str]] = {}
+    current = _INTRODUCTION
+    for line in written_lines(text):
+        if line.startswith("### "):
+            current = line.removeprefix("### ")
+        in_table = _ROW.fullmatch(line)
+        subjects.setdefault(in_table["name"] if in_table else current, []).append(line)
+    return subjects
+
+
+def _topic(line: str) -> str | None:
+    return match[1] if (match := _TOPIC.match(line)) else None
+
+
+def _levels(lines: Sequence[str]) -> list[Disposition]:
+    matches = (_RESULT.fullmatch(line) or _ROW.fullmatch(line) for line in lines)
+    return [Disposition(match["level"]) for match in matches if match]
+
+
+def _unmatched(said: Sequence[str], supported: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The lines that only the card has, and those that only the record has."""
+    extra, missing = [], list((Counter(supported) - Counter(said)).elements())
+    for line in (Counter(said) - Counter(supported)).elements():
+        if twin := next((each for each in missing if _rounds_alike(line, each)), None):
+            missing.remove(twin)
+        else:
+            extra.append(line)
+    return extra, missing
+
+
+def _split(line: str) -> tuple[str, list[Decimal]]:
+    numbers = [Decimal(number) for _, number in _NUMBER.findall(line) if number]
+    return _NUMBER.sub(lambda match: match[1] or "\0", line), numbers
+
+
+def _rounds_alike(line: str, other: str) -> bool:
+    (words, numbers), (other_words, others) = _split(line), _split(other)
+    if _topic(line) not in _MEASURED or (words, len(numbers)) != (other_words, len(others)):
+        return False
+    return all(
+        abs(a - b) <= max(_last_place(a), _last_place(b), _LEAST_DIFFERENCE, abs(b) * _LEAST_SHARE)
+        for a, b in zip(numbers, others, strict=True)
+    )
+
+
+def _last_place(number: Decimal) -> Decimal:
+    return Decimal(1).scaleb(int(number.as_tuple().exponent))
+
+
+def _says_less(
+    said: Sequence[str], supported: Sequence[str], extra: Sequence[str], missing: Sequence[str]
+) -> bool:
+    """A card written before the claim was added, or before its evidence grew."""
+    if not said:
+        return not any(_topic(line) == Topic.FAILED for line in missing)
+    old, new = _levels(said), _levels(supported)
+    return (
+        bool(old and new and old[0] != new[0] and at_least(new[0], old[0]))
+        and not any(_topic(line) in _LASTING for line in missing)
+        and not any(_topic(line) in (Topic.HELD, Topic.FAILED) for line in extra)
+    )
+
+
+def _excesses(
+    said: Sequence[str], supported: Sequence[str], extra: Sequence[str], missing: Sequence[str]
+) -> Iterator[str]:
+    if not supported:
+        yield "it is on the card, and not in the record"
+        return
+    if not said:
+        yield "it is in the record, and left off the card"
+        missing = [line for line in missing if _topic(line) == Topic.FAILED]
+    for reached in _levels(supported)[:1]:
+        if higher := [level for level in _levels(said) if not at_least(reached, level)]:
+            yield f"the card says {higher[0]}, and the record supports {reached}"
+    yield from (f"the record does not support: {line}" for line in extra)
+    yield from (f"the card leaves out: {line}" for line in missing)

@@ -1,0 +1,183 @@
+"""What changed between two records, and whether any of it is worse."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pytest_ei.report.markdown import printable, steps, suites
+from pytest_ei.report.terminal import describe, outcome
+from pytest_ei.verdict import MEASURED_GATES, STEPS, Beyond, Disposition, Step, at_least
+
+Json = Mapping[str, Any]
+
+_ORDER = ("fail", "unknown", "pass")
+_SCOPE = ("claim", "role", "target", "at", "expect", "not_claimed", "not_tried")
+_MOST_LABELS = 20
+
+
+@dataclass(frozen=True)
+class Change:
+    text: str
+    worse: bool = False
+
+
+def differences(old: Json, new: Json) -> dict[str, list[Change]]:
+    """The changes to each claim and suite, worse ones first."""
+    found = {"the run": list(_run(old, new))}
+    for name, before, after in _paired(_by_id(old["claims"]), _by_id(new["claims"])):
+        found[name] = list(_claim(before, after))
+    for name, before, after in _paired(suites(old), suites(new)):
+        found[name] = _capped(_labels(before or (), after or ()))
+    return {name: sorted(own, key=lambda c: not c.worse) for name, own in found.items() if own}
+
+
+def render(changes: Mapping[str, Sequence[Change]]) -> str:
+    lines = []
+    for name, own in changes.items():
+        lines += [name, *(f"  {'WORSE' if c.worse else '     '}  {c.text}" for c in own)]
+    worse = sum(any(change.worse for change in own) for own in changes.values())
+    total = f"{len(changes)} changed, {worse} for the worse" if changes else "no differences"
+    return printable("\n".join([*lines, total])) + "\n"
+
+
+def _by_id(entries: Iterable[Json]) -> dict[str, Json]:
+    return {each["id"]: each for each in entries}
+
+
+def _paired(old: Mapping[Any, Any], new: Mapping[Any, Any]) -> Iterator[tuple[Any, Any, Any]]:
+    return ((key, old.get(key), new.get(key)) for key in {**old, **new})
+
+
+def _fell(before: str, after: str) -> bool:
+    return _ORDER.index(after) < _ORDER.index(before)
+
+
+def _run(old: Json, new: Json) -> Iterator[Change]:
+    if new.get("shard") and new["shard"] != old.get("shard"):
+        yield Change("the new record is one shard; join the shards with `ei merge`", worse=True)
+    yield from (Change(f"new error: {e}", True) for e in new["errors"] if e not in old["errors"])
+    yield from (Change(f"error gone: {e}") for e in old["errors"] if e not in new["errors"])
+
+
+def _claim(old: Json | None, new: Json | None) -> Iterator[Change]:
+    if old and new:
+        yield from _verdict(old, new)
+        yield from _scope(old, new)
+        yield from _registration(old["registration"] or {}, new["registration"] or {})
+        for step in STEPS:
+            yield from _step(step, steps(old).get(step), steps(new).get(step))
+    elif new:
+        yield Change(f"added: {outcome(new)}", worse=new["red"])
+    elif old:
+        yield Change(f"gone; it was {old['disposition']}", worse=True)
+
+
+def _verdict(old: Json, new: Json) -> Iterator[Change]:
+    was, now = Disposition(old["disposition"]), Disposition(new["disposition"])
+    if was != now:
+        yield Change(f"{was} -> {now}", was != Disposition.REFUTED and not at_least(now, was))
+    for key, words in (("red", "red"), ("partial", "a partial run"), ("fast", "a quick look")):
+        if (is_so := bool(new.get(key))) != bool(old.get(key)):
+            yield Change(f"{'now' if is_so else 'no longer'} {words}", worse=is_so)
+
+
+def _scope(old: Json, new: Json) -> Iterator[Change]:
+    was, now = (each["attributed_to"] or "not settled" for each in (old, new))
+    if was != now:
+        yield Change(f"attributed to: {was} -> {now}", worse=was == "model" or now == "not settled")
+    for key, before, after in _paired(old["model"] or {}, new["model"] or {}):
+        if before != after:
+            yield Change(f"model {key}: {before} -> {after}")
+    yield from (Change(f"{k}: {old[k]!r} -> {new[k]!r}") for k in _SCOPE if old[k] != new[k])
+
+
+def _registration(old: Json, new: Json) -> Iterator[Change]:
+    was, now = (each.get("status", "not looked up") for each in (old, new))
+    if was != now:
+        yield Change(f"registration: {was} -> {now}", worse=was == "registered")
+    before, after = old.get("amendments", []), new.get("amendments", [])
+    added = [each for each in after if each not in before]
+    for each in added:
+        yield Change(f"amended {each['date']} ({', '.join(each['changed'])}): {each['reason']}")
+    for each in (each for each in before if each not in after):
+        yield Change(f"the amendment of {each['date']} is gone: {each['reason']}", worse=True)
+    if was == now == "registered" and old["hash"] != new["hash"] and not added:
+        yield Change("registered anew with other content, and no amendment says why", worse=True)
+
+
+def _step(step: Step, old: Json | None, new: Json | None) -> Iterator[Change]:
+    was, now = (each["status"] if each else "unknown" for each in (old, new))
+    if was != now:
+        yield Change(f"{step}: {was} -> {now}", _fell(was, now))
+    for (kind, *_), before, after in _paired(_checks(old), _checks(new)):
+        # A declaration that is no longer needed is no loss.
+        counts = kind != "surrogates" and bool(after or step in (*MEASURED_GATES, *Beyond))
+        if change := _check(before, after):
+            crashed = bool(after and after["crashed"] and not (before and before["crashed"]))
+            yield Change(f"{step}, {change.text}", crashed or (change.worse and counts))
+
+
+def _checks(judged: Json | None) -> dict[tuple[Any, ...], Json]:
+    """Each check under a name that the same check has in another run."""
+    seen, named = Counter[tuple[str, str]](), {}
+    for check in judged["checks"] if judged else ():
+        is_gap = check["status"] == "unknown" and check["estimate"] is None
+        name = check["kind"], check["title"] or check["reason"] * is_gap
+        seen[name] += 1
+        named[*name, seen[name]] = check
+    return {name: check for name, check in named.items() if check["kind"] != "registration"}
+
+
+def _check(old: Json | None, new: Json | None) -> Change | None:
+    if old and new:
+        was, now = ("error" if each["crashed"] else each["status"] for each in (old, new))
+        if was != now:
+            worse = _fell(old["status"], new["status"])
+            return Change(f"{was} -> {now}: {describe(new)[0]}", worse)
+        if _moved(old, new):
+            return Change(f"still {now}: {describe(new)[0]}; it was {old['reason']}")
+    elif new:
+        return Change(f"new {new['status']}: {describe(new)[0]}", new["status"] == "fail")
+    elif old:
+        return Change(f"{old['status']} gone: {describe(old)[0]}", old["status"] == "pass")
+    return None
+
+
+def _moved(old: Json, new: Json) -> bool:
+    """By more than the rounding that differs between machines."""
+    before, after = (each["details"].get("absolute", each)["estimate"] for each in (old, new))
+    if before is None or after is None:
+        return before != after
+    noise = max(1e-4, *(each["details"].get("noise") or 0 for each in (old, new)))
+    return not math.isclose(before, after, rel_tol=1e-3, abs_tol=noise)
+
+
+def _labels(old: Sequence[Json], new: Sequence[Json]) -> Iterator[Change]:
+    for _, before, after in _paired(_by_id(old), _by_id(new)):
+        name = f"label {(after or before)['name']}"
+        if not before or not after:
+            added = after and f'added, {after["status"]}: "{after["description"]}"'
+            yield Change(f"{name}: {added or 'gone'}", worse=not after or after["red"])
+            continue
+        if before["description"] != after["description"]:
+            yield Change(f'{name}: "{before["description"]}" -> "{after["description"]}"')
+        was, now = (f"{e['status']} ({e['change'] or 'not compared'})" for e in (before, after))
+        turned_red = after["red"] and not before["red"]
+        if was != now or turned_red:
+            worse = turned_red or _fell(before["status"], after["status"])
+            yield Change(f"{name}: {was} -> {now}: {after['reason']}", worse)
+        for key in ("tracks_the_text", "matters_to_the_output"):
+            was, now = (each.get(key, {}).get("status", "unknown") for each in (before, after))
+            if was != now:
+                yield Change(f"{name}, {key.replace('_', ' ')}: {was} -> {now}", _fell(was, now))
+
+
+def _capped(changes: Iterable[Change]) -> list[Change]:
+    ordered = sorted(changes, key=lambda change: not change.worse)
+    worse = sum(change.worse for change in ordered[_MOST_LABELS:])
+    rest = Change(f"and {len(ordered) - _MOST_LABELS} more, {worse} for the worse")
+    return ordered[:_MOST_LABELS] + [rest] * (len(ordered) > _MOST_LABELS)

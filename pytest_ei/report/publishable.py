@@ -1,0 +1,98 @@
+"""What a record must be before a card is drawn from it, and which part of it the card covers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pytest_ei.errors import ClaimError
+from pytest_ei.report.markdown import printable, steps, suites
+from pytest_ei.verdict import Beyond, Gate, Status, combine, disposition
+
+Json = Mapping[str, Any]
+
+RUNGS = ("untrained", "mimic", "checkpoint", "architecture")
+_MOST_SHOWN = 10
+
+
+def require_publishable(record: Json, path: Path) -> None:
+    _refuse(f"{path}: no card can come from this record", list(_obstacles(record)))
+    require_consistent(record, path)
+
+
+def require_consistent(record: Json, path: Path) -> None:
+    """A stored verdict is not taken on trust: it must follow from the checks."""
+    faults = [f"{c['id']}: {fault}" for c in record["claims"] for fault in _contradictions(c)]
+    _refuse(f"{path}: the record contradicts itself; run the claims again", faults)
+
+
+def selected(record: Json, models: Sequence[str], suite_files: Sequence[str]) -> Json:
+    """Only the named models' claims and the named suites; with no names, everything."""
+    if not models and not suite_files:
+        return record
+    known = {name for claim in record["claims"] for name in _model_names(claim)}
+    for kind, asked, present in (("model", models, known), ("suite", suite_files, suites(record))):
+        if absent := [name for name in asked if name not in present]:
+            has = printable(", ".join(sorted(present))) or "none"
+            raise ClaimError(f"--{kind} {absent[0]}: the record has no such {kind}; it has {has}")
+    # A claim whose model went unrecorded may be about this one, so its failures stay.
+    claims = [
+        claim
+        for claim in record["claims"]
+        if models and (not claim["model"] or _model_names(claim) & set(models))
+    ]
+    labels = [label for label in record["labels"] if label["suite"] in suite_files]
+    return {**record, "claims": claims, "labels": labels}
+
+
+def missing_rungs(claim: Json) -> list[str]:
+    tried = {check["kind"] for check in steps(claim).get(Beyond.LADDER, {}).get("checks", ())}
+    return [rung for rung in RUNGS if rung not in tried]
+
+
+def _model_names(claim: Json) -> set[str]:
+    name = claim["model"]["name"] if claim["model"] else ""
+    return {name, name.rpartition("@")[0]} - {""}
+
+
+def _obstacles(record: Json) -> Iterator[str]:
+    if record.get("shard"):
+        yield "it is one shard of a run; join the shards with `ei merge`"
+    if any(each.get("fast") for each in (record, *record["claims"], *record["labels"])):
+        yield "it is a quick look; run again without --ei-fast"
+    yield from (f"{error}; mend that and run again" for error in record["errors"])
+    if not record["claims"] and not record["labels"]:
+        yield "it has no claims and no labels; run `pytest claims/ --ei-json FILE`"
+    for claim in record["claims"]:
+        if claim["partial"]:
+            yield f"{claim['id']}: a partial run; run all its gates, without -k, --lf or -x"
+        for step, judged in steps(claim).items():
+            if crash := next((c for c in judged["checks"] if c["crashed"]), None):
+                yield f"{claim['id']}: {step} crashed: {crash['reason']}"
+    for suite, own in suites(record).items():
+        if lost := [e for e in own if e["red"] and e["status"] == "unknown" and not e["change"]]:
+            yield f"{suite}: {len(lost)} of its labels were not compared: {lost[0]['reason']}"
+
+
+def _contradictions(claim: Json) -> Iterator[str]:
+    statuses: dict[Any, Status] = {}
+    for gate in Gate:
+        stored = claim["gates"][gate]
+        statuses[gate] = combine(check["status"] for check in stored["checks"])
+        if statuses[gate] != stored["status"]:
+            yield f"{gate} is given as {stored['status']}, and its checks give {statuses[gate]}"
+    if ladder := steps(claim).get(Beyond.LADDER):
+        counted = [check["status"] for check in ladder["checks"] if check["kind"] != "surrogates"]
+        statuses[Beyond.LADDER] = combine(counted + [Status.UNKNOWN] * len(missing_rungs(claim)))
+    if (reached := disposition(statuses)) != claim["disposition"]:
+        yield f"it is given as {claim['disposition']}, and its gates give {reached}"
+    registered = (claim["registration"] or {}).get("status") == "registered"
+    if statuses[Gate.INTERVENTION] is Status.PASS and not registered:
+        yield "intervention passes, and the claim is not registered"
+
+
+def _refuse(heading: str, faults: Sequence[str]) -> None:
+    if faults:
+        rest = [f"and {len(faults) - _MOST_SHOWN} more"] * (len(faults) > _MOST_SHOWN)
+        raise ClaimError(printable("\n  ".join([f"{heading}:", *faults[:_MOST_SHOWN], *rest])))
