@@ -4,7 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.13
+  - python=3.12
   - pytorch=2.13 # the CUDA build where conda finds a driver, and otherwise the CPU one
   - pip
   - pip:

@@ -32,7 +32,8 @@ _LASTING = (
 _NUMBER = re.compile(
     r"(predicted [^;(]*)"
     r"|(?<![\w.@])([-+]?\d+\.\d+(?:e[-+]?\d{1,3})?(?!\w|\.\w)|-?\d+(?=%)"
-    r"|(?<=% \\\[)-?\d+|(?<=\d, )-?\d+(?=\\\])|\d+(?= of \d+ (?:matched controls|label shuffles|draws)))"
+    r"|(?<=% \\\[)-?\d+|(?<=\d, )-?\d+(?=\\\])"
+    r"|\d+(?= of \d+ (?:matched controls|label shuffles|draws)))"
 )
 _LEAST_DIFFERENCE, _LEAST_SHARE = Decimal("0.0001"), Decimal("0.001")
 
