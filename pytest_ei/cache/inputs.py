@@ -35,6 +35,7 @@ class Inputs:
         # Any write changes a file's stamp, even one that is undone.
         self.stamps: dict[Path, tuple[int, ...]] = {}
         self.trained: set[str] = set()
+        self._checkpoints: list[str] = []
 
     def describe(self, value: Any, paths: Paths, annotation: Any = None) -> Any:
         """`annotation` tells the name of a model or dictionary from other text."""
@@ -67,7 +68,13 @@ class Inputs:
         if isinstance(named, Model) and named.in_memory and not _is_built_in(named.source):
             raise Uncacheable("a model in memory may carry hooks or state that no key covers")
         self._watch_pin(named, paths)
-        model = resolve_model(named, paths)
+        try:
+            model = resolve_model(named, paths)
+        except ClaimError:
+            if named in self._checkpoints:  # described with the model that lists it
+                return [named]
+            raise
+        self._checkpoints += model.checkpoints
         if isinstance(named, Model) and named.in_memory:
             stored: Any = [named.source.__module__, named.source.__name__]
         else:
