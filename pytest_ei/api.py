@@ -3,6 +3,7 @@
 from pytest_ei.checks._evidence import Evidence, Measurement
 from pytest_ei.checks._prediction import SignedPrediction as Prediction
 from pytest_ei.checks.ablate import Ablate
+from pytest_ei.checks.aligns import Aligns
 from pytest_ei.checks.attends import Attends
 from pytest_ei.checks.carries import Carries
 from pytest_ei.checks.complete import Complete
@@ -15,6 +16,7 @@ from pytest_ei.checks.members import Members
 from pytest_ei.checks.minimal import Minimal
 from pytest_ei.checks.patch import Patch
 from pytest_ei.checks.path import Path
+from pytest_ei.checks.persists import Persists
 from pytest_ei.checks.probe import Probe
 from pytest_ei.checks.scrub import Scrub
 from pytest_ei.checks.shape import Shape
@@ -29,17 +31,32 @@ from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.coalition import Coalition
 from pytest_ei.spec.data import Data
 from pytest_ei.spec.dictionary import Dictionary
+from pytest_ei.spec.ladder import Ladder, Mimic, Rung
 from pytest_ei.spec.latents import Latents
 from pytest_ei.spec.located import load_claim as load
+from pytest_ei.spec.mode import Mode
 from pytest_ei.spec.model import Model
 from pytest_ei.spec.signature import Signature, Source
+from pytest_ei.spec.sources import ActivationSource, Stored
 from pytest_ei.spec.system import System
-from pytest_ei.spec.targets import Coordinates, Direction, Fit, Heads, MLPs, Neurons, Sweep, Target
+from pytest_ei.spec.targets import (
+    Coordinates,
+    Direction,
+    Fit,
+    Heads,
+    Layer,
+    MLPs,
+    Neurons,
+    Sweep,
+    Target,
+)
 from pytest_ei.verdict import Disposition, Finding, Gate, Status
 
 __all__ = [
     "Ablate",
     "Across",
+    "ActivationSource",
+    "Aligns",
     "Attends",
     "Carries",
     "Circuit",
@@ -61,25 +78,32 @@ __all__ = [
     "Gate",
     "Groups",
     "Heads",
+    "Ladder",
     "Latents",
+    "Layer",
     "Loudness",
     "MLPs",
     "Measurement",
     "Members",
+    "Mimic",
     "Minimal",
+    "Mode",
     "Model",
     "Neurons",
     "Patch",
     "Path",
+    "Persists",
     "Prediction",
     "Probe",
     "Result",
+    "Rung",
     "Scrub",
     "Shape",
     "Signature",
     "Source",
     "Status",
     "Steer",
+    "Stored",
     "Subset",
     "Sweep",
     "System",

@@ -125,11 +125,11 @@ def combine(statuses: Iterable[str]) -> Status:
     return Status.PASS if seen == {Status.PASS} else Status.UNKNOWN
 
 
-def disposition(gates: Mapping[Gate, Status]) -> Disposition:
+def disposition(gates: Mapping[Step, Status]) -> Disposition:
     """The most that may be claimed. A gate that is left out is unknown."""
     if any(gates.get(gate) == Status.FAIL for gate in REFUTING_GATES):
         return Disposition.REFUTED
-    passed = len(list(takewhile(lambda gate: gates.get(gate) == Status.PASS, Gate)))
+    passed = len(list(takewhile(lambda gate: gates.get(gate) == Status.PASS, STEPS)))
     return [level for level, needed in _STEPS_NEEDED.items() if needed <= passed][-1]
 
 
@@ -144,9 +144,9 @@ def meets(reached: Disposition, expect: Disposition, *, registered: bool) -> boo
     return at_least(reached, expect) and (registered or expect != Disposition.REFUTED)
 
 
-def rules_out(gate: Gate, status: Status, expect: Disposition) -> bool:
+def rules_out(gate: Step, status: Status, expect: Disposition) -> bool:
     """Whether this one result already puts `expect` out of reach."""
     if expect == Disposition.REFUTED or status == Status.PASS:
         return False
     refutes = status == Status.FAIL and gate in REFUTING_GATES
-    return refutes or list(Gate).index(gate) < _STEPS_NEEDED[expect]
+    return refutes or STEPS.index(gate) < _STEPS_NEEDED[expect]

@@ -79,7 +79,7 @@ class Evidence(EvidenceSpec):
         own.design.require_enough()
         other.design.require_enough()
         lead = own.estimate.minus(other.estimate)
-        if own.prompts == other.prompts:
+        if own.prompts and own.prompts == other.prompts:
             paired = classify.difference_of_shares if self.is_share else stats.mean
             lead = paired(own.values - other.values, own.design, seed=setup.claim.seed)
         text = (

@@ -44,6 +44,10 @@ class Contrast(Evidence):
     def has_negatives(self) -> bool:
         return True
 
+    @property
+    def needs_counterfactual(self) -> bool:
+        return self.against == "counterfactual"
+
     def measure(self, setup: Setup) -> Measurement:
         from pytest_ei.runtime import features
 

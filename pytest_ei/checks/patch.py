@@ -35,6 +35,10 @@ class Patch(Recovery):
     def uses_counterfactual(self) -> bool:
         return True
 
+    @property
+    def needs_counterfactual(self) -> bool:
+        return True
+
     def intervene(self, setup: Setup) -> Trial:
         from pytest_ei.runtime import effects, metrics, moves
 

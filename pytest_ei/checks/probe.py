@@ -21,6 +21,7 @@ from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
+    from pytest_ei.runtime.untrained import Untrained
 
 _SHUFFLES = 999
 
@@ -51,11 +52,19 @@ class Probe(Evidence):
     def has_negatives(self) -> bool:
         return True
 
+    @property
+    def holds_out(self) -> bool:
+        return True
+
     def measure(self, setup: Setup) -> Measurement:
         return self._scored(setup, self._predictions(setup))
 
+    def alone(self, setup: Setup) -> Finding:
+        return super().run(setup)
+
     def run(self, setup: Setup) -> Finding:
         from pytest_ei.runtime import features
+        from pytest_ei.runtime.untrained import untrained_copies
 
         predicted = self._predictions(setup)
         measured = self._scored(setup, predicted)
@@ -67,9 +76,14 @@ class Probe(Evidence):
         observed, shuffles = classify.shuffled_accuracies(predicted, labels, design, seed=seed)
         rank = stats.rank_among(observed, shuffles, _SHUFFLES, levels)
         copies = [
-            self._scored(setup, self._predictions(setup, untrained=seed + copy))
-            for copy in range(self.untrained_copies)
+            self._scored(setup, self._predictions(setup, copy))
+            for copy in untrained_copies(setup, self.untrained_copies)
         ]
+        if not copies:
+            raise Unknown(
+                f"{finding.reason}; there is no untrained copy to compare with",
+                "list some under `ladder: {untrained: ...}`, or use `contrast`",
+            )
         typical = np.mean([copy.values for copy in copies], axis=0)
         lead = classify.difference_of_shares(measured.values - typical, design, seed=seed)
         status = combine(
@@ -89,7 +103,7 @@ class Probe(Evidence):
             details={**finding.details, "untrained": untrained, "p": rank.p},
         )
 
-    def _predictions(self, setup: Setup, untrained: int | None = None) -> Labels:
+    def _predictions(self, setup: Setup, untrained: Untrained | None = None) -> Labels:
         from pytest_ei.runtime import features
 
         splits = setup.on_discovery(), setup.on_held_out()
@@ -101,7 +115,7 @@ class Probe(Evidence):
         if untrained is None:
             train, test = map(features.coordinates, splits)
         else:
-            train, test = features.untrained_coordinates(splits, untrained)
+            train, test = (features.untrained_coordinates(each, untrained) for each in splits)
         return classify.fit_probe(train, known).predict(test)
 
     def _scored(self, setup: Setup, predicted: Labels) -> Measurement:

@@ -50,16 +50,16 @@ class Scrub(OnCircuit, Recovery):
 
         classes = dict(self.classes)
         outside: Condition = ()
+        if shared := classes.get(_EVERY_NODE):
+            classes = dict.fromkeys(setup.target.nodes, shared)
         if isinstance(circuit := setup.target, Circuit):
-            shared = classes.pop(_EVERY_NODE, None)
-            classes = dict.fromkeys(circuit.nodes, shared) if shared else classes
             if set(classes) != set(circuit.nodes):
                 raise ClaimError(
                     f"`classes` must name a column for each of: {', '.join(circuit.nodes)}"
                 )
             alone = isolation.Isolation(setup, self.with_)
             outside = alone.only(alone.pieces)
-        elif list(classes) != [_EVERY_NODE]:
+        elif [node for node, _ in self.classes] != [_EVERY_NODE]:
             raise ClaimError("the target has no nodes, so give `classes` as one column")
         scrubber = scrubbing.Scrubber(setup, classes, outside)
 

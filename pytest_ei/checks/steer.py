@@ -53,6 +53,10 @@ class Steer(SignedPrediction):
     def uses_counterfactual(self) -> bool:
         return self.along == "counterfactual"
 
+    @property
+    def needs_counterfactual(self) -> bool:
+        return self.uses_counterfactual
+
     def intervene(self, setup: Setup, dose: float | None = None) -> Effect:
         from pytest_ei.runtime import effects, metrics, moves
 

@@ -27,41 +27,50 @@ def evidence(study: Study) -> list[Finding]:
         )
         for check in claim.evidence
     ]
-    told_apart_in_code = {own.rival for own in claim.own_checks if own.gate is Gate.EVIDENCE}
     findings += [
         guarded("rival", f'rival "{rival.name}"', partial(_told_apart, study, rival))
-        for rival in claim.rivals
-        if rival.measure is not None or rival.name not in told_apart_in_code
+        for rival in measured_rivals(claim)
     ]
     if isinstance(target := claim.target, Coalition) and target.is_clustered:
         findings.append(guarded("clustering", "", partial(clustering_is_real, study, target)))
-    return findings + _gaps(claim)
+    return findings + gaps(claim)
+
+
+def measured_rivals(claim: Claim) -> list[Rival]:
+    """All but those that the author's own checks tell apart."""
+    in_code = {own.rival for own in claim.own_checks if own.gate is Gate.EVIDENCE}
+    return [each for each in claim.rivals if each.measure is not None or each.name not in in_code]
 
 
 def _told_apart(study: Study, rival: Rival) -> Finding:
+    return opponent(study.claim, rival).versus(rival, refuting_setup(study))
+
+
+def opponent(claim: Claim, rival: Rival) -> Evidence:
+    """The claim's own measurement, which must beat the rival's."""
     if rival.measure is None:
         raise Unknown(
             "it is named but not measured", "give it a measure, as `{attends: {to: ...}}`"
         )
     kind = rival.measure.kind
-    own = (e for e in study.claim.evidence if e.kind == kind and e.supports)
+    own = (e for e in claim.evidence if e.kind == kind and e.supports)
     if not isinstance(check := next(own, None), Evidence):
         raise Unknown("the claim has nothing to set against it", f"add `{kind}` to `evidence`")
-    return check.versus(rival, refuting_setup(study))
+    return check
 
 
-def _gaps(claim: Claim) -> list[Finding]:
+def gaps(claim: Claim) -> list[Finding]:
     own = [check for check in claim.own_checks if check.gate is Gate.EVIDENCE]
     families = {check.family for check in claim.evidence if check.supports}
     families |= {check.family for check in own if not check.rival and not check.negative}
-    gaps = []
+    found = []
     if len(families) < 2:
         reason = f"only {min(families)} is measured" if families else "nothing is measured"
         advice = "under `evidence`, use two of attends, direct_effect, contrast and probe"
-        gaps.append(missing("families", f"{reason}; two families must agree", advice))
+        found.append(missing("families", f"{reason}; two families must agree", advice))
     if not claim.rivals:
-        gaps.append(missing("rival", "no rival was told apart", "add one under `rivals`"))
+        found.append(missing("rival", "no rival was told apart", "add one under `rivals`"))
     if not any(e.has_negatives for e in claim.evidence) and not any(c.negative for c in own):
         advice = "add a `contrast`, a `probe`, or a check with `cases: negative`"
-        gaps.append(missing("negatives", "no case without the construct was tried", advice))
-    return gaps
+        found.append(missing("negatives", "no case without the construct was tried", advice))
+    return found

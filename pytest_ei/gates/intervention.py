@@ -20,13 +20,15 @@ if TYPE_CHECKING:
 
 
 def intervention(study: Study) -> list[Finding]:
-    registered = guarded("registration", "", partial(_registered, study))
-    return [*predictions(study), *_related(study), *_gaps(study.claim), registered]
+    registered = guarded("registration", "", partial(registration_of, study))
+    return [*predictions(study), *_related(study), *gaps(study.claim), registered]
 
 
 def predictions(study: Study) -> list[Finding]:
     """One finding for each prediction, in order, and then the tests for dormant pathways."""
-    predicts = study.claim.predicts
+    predicts, fewest = study.claim.predicts, study.claim.fewest_controls
+    if study.options.fast:
+        predicts = tuple(check.but(controls=min(check.controls, fewest)) for check in predicts)
     findings = [run_check(study, check, partial(refuting_setup, study)) for check in predicts]
     for check, found in list(zip(predicts, findings, strict=True)):
         stands = check.predicts_change and found.status is not Status.FAIL
@@ -52,7 +54,7 @@ def _related(study: Study) -> list[Finding]:
     return findings
 
 
-def _gaps(claim: Claim) -> list[Finding]:
+def gaps(claim: Claim) -> list[Finding]:
     changes = [check for check in claim.predicts if check.predicts_change]
     if not changes:
         advice = "under `predicts`, add one such as `ablate: {with: mean, drops: 1.0}`"
@@ -69,7 +71,7 @@ def _gaps(claim: Claim) -> list[Finding]:
     ]
 
 
-def _registered(study: Study) -> Finding:
+def registration_of(study: Study) -> Finding:
     state, located = study.registration, study.located
     if state.status == "registered":
         return Finding("registration", Status.PASS, f"registered as {state.hash[:12]}")

@@ -10,7 +10,7 @@ import yaml
 from pytest_ei.gates import stability
 from pytest_ei.gates.guard import guarded, missing
 from pytest_ei.gates.intervention import predictions
-from pytest_ei.gates.measured import run_check
+from pytest_ei.gates.measured import run_check, with_controls
 from pytest_ei.gates.regrouping import recurrences
 from pytest_ei.gates.repeats import Repeat, repeats
 from pytest_ei.runtime.study import Study
@@ -53,34 +53,30 @@ def _grid(study: Study) -> list[Finding]:
     claim = study.claim
     if not any(check.predicts_change for check in claim.predicts):
         return [missing("axis", "no predicted change to repeat", "add one under `predicts`")]
-    required, planned = (
-        {"data", "ablation", "boundary"} | claim.target.required_axes,
-        list(repeats(claim)),
-    )
-    findings = []
-    if "basis" in required or claim.across.basis:
+    planned, findings, met = list(repeats(claim)), [], set[str]()
+    if "basis" in claim.target.required_axes or claim.across.basis:
         symmetry = guarded("basis", "change of basis", partial(_symmetry, study))
         if not symmetry.details.get("rotates"):
             findings.append(symmetry)
-            required -= {"basis"}
+            met.add("basis")
             planned = [each for each in planned if each.axis != "basis"]
     matches = [*stability.matches(study), *recurrences(study)]
     findings += matches
     levels = Levels(claim.alpha, len(planned))
     findings += [_run(study, each, levels) for each in planned]
-    if study.checkpoints:
-        required |= {"checkpoints"}
-    tried = {each.axis for each in planned if each.check.predicts_change}
-    tried |= {each.details.get("axis", "") for each in matches}
-    return findings + [
-        missing("axis", *_ADVICE[axis]) for axis in _ADVICE if axis in required - tried
-    ]
+    return findings + untried(study, met | {each.details.get("axis", "") for each in matches})
+
+
+def untried(study: Study, met: set[str]) -> list[Finding]:
+    """The required axes that no repeat varies, and that are not `met` in another way."""
+    required = {"data", "ablation", "boundary"} | study.claim.target.required_axes
+    required |= {"checkpoints"} if study.checkpoints else set()
+    tried = met | {each.axis for each in repeats(study.claim) if each.check.predicts_change}
+    return [missing("axis", *_ADVICE[axis]) for axis in _ADVICE if axis in required - tried]
 
 
 def _run(study: Study, repeat: Repeat, levels: Levels) -> Finding:
-    check, controls = repeat.check, study.claim.across.controls
-    if controls is not None and check.within is None:
-        check = check.but(controls=controls)
+    check = with_controls(study.claim, repeat.check)
     title = f"{repeat.setting}, {check.full_title}"
     found = run_check(study, check, lambda: repeat.setup(study).using(levels=levels), title)
     place = {"axis": repeat.axis, "setting": repeat.setting, "prediction": repeat.prediction}
@@ -91,8 +87,8 @@ def _symmetry(study: Study) -> Finding:
     """Whether a change of basis could alter the target; if it could not, why."""
     from pytest_ei.runtime.symmetry import why_fixed
 
-    nodes = getattr(study.claim.target, "nodes", {"": study.claim.target}).values()
-    sites = sorted({node.site for node in nodes if "basis" in node.required_axes})
+    rotatable = (n for n in study.claim.target.nodes.values() if "basis" in n.required_axes)
+    sites = sorted({site for node in rotatable for site in node.named_sites})
     for site in sites:
         study.subject.width(site)
     reasons = [why_fixed(study.subject, site) for site in sites]

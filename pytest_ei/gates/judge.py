@@ -12,12 +12,16 @@ from pytest_ei.gates.borrowing import borrowed_label
 from pytest_ei.gates.boundary import boundary
 from pytest_ei.gates.evidence import evidence
 from pytest_ei.gates.firewall import firewall
+from pytest_ei.gates.guard import missing
 from pytest_ei.gates.intervention import intervention
 from pytest_ei.gates.invariance import invariance
+from pytest_ei.gates.ladder import ladder
 from pytest_ei.gates.operationalisation import operationalisation
 from pytest_ei.gates.source import source
 from pytest_ei.runtime.study import Study
-from pytest_ei.verdict import REFUTING_GATES, Finding, Gate, Step
+from pytest_ei.spec.fingerprint import models_of
+from pytest_ei.spec.model import Model, model_name
+from pytest_ei.verdict import REFUTING_GATES, Beyond, Finding, Gate, Step
 
 _JUDGES: dict[Step, Callable[[Study], list[Finding]]] = {
     Gate.SOURCE: source,
@@ -27,31 +31,38 @@ _JUDGES: dict[Step, Callable[[Study], list[Finding]]] = {
     Gate.INTERVENTION: intervention,
     Gate.INVARIANCE: invariance,
     Gate.FIREWALL: firewall,
+    Beyond.LADDER: ladder,
 }
 
 
 def judge(study: Study, gate: Step) -> list[Finding]:
-    return _JUDGES[gate](study)
+    if not study.options.fast:
+        return _JUDGES[gate](study)
+    quick = missing("fast", "this was a quick look", "run it again in full")
+    if gate in (Gate.INVARIANCE, Beyond.LADDER):
+        return [quick]
+    return _JUDGES[gate](study) + [quick] * (gate is Gate.INTERVENTION)
 
 
 def facts(study: Study, gate: Step) -> dict[str, Any]:
     """What the record says of the claim as a whole, as far as this gate has had to find it out."""
-    known: dict[str, Any] = {}
+    known: dict[str, Any] = {"fast": True} if study.options.fast else {}
     # A fault here is already a finding of the gate.
     with suppress(ClaimError):
         if "subject" in vars(study):
-            model = study.model
-            known["model"] = {
-                "name": study.subject.name,
-                "revision": model.revision,
-                "dtype": model.dtype,
-                "bos": vars(study.setup).get("uses_bos", model.bos),
-            }
+            bos = vars(study.setup).get("uses_bos", study.model.bos)
+            known["model"] = {"name": study.subject.name, "bos": bos} | _pin(study.model)
         if gate is Gate.INVARIANCE:
             known["not_tried"] = _not_tried(study)
         if gate in REFUTING_GATES:
             known["registration"] = asdict(study.registration)
+            known["models"] = list(map(_pin, models_of(study.located)))
     return known
+
+
+def _pin(model: Model) -> dict[str, Any]:
+    source = model.source if isinstance(model.source, str) else model_name(model)
+    return {"source": source or "in memory", "revision": model.revision, "dtype": model.dtype}
 
 
 def _not_tried(study: Study) -> list[str]:

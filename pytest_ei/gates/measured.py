@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from pytest_ei.gates.guard import guarded
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.checks import Check
+from pytest_ei.spec.checks import Check, PredictionSpec
+from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.coalition import Coalition
 from pytest_ei.stats import Levels
 from pytest_ei.verdict import Finding
@@ -28,7 +29,19 @@ def refuting_setup(study: Study) -> Setup:
     )
 
 
-def run_check(study: Study, check: Check, setup: Callable[[], Setup], title: str = "") -> Finding:
+def with_controls(claim: Claim, check: PredictionSpec) -> PredictionSpec:
+    """The prediction as it is repeated elsewhere."""
+    count = claim.across.controls
+    return check if count is None or check.within is not None else check.but(controls=count)
+
+
+def run_check(
+    study: Study,
+    check: Check,
+    setup: Callable[[], Setup],
+    title: str = "",
+    how: Callable[[Setup], Finding] | None = None,
+) -> Finding:
     title = title or check.full_title
     study.options.progress.begin(f"{study.located.id}, {title}")
-    return guarded(check.kind, title, lambda: check.run(check.applied_to(setup())))
+    return guarded(check.kind, title, lambda: (how or check.run)(check.applied_to(setup())))

@@ -6,16 +6,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pytest_ei.gates.borrowing import borrowed_label
+from pytest_ei.gates.ladder import missing_rungs, surrogate_rung
 from pytest_ei.gates.wording import is_disclaimer, under_the_ceiling
+from pytest_ei.spec.ladder import Ladder
 from pytest_ei.spec.located import Located
 from pytest_ei.verdict import (
     MAY_BE_SAID,
     MEASURED_GATES,
     REFUTING_GATES,
+    STEPS,
+    Beyond,
     Disposition,
     Finding,
     Gate,
     Status,
+    Step,
     combine,
     disposition,
     meets,
@@ -28,7 +33,7 @@ Json = dict[str, Any]
 
 
 def header(
-    located: Located, sources: Mapping[Gate, Sequence[str]], absent: Mapping[Gate, Sequence[str]]
+    located: Located, sources: Mapping[Step, Sequence[str]], absent: Mapping[Step, Sequence[str]]
 ) -> Json:
     """What is known of a claim before anything runs.
 
@@ -48,6 +53,7 @@ def header(
             "governance": claim.governance,
             "expect": claim.expect,
             "alpha": claim.alpha,
+            "seed": claim.seed,
             "not_claimed": claim.not_claimed,
             "predicts": [{"kind": c.kind, "title": c.full_title} for c in claim.predicts],
             "sources": sources,
@@ -56,7 +62,7 @@ def header(
     )
 
 
-def is_red(gate: Gate, checks: Sequence[Json], expect: Disposition) -> bool:
+def is_red(gate: Step, checks: Sequence[Json], expect: Disposition) -> bool:
     """Whether these findings alone fail the run."""
     return any(c["crashed"] or rules_out(gate, Status(c["status"]), expect) for c in checks)
 
@@ -67,7 +73,14 @@ class ClaimRecord:
     def __init__(self, head: Json) -> None:
         self.head, self.expect = head, Disposition(head["expect"])
         self.reported: dict[str, list[Json]] = {}
-        self.facts: Json = {"model": None, "registration": None, "not_tried": []}
+        self.facts: Json = {
+            "model": None,
+            "models": [],
+            "registration": None,
+            "not_tried": [],
+            "fast": False,
+        }
+        self.steps = [step for step in STEPS if step in head["sources"]]
 
     def add(self, source: str, checks: Sequence[Json], facts: Mapping[str, Any]) -> None:
         self.reported.setdefault(source, []).extend(checks)
@@ -75,22 +88,27 @@ class ClaimRecord:
 
     def lose(self, source: str, reason: str) -> None:
         """A test ended without reporting."""
-        for gate, sources in self.head["sources"].items():
-            if source in sources:
-                self.reported[source] = self._stand_ins(Gate(gate), source, reason, crashed=True)
+        for step in self.steps:
+            if source in self.head["sources"][step]:
+                self.reported[source] = self._stand_ins(step, source, reason, crashed=True)
 
     def entry(self) -> Json:
         gates = {gate: self._gate(gate) for gate in Gate}
-        reached = disposition({gate: each["status"] for gate, each in gates.items()})
+        ladder = self._ladder(gates[Gate.EVIDENCE]["checks"])
+        reached = disposition(
+            {Beyond.LADDER: ladder["status"], **{gate: gates[gate]["status"] for gate in Gate}}
+        )
         registered = (self.facts["registration"] or {}).get("status") == "registered"
         met = meets(reached, self.expect, registered=registered)
-        complete = {g for g in Gate if set(self.head["sources"][g]) <= set(self.reported)}
+        complete = {g for g in self.steps if set(self.head["sources"][g]) <= set(self.reported)}
         # With some gates left out, the exit code covers what the others can settle.
-        settled = len(complete) == len(Gate) or (
+        settled = len(complete) == len(self.steps) or (
             self.expect is Disposition.REFUTED
             and (reached is Disposition.REFUTED or complete >= set(REFUTING_GATES))
         )
-        red = (settled and not met) or any(is_red(g, self._heard(g), self.expect) for g in Gate)
+        red = (settled and not met) or any(
+            is_red(g, self._heard(g), self.expect) for g in self.steps
+        )
         kept = {k: v for k, v in self.head.items() if k not in ("sources", "absent")}
         verdict = {
             "disposition": reached,
@@ -98,9 +116,9 @@ class ClaimRecord:
             "attributed_to": self._attributed_to(),
             "met": met,
             "red": red,
-            "partial": len(complete) < len(Gate),
+            "partial": len(complete) < len(self.steps) or self.facts["fast"],
         }
-        entry = strict_json(kept | verdict | self.facts | {"gates": gates})
+        entry = strict_json(kept | verdict | self.facts | {"gates": gates, "ladder": ladder})
         # An id is a file's name, and a disclaimer asserts nothing.
         limits = [
             each if is_disclaimer(each) else under_the_ceiling(each) for each in kept["not_claimed"]
@@ -113,18 +131,27 @@ class ClaimRecord:
         default = None if self.head["system"] else "model"
         return next((check["details"].get("attributed_to") for check in found), default)
 
-    def _heard(self, gate: Gate) -> list[Json]:
+    def _heard(self, gate: Step) -> list[Json]:
         heard = [c for source in self.head["sources"][gate] for c in self.reported.get(source, ())]
         return heard + self._absent(gate) if heard else []
 
-    def _absent(self, gate: Gate) -> list[Json]:
+    def _absent(self, gate: Step) -> list[Json]:
         advice = "define it at the top level of the claim's test module"
         return [
             Finding("own", Status.UNKNOWN, "pytest did not collect it", name, advice).to_record()
             for name in self.head["absent"].get(gate, ())
         ]
 
-    def _gate(self, gate: Gate) -> Json:
+    def _ladder(self, evidence: Sequence[Json]) -> Json:
+        """Surrogates are shown and never counted: noise with a memory beats them too."""
+        untried = [each.to_record() for each in missing_rungs(Ladder())]
+        ladder: Json = {"status": Status.UNKNOWN, "kind": "measured", "checks": untried}
+        if Beyond.LADDER in self.steps:
+            ladder = self._gate(Beyond.LADDER)
+        shown = (surrogate_rung(check, self.head["alpha"]) for check in evidence)
+        return ladder | {"checks": [*(f.to_record() for f in shown if f), *ladder["checks"]]}
+
+    def _gate(self, gate: Step) -> Json:
         checks = [
             check
             for source in self.head["sources"][gate]
@@ -132,11 +159,11 @@ class ClaimRecord:
         ] + self._absent(gate)
         return {
             "status": combine(check["status"] for check in checks),
-            "kind": "measured" if gate in MEASURED_GATES else "declared",
+            "kind": "measured" if gate in (*MEASURED_GATES, *Beyond) else "declared",
             "checks": checks,
         }
 
-    def _stand_ins(self, gate: Gate, source: str, reason: str, crashed: bool = False) -> list[Json]:
+    def _stand_ins(self, gate: Step, source: str, reason: str, crashed: bool = False) -> list[Json]:
         kinds = [("own", source.rpartition("::")[2])]
         if source == self.head["sources"][gate][0]:
             planned = self.head["predicts"] if gate is Gate.INTERVENTION else []

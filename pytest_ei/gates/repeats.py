@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_ei.errors import Unknown
@@ -17,7 +16,8 @@ from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.coalition import Coalition
 from pytest_ei.spec.data import Data
 from pytest_ei.spec.fingerprint import weights_digest
-from pytest_ei.spec.model import Model, checkpoint_of
+from pytest_ei.spec.model import Model, checkpoint_of, model_name
+from pytest_ei.spec.targets import Target
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
@@ -90,9 +90,7 @@ def _settings(claim: Claim, check: PredictionSpec) -> Iterator[tuple[str, str, V
     for name in across.checkpoints:
         yield "checkpoints", f"checkpoint {name}", partial(_checkpoint, name)
     for number, model in enumerate(across.models, 1):
-        named = model if isinstance(model, str) else model.source
-        name = Path(named).name if isinstance(named, str | Path) else str(number)
-        yield "models", f"model {name}", partial(_other_model, model)
+        yield "models", f"model {model_name(model) or number}", partial(_other_model, model)
 
 
 def _checkpoint(name: str, study: Study) -> Setup:
@@ -100,22 +98,29 @@ def _checkpoint(name: str, study: Study) -> Setup:
 
 
 def _other_model(model: str | Model, study: Study) -> Setup:
-    rule = study.claim.across.find or study.claim.target
-    if not rule.is_fitted:
+    return study.variant(model=model, target=finding_rule(study.claim)).setup
+
+
+def finding_rule(claim: Claim) -> Target:
+    """What finds the target in another model."""
+    if not (rule := claim.across.find or claim.target).carries_over:
         raise Unknown(
             "the same indices mean nothing in another model",
-            "add `find` under `across`: a `sweep`, or a direction with `fit`",
+            "add `find` under `across`: a `sweep`, a `mode`, or a direction with `fit`",
         )
-    return study.variant(model=model, target=rule).setup
+    return rule
 
 
 def _tokens(setup: Setup) -> list[tuple[int, ...]]:
     return [prompt.tokens for prompt in setup.prompts]
 
 
+def share_too_much(own: set[Any], other: set[Any]) -> bool:
+    return len(own & other) > _MOST_SHARED * len(other)
+
+
 def _shares_prompts(old: Setup, new: Setup) -> str | None:
-    shared = set(_tokens(old)) & set(_tokens(new))
-    too_many = len(shared) > _MOST_SHARED * len(set(_tokens(new)))
+    too_many = share_too_much(set(_tokens(old)), set(_tokens(new)))
     return "it shares prompts with the claim's own data" if too_many else None
 
 

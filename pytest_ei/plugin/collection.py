@@ -1,4 +1,4 @@
-"""Turns each claim into a collector of seven tests."""
+"""Turns each claim into a collector with a test for each gate, and one for its ladder."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from pytest_ei.spec.checks import EVIDENCE, PREDICTIONS
 from pytest_ei.spec.claim import Claim, named_claims
 from pytest_ei.spec.located import Located, load_claim
 from pytest_ei.spec.targets import TARGETS
-from pytest_ei.verdict import Gate
 
 
 def add_kind(kind: Any) -> None:
@@ -78,7 +77,7 @@ def _gate_items(parent: pytest.Collector, claim: Claim) -> list[pytest.Item]:
         Judging.of(request.config).judge(request.node)
 
     items: list[pytest.Item] = []
-    for gate in Gate:
+    for gate in claim.steps:
         items.append(GateItem.from_parent(parent, name=str(gate), callobj=gate_test))
         items[-1].stash[LINKS] = [Link(claim, gate, None)]
     return items

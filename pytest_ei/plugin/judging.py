@@ -23,7 +23,7 @@ from pytest_ei.spec.checks import OwnCheck
 from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.code_digest import is_users_file
 from pytest_ei.spec.located import Located
-from pytest_ei.verdict import Finding, Gate, Status, combine, strict_json
+from pytest_ei.verdict import Finding, Gate, Status, Step, combine, strict_json
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Link:
     """What a test counts towards. A gate's own test has no `own`."""
 
     claim: Claim
-    gate: Gate
+    gate: Step
     own: OwnCheck | None
 
 
@@ -102,7 +102,8 @@ class Judging:
 
     def header(self, node: str) -> Json:
         located = self.claims[node]
-        sources, absent = {gate: [f"{node}::{gate}"] for gate in Gate}, dict[Gate, list[str]]()
+        sources = {step: [f"{node}::{step}"] for step in located.claim.steps}
+        absent = dict[Step, list[str]]()
         for own in located.claim.own_checks:
             sources[own.gate] += self.own_tests.get(id(own), {})
             if id(own) not in self.own_tests:

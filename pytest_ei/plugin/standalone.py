@@ -25,7 +25,7 @@ from pytest_ei.spec import lock
 from pytest_ei.spec.checks import OwnCheck
 from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.located import locate
-from pytest_ei.verdict import Disposition, Finding, Gate, Status
+from pytest_ei.verdict import Disposition, Finding, Status
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,8 +49,10 @@ class Result:
         return {name: Status(gate["status"]) for name, gate in gates.items()}
 
     def checks(self, gate: str) -> list[Any]:
-        """A gate's findings, with the record's keys as attributes."""
-        return [SimpleNamespace(**c) for c in self.record["claims"][0]["gates"][gate]["checks"]]
+        """The findings of a gate or the `ladder`, with the record's keys as attributes."""
+        (claim,) = self.record["claims"]
+        steps = claim["gates"] | {"ladder": claim["ladder"]}
+        return [SimpleNamespace(**check) for check in steps[gate]["checks"]]
 
     def __repr__(self) -> str:
         return render(self.record)
@@ -69,9 +71,12 @@ def run(
     located = locate(claim, root)
     options = Options(device, batch_size, Progress(partial(print, file=sys.stderr)), cache, fast)
     study, own_checks = Study(located, options), located.claim.own_checks
-    sources = {g: [str(g), *(f"::{own.name}" for own in own_checks if own.gate is g)] for g in Gate}
+    sources = {
+        g: [str(g), *(f"::{own.name}" for own in own_checks if own.gate is g)]
+        for g in located.claim.steps
+    }
     record = ClaimRecord(header(located, sources, {}))
-    for gate in Gate:
+    for gate in located.claim.steps:
         findings, facts = judged(study, gate)
         record.add(gate, [found.to_record() for found in findings], facts)
     for own in own_checks:

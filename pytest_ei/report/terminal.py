@@ -55,6 +55,8 @@ def describe(check: Json) -> list[str]:
 
 def outcome(claim: Json) -> str:
     reached = claim["disposition"].upper()
+    if claim.get("fast"):
+        return f"{reached} (a quick look, not for publishing)"
     if claim["partial"]:
         return f"{reached} (partial run)"
     if claim["met"]:
@@ -64,9 +66,13 @@ def outcome(claim: Json) -> str:
     return f"{reached} (expected {claim['expect']})"
 
 
+def printable(words: str) -> str:
+    return _CONTROL_CHARACTERS.sub("?", words)
+
+
 def _text(words: str, style: str = "") -> Text:
     # A Text is never read as markup, so a name such as ioi[gpt2] stays whole.
-    return Text(_CONTROL_CHARACTERS.sub("?", words), style, overflow="fold")
+    return Text(printable(words), style, overflow="fold")
 
 
 def _verdict(claim: Json, words: str) -> Text:
@@ -91,6 +97,7 @@ def _overview(claims: Sequence[Json]) -> Table:
         marks = (_text(_MARKS[status], _STYLES[status]) for status in statuses)
         name = re.sub(r"\.claim\.ya?ml$", "", claim["id"].removeprefix(folder))
         note = " RED" if claim["red"] else " (partial)" if claim["partial"] else ""
+        note = " (quick look)" if claim.get("fast") else note
         note = " (system)" * (claim["attributed_to"] == "system") + note
         table.add_row(_text(name), *marks, _verdict(claim, claim["disposition"] + note))
     return table
@@ -98,7 +105,7 @@ def _overview(claims: Sequence[Json]) -> Table:
 
 def _details(claim: Json) -> Iterator[RenderableType]:
     yield Text.assemble(_text(claim["id"], "bold"), "  ", _verdict(claim, outcome(claim)))
-    lines = [claim["claim"], _scope(claim), f"may be said: {claim['may_be_said']}"]
+    lines = [claim["claim"], scope(claim), f"may be said: {claim['may_be_said']}"]
     if claim["label"] and claim["gates"][Gate.FIREWALL]["status"] == "pass":
         lines.append(f'published as: {claim["role"]}, and not under the label "{claim["label"]}"')
     if claim["system"]:
@@ -120,12 +127,22 @@ def _details(claim: Json) -> Iterator[RenderableType]:
             yield Padding(_grid(claim, repeats), (0, 0, 0, 4))
         if not shown:
             continue
-        yield _findings(
-            ("ERROR", "fail", describe(c))
-            if c["crashed"]
-            else (c["status"].upper(), c["status"], describe(c))
-            for c in shown
-        )
+        yield _findings(map(_row, shown))
+    if rungs := claim.get("ladder", {}).get("checks"):
+        if all(each["reason"] == "not tried" for each in rungs):
+            names = ", ".join(each["kind"] for each in rungs)
+            yield Padding(_text(f"ladder: not tried ({names})", "dim"), (0, 0, 0, 2))
+        else:
+            yield _text("  ladder", "bold")
+            yield _findings(map(_row, rungs))
+
+
+def _row(check: Json) -> tuple[str, str, list[str]]:
+    if check["crashed"]:
+        return "ERROR", "fail", describe(check)
+    if check["kind"] == "surrogates":
+        return "SHOWN", "unknown", describe(check)
+    return check["status"].upper(), check["status"], describe(check)
 
 
 def _findings(rows: Iterable[tuple[str, str, list[str]]]) -> Padding:
@@ -163,7 +180,7 @@ def _cell(check: Json | None) -> Text:
     return _text(_MARKS[check["status"]] + value, _STYLES[check["status"]])
 
 
-def _scope(claim: Json) -> str:
+def scope(claim: Json) -> str:
     parts = [f"{claim['target']}, at {claim['at']}"]
     if model := claim["model"]:
         parts.append(f"{model['name']} {model['dtype']}")

@@ -18,6 +18,7 @@ from pytest_ei.runtime.subject import Subject
 from pytest_ei.runtime.symmetry import rotation, why_fixed
 from pytest_ei.spec.coalition import Coalition
 from pytest_ei.spec.latents import Latents, Selection
+from pytest_ei.spec.mode import Mode
 from pytest_ei.spec.paths import Paths
 from pytest_ei.spec.targets import Fit, Sweep, Target, Vectors
 
@@ -35,7 +36,8 @@ class ModelAnatomy:
 
     def heads(self, layer: int, heads: Sequence[int]) -> Units:
         site = f"blocks.{layer}.attn.hook_z"
-        return self._units(site, heads, self.subject.width(site) // self.subject.n_heads, "head")
+        count = self.subject.n_heads
+        return self._units(site, heads, self.subject.width(site) // count, "head")
 
     def neurons(self, layer: int, neurons: Sequence[int]) -> Units:
         self.whole(f"blocks.{layer}.hook_mlp_out")
@@ -113,6 +115,16 @@ class ModelAnatomy:
         if self.setup is None:
             return whole
         return Span(self.subject, site, fit_vectors(self.setup, site, rule, self._frame(site)))
+
+    def mode(self, target: Mode) -> Span | Whole:
+        from pytest_ei.runtime.dynamics import mode_vectors
+
+        whole = self.whole(target.site)
+        if self.setup is None:
+            return whole
+        return Span(
+            self.subject, whole.site, mode_vectors(self.setup, target, self._frame(whole.site))
+        )
 
     def coordinates(self, site: str, indices: Sequence[int]) -> Span:
         self._units(site, indices, 1, "coordinate")

@@ -14,16 +14,21 @@ from pytest_ei.stats.splits import linked_groups
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
+    from pytest_ei.runtime.study import Study
 
 
 def discovery_items(setup: Setup) -> Items:
+    return set_aside(setup.study)
+
+
+def set_aside(study: Study) -> Items:
     """The claim's `discovery` data, or else half of the groups in its `data`."""
-    study, claim = setup.study, setup.claim
+    claim = study.claim
 
     def load() -> Items:
         if claim.discovery is not None:
             return load_items(claim.discovery, study.paths, like=claim.data)
-        items = study.setup.all_items
+        items = study.items()
         items = items.only(split(items.ties(), [1, 1], seed=claim.seed) == 0)
         if not items.rows:
             raise Unknown(
@@ -35,11 +40,10 @@ def discovery_items(setup: Setup) -> Items:
     return study.once("discovery", load)
 
 
-def held_out(setup: Setup) -> Items:
-    """The set-up's items that share no text and no group with the discovery items."""
-    discovery, items = discovery_items(setup), setup.all_items
-    shared = items.ties_to(discovery)
-    was_split = setup.claim.discovery is None and items.name == setup.study.setup.all_items.name
+def held_out(study: Study, items: Items) -> Items:
+    """Those that share no text and no group with the discovery items."""
+    shared = items.ties_to(set_aside(study))
+    was_split = study.claim.discovery is None and items.name == study.items().name
     if any(shared) and (not was_split or all(shared)):
         example = min(tie for row in shared for tie in row)
         raise Unknown(

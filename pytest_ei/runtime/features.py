@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,14 +10,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pytest_ei.errors import Unknown
-from pytest_ei.runtime.batches import padded, read
+from pytest_ei.runtime.batches import padded
 from pytest_ei.runtime.engine import states_under
-from pytest_ei.runtime.latents import LatentUnits
-from pytest_ei.runtime.loading import untrained_copy
-from pytest_ei.runtime.parts import Part, Span, Whole
+from pytest_ei.runtime.parts import Part
 from pytest_ei.runtime.passes import Condition
 from pytest_ei.runtime.setup import Setup
-from pytest_ei.stats.design import Floats
+from pytest_ei.runtime.untrained import Untrained
+from pytest_ei.stats.design import Design, Floats
 
 
 def coordinates(
@@ -43,24 +41,25 @@ def activity_under(setup: Setup, condition: Condition) -> Floats:
     return _activity(setup, seen, False)
 
 
-def untrained_coordinates(setups: Sequence[Setup], seed: int) -> list[Floats]:
-    """The same coordinates in an untrained copy.
+def untrained_coordinates(setup: Setup, copy: Untrained) -> Floats:
+    parts = copy.counterparts(setup.parts)
+    return _joined(setup, parts, copy.read(setup, parts), False)
 
-    A direction or latent means nothing there, so the copy is given the whole site to choose from.
-    """
-    copy = untrained_copy(setups[0].subject, seed)
-    parts = [
-        Whole(copy, part.site, at=part.at)
-        if isinstance(part, Span | LatentUnits)
-        else replace(part, subject=copy)
-        for part in setups[0].parts
-    ]
-    found = []
-    for setup in setups:
-        wanted = [(part.site, padded(setup.places(part).own, copy.device)) for part in parts]
-        seen = read(copy, [p.tokens for p in setup.prompts], wanted, setup.study.options.batch_size)
-        found.append(_joined(setup, parts, seen, False))
-    return found
+
+def trajectories(setup: Setup, parts: Sequence[Part], seen: Sequence[Tensor]) -> list[Floats]:
+    """For each prompt, the parts' coordinates side by side: [tokens, width]."""
+    if len({tuple(setup.places(part).own) for part in parts}) > 1:
+        raise Unknown("the target's parts lie at different tokens", "name one `node`, or an `at`")
+    x = torch.cat([part.coordinates(each) for part, each in zip(parts, seen, strict=True)], dim=-1)
+    lengths = map(len, setup.places(parts[0]).own)
+    return [rows[:length] for rows, length in zip(x.cpu().numpy(), lengths, strict=True)]
+
+
+def prompt_design(setup: Setup) -> Design:
+    """The set-up's design with a row for each prompt, of which a long passage has several."""
+    design = setup.design
+    items = design.item_of_row[[prompt.index for prompt in setup.prompts]]
+    return Design(items.tolist(), design.unit_of_item[items].tolist() if design.grouped else None)
 
 
 def labels(setup: Setup, column: str = "label") -> NDArray[np.str_]:

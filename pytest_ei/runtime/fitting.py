@@ -35,7 +35,7 @@ def fit_vectors(setup: Setup, site: str, rule: Fit, frame: Tensor) -> Tensor:
 
     x, items = seen(False), discovery.items
     if rule.fit == "principal":
-        vectors = _principal(x - x.mean(axis=0), rule.rank or 1)
+        vectors = principal(x - x.mean(axis=0), rule.rank or 1)
     elif items.has(rule.label) or rule.label != "label" or not items.has("counterfactual"):
         vectors = _between_classes(x, features.labels(discovery, rule.label), rule)
     else:
@@ -43,7 +43,7 @@ def fit_vectors(setup: Setup, site: str, rule: Fit, frame: Tensor) -> Tensor:
     return torch.tensor(vectors @ axes.T, dtype=torch.float32, device=frame.device)
 
 
-def _principal(centred: Floats, rank: int) -> Floats:
+def principal(centred: Floats, rank: int) -> Floats:
     """Each a standard deviation long, and pointing to the longer tail, which no basis decides."""
     if np.linalg.matrix_rank(centred) < rank:
         raise Unknown("the discovery items hardly vary at this site and position", "try another")

@@ -7,12 +7,16 @@ from collections.abc import Sequence
 from pytest_ei.runtime.engine import Engine
 from pytest_ei.runtime.readouts import Answers, Divergence, Loss, OwnMetric, Readout
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.source_engine import SourceEngine
+from pytest_ei.runtime.source_subject import SourceSubject
 from pytest_ei.runtime.tokens import Prompt, Tokens
 
 
 def engine_for(setup: Setup, prompts: Sequence[Prompt]) -> Engine:
     """`prompts` are the set-up's prompts or its counterfactuals."""
     options = setup.study.options
+    if isinstance(setup.subject, SourceSubject):
+        return SourceEngine(setup.subject, prompts, options.progress)
     return Engine(
         setup.study.traces, _readout(setup, prompts), options.batch_size, options.progress
     )

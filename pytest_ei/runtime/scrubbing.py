@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from pytest_ei.errors import Unknown
 from pytest_ei.runtime.engine import states_under
@@ -13,6 +14,7 @@ from pytest_ei.runtime.moves import Move
 from pytest_ei.runtime.passes import Condition, Edit
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.subject import layer_of
+from pytest_ei.runtime.tokens import Tokens
 
 
 class Scrubber:
@@ -20,13 +22,13 @@ class Scrubber:
 
     def __init__(self, setup: Setup, classes: Mapping[str, str], outside: Condition) -> None:
         self.setup, self.outside = setup, outside
-        nodes = getattr(setup.target, "nodes", dict.fromkeys(classes, setup.target))
+        nodes = setup.target.nodes
         self.columns = {name: classes[name] for name in nodes}
         setups = {name: setup.using(target=node) for name, node in nodes.items()}
         parts = [(name, part, here) for name, here in setups.items() for part in here.parts]
-        self.parts = sorted(
-            parts, key=lambda each: (layer_of(each[1].site), "attn" not in each[1].site)
-        )
+        if len(parts) > 1:
+            parts.sort(key=lambda each: (layer_of(each[1].site), "attn" not in each[1].site))
+        self.parts = parts
 
     def conditions(self, seeds: Sequence[int], *, within_classes: bool) -> list[Condition]:
         """A donor's activation is itself computed with all that lies before it scrubbed."""
@@ -38,10 +40,15 @@ class Scrubber:
         for name, part, here in self.parts:
             at = here.places(part).own
             before = [e for e in self.outside if layer_of(e.site) <= layer_of(part.site)]
-            seen = states_under(self.setup, [[*before, *c] for c in conditions], part.site, at)
+            seen = self._states([[*before, *c] for c in conditions], part.site, at)
             for edits, values, chosen in zip(conditions, seen, donors, strict=True):
                 edits.append(Move.towards(part, at, values[chosen[name]]).edit())
         return [[*self.outside, *edits] for edits in conditions]
+
+    def _states(self, conditions: list[list[Edit]], site: str, at: list[Tokens]) -> list[Tensor]:
+        if any(conditions):
+            return list(states_under(self.setup, conditions, site, at))
+        return self.setup.read(self.setup.prompts, [(site, at)]) * len(conditions)
 
     def _donors(
         self, name: str, rng: np.random.Generator, within_classes: bool

@@ -25,7 +25,7 @@ from pytest_ei.spec.circuit import Circuit, dictionaries_of
 from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.data import Data
 from pytest_ei.spec.functions import UserFunction, loaded
-from pytest_ei.spec.items import Items, load_items
+from pytest_ei.spec.items import Items
 from pytest_ei.spec.targets import Target
 from pytest_ei.stats import Design, Levels
 
@@ -77,24 +77,19 @@ class Setup:
     def measure(self) -> str | UserFunction:
         if (metric := self.metric or self.claim.metric) is None:
             raise Unknown("no metric is named", "add `metric: logit_diff`, or another")
+        if metric == "behaviour":
+            raise ClaimError("`behaviour` is an activation source's metric; name another")
         return loaded(metric, self.study.paths)
 
     @cached_property
     def all_items(self) -> Items:
-        if self.given_items is not None:
-            return self.given_items
-        data, claim = self.data or self.claim.data, self.claim
-        if data is None:
-            raise Unknown("the claim has no items", "add `data: {path: FILE}`")
-        return self.study.once(
-            ("items", data), lambda: load_items(data, self.study.paths, claim.data)
-        )
+        return self.study.items(self.data) if self.given_items is None else self.given_items
 
     @cached_property
     def items(self) -> Items:
         """The items to test on, which a fitted target has not seen."""
         fresh = self.given_items is not None or not self.target.is_fitted
-        return self.all_items if fresh else held_out(self)
+        return self.all_items if fresh else held_out(self.study, self.all_items)
 
     def node(self, name: str) -> Setup:
         """One node of a circuit, on the same items. Its controls still avoid the other nodes."""
@@ -104,7 +99,7 @@ class Setup:
         return self.using(given_items=discovery_items(self))
 
     def on_held_out(self) -> Setup:
-        return self.using(given_items=held_out(self))
+        return self.using(given_items=held_out(self.study, self.all_items))
 
     @cached_property
     def parts(self) -> list[Part]:

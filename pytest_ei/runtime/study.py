@@ -8,11 +8,15 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pytest_ei.errors import ClaimError
+from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.runtime.options import Options
+from pytest_ei.spec.claim import Claim
+from pytest_ei.spec.data import Data
+from pytest_ei.spec.items import Items, load_items
 from pytest_ei.spec.located import Located
 from pytest_ei.spec.lock import Registration, registration
 from pytest_ei.spec.model import Model, listed_checkpoints, resolve_model
+from pytest_ei.spec.sources import Stored
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.dictionaries import Coder
@@ -49,6 +53,10 @@ class Study:
 
     @cached_property
     def subject(self) -> Subject:
+        if self.model.is_source:
+            from pytest_ei.runtime.source_subject import SourceSubject
+
+            return SourceSubject(self.model.source, lambda: self.items().rows[0])
         from pytest_ei.runtime.loading import load_subject
 
         return load_subject(self.model, self.options)
@@ -63,8 +71,18 @@ class Study:
     def setup(self) -> Setup:
         """The set-up as the claim states it."""
         from pytest_ei.runtime.setup import Setup
+        from pytest_ei.runtime.source_setup import SourceSetup
 
-        return Setup(self, self.claim.target)
+        return (SourceSetup if self.model.is_source else Setup)(self, self.claim.target)
+
+    def items(self, data: Data | None = None) -> Items:
+        """All rows of `data`, or of the claim's own. Stored arrays need none."""
+        data = data or self.claim.data
+        if data is None and self.model.is_source and isinstance(self.model.source.source, Stored):
+            data = Data(rows=range(self.model.source.source.count))
+        if data is None:
+            raise Unknown("the claim has no items", "add `data: {path: FILE}`")
+        return self.once(("items", data), partial(load_items, data, self.paths, self.claim.data))
 
     def coder(self, dictionary: str | Dictionary) -> Coder:
         from pytest_ei.runtime.dictionaries import load_coder
@@ -72,11 +90,15 @@ class Study:
         load = partial(load_coder, dictionary, self.paths, self.subject, self.options)
         return self.once(("dictionary", dictionary), load)
 
+    def of(self, claim: Claim) -> Study:
+        """The study of another claim in the same place. Nothing of it is kept here."""
+        return Study(replace(self.located, claim=claim), self.options)
+
     def variant(self, **changes: Any) -> Study:
         """The study of a changed claim. On the same model it shares the clean passes."""
 
         def make() -> Study:
-            other = Study(replace(self.located, claim=self.claim.but(**changes)), self.options)
+            other = self.of(self.claim.but(**changes))
             if "model" not in changes:
                 other.subject, other.traces = self.subject, self.traces
             return other

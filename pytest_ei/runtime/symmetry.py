@@ -8,12 +8,15 @@ import torch
 from torch import Tensor
 
 from pytest_ei.errors import NoSuchPartError
+from pytest_ei.runtime.source_subject import SourceSubject
 from pytest_ei.runtime.subject import Subject, layer_of
 from pytest_ei.spec.across import Basis
 
 
 def why_fixed(subject: Subject, site: str) -> str | None:
     """Why the architecture allows no rotation of this site, or None if it allows some."""
+    if isinstance(subject, SourceSubject):
+        return None
     block, config = subject.blocks[layer_of(site)], subject.bridge.cfg
     if ".mlp." in site:
         return "the activation function acts on each neuron apart"
@@ -30,9 +33,11 @@ def why_fixed(subject: Subject, site: str) -> str | None:
 def rotation(subject: Subject, site: str, basis: Basis) -> Tensor:
     """Q, such that the rotated model holds x @ Q where this one holds x, and reads it back."""
     width = subject.width(site)
-    size = subject.bridge.cfg.d_head if ".attn." in site else width
+    in_transformer = not isinstance(subject, SourceSubject)
+    in_heads = in_transformer and ".attn." in site
+    size = subject.bridge.cfg.d_head if in_heads else width
     # LayerNorm subtracts the mean, so a rotation of the stream must leave that direction alone.
-    keeps_mean = ".attn." not in site and not subject.bridge.ln_final.uses_rms_norm
+    keeps_mean = in_transformer and not in_heads and not subject.bridge.ln_final.uses_rms_norm
     if basis.degrees is None:
         free = _haar(size - keeps_mean, basis.seed)
         turned = _about_the_mean(free) if keeps_mean else free

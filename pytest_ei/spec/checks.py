@@ -34,6 +34,15 @@ class Check(Kind):
         return here.node(self.node) if self.node else here
 
     @property
+    def holds_out(self) -> bool:
+        """Whether it learns on the discovery split, whatever the target."""
+        return False
+
+    @property
+    def needs_counterfactual(self) -> bool:
+        return getattr(self, "with_", None) == "resample"
+
+    @property
     def title(self) -> str:
         return self.kind
 
@@ -63,10 +72,18 @@ class EvidenceSpec(Check):
             raise ValueError("negative cases need `at_most`: how quiet the target must be on them")
         return self
 
+    def alone(self, setup: Any) -> Finding:
+        """The check without any comparison to untrained copies, as it is run on those."""
+        return self.run(setup)
+
     @property
     def floor(self) -> float | None:
         """The value that the measurement must exceed."""
         return self.at_least
+
+    @property
+    def has_a_bar(self) -> bool:
+        return bool(self.floor or self.at_most)
 
     @property
     def missing_key(self) -> str | None:
@@ -127,7 +144,7 @@ class Rival(Frozen):
 
     @model_validator(mode="after")
     def _no_bar(self) -> Self:
-        if self.measure and (self.measure.floor or self.measure.at_most):
+        if self.measure and self.measure.has_a_bar:
             raise ValueError("a rival has no bar of its own; `by` is the lead needed over it")
         return self
 

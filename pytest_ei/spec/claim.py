@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import Field, NonNegativeInt, PlainValidator, PrivateAttr, model_validator
 
+import pytest_ei.spec.mode  # noqa: F401  (defines a built-in kind)
 from pytest_ei.errors import ClaimError
 from pytest_ei.spec.across import Across
 from pytest_ei.spec.base import (
@@ -30,12 +31,13 @@ from pytest_ei.spec.checks import (
     Rival,
 )
 from pytest_ei.spec.data import DataLike
+from pytest_ei.spec.ladder import Ladder
 from pytest_ei.spec.metric import Metric
 from pytest_ei.spec.model import ModelLike
 from pytest_ei.spec.signature import Signature, Source
 from pytest_ei.spec.system import System
 from pytest_ei.spec.targets import TargetLike
-from pytest_ei.verdict import Disposition, Gate
+from pytest_ei.verdict import STEPS, Disposition, Gate, Step
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -90,6 +92,7 @@ class Claim(Frozen):
         tuple[Annotated[PredictionSpec, PlainValidator(PREDICTIONS.parse_entry)], ...], OneOrMore
     ] = ()
     across: Across = Across()
+    ladder: Ladder = Ladder()
     not_claimed: Annotated[tuple[Text, ...], OneOrMore] = ()
     alpha: Annotated[float, Field(gt=0, le=0.05)] = 0.05
     seed: NonNegativeInt = 0
@@ -109,7 +112,7 @@ class Claim(Frozen):
             for index, check in enumerate(self.predicts)
         }
         counts["across", "controls"] = self.across.controls
-        fewest = -int(-1 // (self.alpha + 1e-12)) - 1
+        fewest = self.fewest_controls
         problems += [
             (where, f"{count} controls can never give p <= {self.alpha:g}; use {fewest} or more")
             for where, count in counts.items()
@@ -120,6 +123,17 @@ class Claim(Frozen):
         if problems:
             raise SpecError(problems)
         return self
+
+    @property
+    def fewest_controls(self) -> int:
+        """How many it takes for p to reach alpha."""
+        return -int(-1 // (self.alpha + 1e-12)) - 1
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """What is judged: the gates, and the ladder if there is one or it is needed."""
+        climbs = self.ladder != Ladder() or self.expect is Disposition.GENERAL
+        return STEPS if climbs else tuple(Gate)
 
     def check(
         self, gate: str, *, family: str = "own", rival: str | None = None, negative: bool = False

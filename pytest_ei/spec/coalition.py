@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -22,6 +22,7 @@ class Coalition(Target):
 
     kind = positional = "coalition"
     level = "a group of dictionary latents"
+    model_keys: ClassVar[tuple[str, ...]] = ("base",)
 
     coalition: Literal["strongest", "loudest", "all"]
     dictionary: DictionaryLike

@@ -5,20 +5,20 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from functools import cache
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pytest_ei.spec.base import Frozen, listed
-from pytest_ei.spec.coalition import Coalition
 from pytest_ei.spec.code_digest import describe_code, describe_fixtures
 from pytest_ei.spec.data import Data
 from pytest_ei.spec.dictionary import Dictionary, Recipe, folder_of, resolve_dictionary
+from pytest_ei.spec.digests import file_digest
 from pytest_ei.spec.functions import loaded
 from pytest_ei.spec.items import load_items
 from pytest_ei.spec.kinds import Kind
 from pytest_ei.spec.located import Located
-from pytest_ei.spec.model import Model, checkpoint_of, resolve_model
+from pytest_ei.spec.model import Model, beside, checkpoint_of, resolve_model
 from pytest_ei.spec.paths import Paths
 from pytest_ei.spec.taxonomy import load_taxonomy
 
@@ -56,6 +56,22 @@ def fingerprint(located: Located) -> dict[str, str]:
     return {key: digest(value) for key, value in described.items()}
 
 
+def models_of(located: Located) -> list[Model]:
+    """Every model that the claim names, resolved, its own first."""
+    claim, paths = located.claim, located.paths
+    named = [*claim.across.checkpoints, *claim.across.models, *_named_models(claim)]
+    others = (beside(claim.model, each, paths) for each in named)
+    return list(dict.fromkeys([resolve_model(claim.model, paths), *others]))
+
+
+def _named_models(value: Any) -> Iterator[str | Model]:
+    if isinstance(value, Frozen):
+        yield from filter(None, (getattr(value, key) for key in getattr(value, "model_keys", ())))
+        value = tuple(vars(value).values())
+    for each in value if isinstance(value, tuple) else ():
+        yield from _named_models(each)
+
+
 def _model(model: str | Model, paths: Paths) -> list[Any]:
     model = resolve_model(model, paths)
     return [weights_digest(model), model.dtype, model.bos, *model.checkpoints]
@@ -67,6 +83,8 @@ def weights_digest(model: Model) -> str:
         return str(model.revision)
     if isinstance(model.source, Path):
         return folder_digest(model.source)
+    if model.is_source:
+        return digest(model.source.content)
     weights = hashlib.sha256()
     for name, tensor in model.source.state_dict().items():
         weights.update(name.encode())
@@ -83,7 +101,7 @@ def weights_digest(model: Model) -> str:
 
 def folder_digest(folder: Path) -> str:
     files = [each for each in folder.iterdir() if each.suffix in _MODEL_FILES]
-    return digest({each.name: _file_digest(each) for each in files})
+    return digest({each.name: file_digest(each) for each in files})
 
 
 def recipe_digest(recipe: Recipe, paths: Paths) -> str:
@@ -103,24 +121,13 @@ def _dictionary(dictionary: str | Dictionary, paths: Paths) -> list[Any]:
     return [content or [spec.source, spec.id], stated]
 
 
-def _file_digest(path: Path) -> str:
-    status = path.stat()
-    return _content_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-@cache
-def _content_digest(path: Path, *_stamps: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _fields(spec: Frozen, located: Located, skip: tuple[str, ...] = ()) -> dict[str, Any]:
     # Defaults are left out, so that a key added by a later release changes no hash.
     return {
         name: [_dictionary(each, located.paths) for each in listed(value)]
         if name in _DICTIONARY_KEYS
-        else _model(value, located.paths)
-        if name == "base" and isinstance(spec, Coalition)
+        else _model(beside(located.claim.model, value, located.paths), located.paths)
+        if name in getattr(spec, "model_keys", ())
         else _describe(value, located)
         for name, field in type(spec).model_fields.items()
         if name not in skip and (value := getattr(spec, name)) != field.default
@@ -145,5 +152,5 @@ def _describe(value: Any, located: Located) -> Any:
     if isinstance(value, tuple):
         return [_describe(each, located) for each in value]
     if isinstance(value, Path):
-        return _file_digest(located.paths.find(value))
+        return file_digest(located.paths.find(value))
     return describe_code(loaded(value, located.paths))

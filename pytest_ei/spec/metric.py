@@ -9,7 +9,7 @@ from pydantic import PlainValidator
 from pytest_ei.spec.base import suggest
 from pytest_ei.spec.functions import UserFunction, function_or_name
 
-METRICS = ("logit_diff", "log_prob", "prob_diff", "loss", "kl")
+METRICS = ("logit_diff", "log_prob", "prob_diff", "loss", "kl", "behaviour")
 
 
 def _metric(value: Any) -> str | UserFunction:

@@ -11,14 +11,18 @@ from pydantic import PlainValidator, field_validator
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.spec.base import Frozen, OneOrMore, Text, suggest
+from pytest_ei.spec.code_digest import describe_file
+from pytest_ei.spec.digests import file_digest
+from pytest_ei.spec.functions import FunctionName
 from pytest_ei.spec.paths import Paths
+from pytest_ei.spec.sources import Held, Stored
 from pytest_ei.spec.yaml_file import load_yaml
 
 
 class Model(Frozen):
     positional = "source"
 
-    source: Any  # a hub id, a folder, a transformers model, or a function that returns one
+    source: Any  # a hub id, a folder, a model, an activation source, or a function that makes one
     revision: Text | None = None
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
     bos: bool = True
@@ -29,19 +33,35 @@ class Model(Frozen):
     @field_validator("source")
     @classmethod
     def _loadable(cls, source: Any) -> Any:
-        if not (isinstance(source, str | Path) or callable(source)):
-            raise ValueError("give a hub id, a folder, a model, or a function that returns one")
+        if hasattr(source, "trajectory"):
+            return Held(source)
+        if not (isinstance(source, str | Path | Held) or callable(source)):
+            raise ValueError(
+                "give a hub id, a folder, a model, an object with a `trajectory` method, "
+                "or a function that returns one of the last two"
+            )
         return source
 
     @property
     def in_memory(self) -> bool:
         return not isinstance(self.source, str | Path)
 
+    @property
+    def is_source(self) -> bool:
+        """Whether, once resolved, it is an activation source and not a language model."""
+        return isinstance(self.source, Held)
+
 
 ModelLike = Annotated[
     str | Model,
     PlainValidator(lambda value: value if isinstance(value, str) else Model.parse(value)),
 ]
+
+
+def model_name(model: str | Model) -> str | None:
+    """A short name, unless it is an object."""
+    named = model if isinstance(model, str) else model.source
+    return Path(named).name if isinstance(named, str | Path) else None
 
 
 def listed_checkpoints(model: str | Model, paths: Paths) -> tuple[str, ...]:
@@ -59,12 +79,23 @@ def checkpoint_of(model: str | Model, name: str, paths: Paths) -> Model:
     return resolve_model(model.but(checkpoints=(), **where), paths)
 
 
+def beside(own: str | Model, other: str | Model, paths: Paths) -> Model:
+    """Another model, resolved. A name is first looked for among the checkpoints of `own`."""
+    if isinstance(other, str) and other in listed_checkpoints(own, paths):
+        return checkpoint_of(own, other, paths)
+    return resolve_model(other, paths)
+
+
 def resolve_model(model: str | Model, paths: Paths) -> Model:
     """The model with its source made exact: a folder's full path, a hub commit, or an object."""
     if isinstance(model, str):
         model, paths = _from_name(model, paths)
     if model.in_memory:
-        return model if hasattr(model.source, "state_dict") else _built(model)
+        return model if model.is_source or hasattr(model.source, "state_dict") else _built(model)
+    file, _, function = str(model.source).partition(".py:")
+    if function or file.endswith(".npz"):
+        found = paths.find(f"{file}.py" if function else file).resolve()
+        return _from_file(model, found, function, file_digest(found))
     folder = paths.look_for(model.source)
     if folder is not None and folder.is_dir():
         return model.but(source=folder.resolve(), revision=None)
@@ -78,7 +109,7 @@ def resolve_model(model: str | Model, paths: Paths) -> Model:
 def _from_name(name: str, paths: Paths) -> tuple[Model, Paths]:
     if pin := paths.look_for(f"models/{name}.yaml"):
         return load_yaml(pin, Model), Paths(pin.parent, paths.root)
-    if "/" in name or paths.look_for(name):
+    if "/" in name or ".py:" in name or name.endswith(".npz") or paths.look_for(name):
         return Model(source=name), paths
     pins = [pin.stem for base in (paths.folder, paths.root) for pin in base.glob("models/*.yaml")]
     hint = f"; {suggest(name, set(pins))}" if pins else ""
@@ -93,6 +124,20 @@ def _built(model: Model) -> Model:
     made = model.source()
     network, tokenizer = made if isinstance(made, tuple) else (made, model.tokenizer)
     return model.but(source=network, tokenizer=tokenizer)
+
+
+@cache
+def _from_file(model: Model, file: Path, function: str, _content: str) -> Model:
+    if not function:
+        return model.but(source=Stored.read(file))
+    make = FunctionName(f"{file.name}:{function}").load(Paths(file.parent, file.parent))
+    built = _built(model.but(source=make))
+    # The file's classes have no module by which their code could be found again.
+    return (
+        built.but(source=Held(built.source.source, describe_file(file)))
+        if built.is_source
+        else built
+    )
 
 
 @cache

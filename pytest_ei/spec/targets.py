@@ -15,6 +15,7 @@ from pydantic import (
     NonNegativeInt,
     PlainValidator,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
@@ -45,6 +46,7 @@ class Anatomy(Protocol):
     def coordinates(self, site: str, indices: Sequence[int]) -> Any: ...
     def latents(self, target: Any) -> Any: ...
     def coalition(self, target: Any) -> Any: ...
+    def mode(self, target: Any) -> Any: ...
     def swept(self, rule: Sweep) -> list[Any]: ...
     def placed(self, node: Target) -> list[Any]: ...
 
@@ -64,6 +66,11 @@ class Target(Kind):
         return False
 
     @property
+    def carries_over(self) -> bool:
+        """Whether it names the same thing in another model, as an index or a vector does not."""
+        return self.is_fitted
+
+    @property
     def is_label_free(self) -> bool:
         """Whether that rule sees neither labels nor the model's outputs."""
         return False
@@ -76,6 +83,14 @@ class Target(Kind):
     @property
     def windows(self) -> tuple[str, ...]:
         return (self.at,)
+
+    @property
+    def nodes(self) -> dict[str, Target]:
+        return {"the target": self}
+
+    @property
+    def named_sites(self) -> tuple[str, ...]:
+        return tuple(node.site for node in self.nodes.values() if hasattr(node, "site"))
 
     def node(self, name: str) -> Target:
         raise ClaimError(f"`{name}` names a node, and the target is not a circuit")
@@ -162,6 +177,36 @@ class MLPs(Target):
 
     def parts(self, anatomy: Anatomy) -> list[Any]:
         return [anatomy.whole(f"blocks.{layer}.hook_mlp_out") for layer in self.mlps]
+
+
+@TARGETS.add
+class Layer(Target):
+    """The whole of one site."""
+
+    kind = positional = "layer"
+    level = "all activations at a site"
+
+    layer: Text
+
+    @property
+    def site(self) -> str:
+        return f"blocks.{self.layer}.hook_resid_post" if self.layer.isdecimal() else self.layer
+
+    @field_validator("layer", mode="before")
+    @classmethod
+    def _by_number(cls, layer: Any) -> Any:
+        return str(layer) if isinstance(layer, int) else layer
+
+    @property
+    def carries_over(self) -> bool:
+        return True
+
+    @property
+    def label(self) -> str:
+        return f"all of {self.site}"
+
+    def parts(self, anatomy: Anatomy) -> list[Any]:
+        return [anatomy.whole(self.site)]
 
 
 def _direction(value: Any) -> Path | Fit | Vectors:

@@ -1,0 +1,115 @@
+"""Whether the target and a part of another model, or another layer, arrange the items alike."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from pytest_ei.checks._evidence import Evidence, Measurement
+from pytest_ei.checks._format import counts, more_data
+from pytest_ei.errors import Unknown
+from pytest_ei.spec.checks import EVIDENCE
+from pytest_ei.spec.fingerprint import weights_digest
+from pytest_ei.spec.model import ModelLike, beside, model_name
+from pytest_ei.spec.targets import TargetLike
+from pytest_ei.verdict import Finding, Status
+
+if TYPE_CHECKING:
+    from pytest_ei.runtime.setup import Setup
+
+_DRAWS = 999
+
+
+@EVIDENCE.add
+class Aligns(Evidence):
+    """The bar is on CKA's lead over broken pairings. A key left out is the claim's own."""
+
+    kind = "aligns"
+    family = "alignment"
+    quantity = "CKA over its null"
+    positional = "model"
+    model_keys: ClassVar[tuple[str, ...]] = ("model",)
+
+    model: ModelLike | None = None
+    target: TargetLike | None = None
+
+    @property
+    def title(self) -> str:
+        names = [self.target and self.target.label, self.model and model_name(self.model)]
+        return f"aligns with {' in '.join(filter(None, names)) or 'another model'}"
+
+    def measure(self, setup: Setup) -> Measurement:
+        here, result = self._aligned(setup)
+        if result.estimate is None:
+            raise Unknown(result.reason)
+        # CKA is of the whole set, so no row has a value that could be paired with a rival's.
+        return replace(Measurement.of(here, np.empty(0), here.design, result.lead), prompts=())
+
+    def run(self, setup: Setup) -> Finding:
+        if self.at_most is not None:
+            return super().run(setup)
+        here, result = self._aligned(setup)
+        finding = Finding(self.kind, result.status, result.reason)
+        if result.estimate is None:
+            return finding
+        measures = {
+            name: {key: getattr(each, key) for key in ("score", "null", "p", "status")}
+            for name, each in result.measures.items()
+        }
+        return replace(
+            finding,
+            next_step=more_data(here.design) if result.status is Status.UNKNOWN else "",
+            estimate=result.lead.value,
+            interval=result.lead.interval(setup.levels.alpha),
+            details=counts(here.design)
+            | {"family": self.family, "bar": self.floor, "measures": measures},
+        )
+
+    def _aligned(self, setup: Setup) -> tuple[Setup, Any]:
+        from pytest_ei import analysis
+
+        other = self._other(setup)
+        # Neither side is tested on items that found it.
+        here = setup.on_held_out() if other.target.is_fitted else setup
+        here.design.require_enough()
+        x, y = map(_activations, (here, other.using(given_items=here.items)))
+        result = analysis.alignment(
+            x,
+            y,
+            groups=here.items.units(),
+            at_least=self.floor or self.at_most,
+            draws=_DRAWS,
+            alpha=setup.levels.alpha,
+            checks=setup.levels.checks,
+            seed=setup.seed,
+        )
+        return here, result
+
+    def _other(self, setup: Setup) -> Setup:
+        study, target = setup.study, self.target or setup.target
+        model = beside(study.claim.model, self.model, study.paths) if self.model else study.model
+        if weights_digest(model) == weights_digest(study.model):
+            if target == setup.target:
+                raise Unknown("both sides are the same", "name another `model` or `target`")
+            return setup.using(target=target)
+        if not (self.target or target.carries_over):
+            raise Unknown(
+                "the same indices mean nothing in another model", "give `aligns` a `target` there"
+            )
+        claim = study.claim.model_copy(update={"model": model, "target": target})
+        return study.once((self.kind, model, target), lambda: study.of(claim)).setup.using(
+            at=setup.at
+        )
+
+
+def _activations(setup: Setup) -> Any:
+    """One vector for each row. The first token is left out: its size outweighs the rest."""
+    from pytest_ei.runtime import dynamics
+
+    by_row: dict[int, list[Any]] = {}
+    seen = dynamics.trajectories(setup, setup.parts)
+    for prompt, at, x in zip(setup.prompts, setup.places(setup.parts[0]).own, seen, strict=True):
+        by_row.setdefault(prompt.index, []).append(x[1:] if at[0] == 0 and len(x) > 1 else x)
+    return np.stack([np.vstack(each).mean(axis=0) for each in by_row.values()])

@@ -1,0 +1,166 @@
+"""Whether the target holds a structure that lasts across tokens, and more so than untrained."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from pytest_ei import stats
+from pytest_ei.checks._evidence import Evidence, Measurement
+from pytest_ei.checks._format import counts, more_data, with_interval
+from pytest_ei.errors import Unknown
+from pytest_ei.spec.checks import EVIDENCE
+from pytest_ei.stats.design import Floats
+from pytest_ei.verdict import Finding, Status, combine
+
+if TYPE_CHECKING:
+    from pytest_ei.runtime.setup import Setup
+    from pytest_ei.runtime.untrained import Untrained
+
+# Noise with mixed rates shows a gap of up to this.
+_MARGIN = 0.05
+_LEAST_OVERLAP = 0.8
+_MODES_SHOWN = 12
+
+
+@EVIDENCE.add
+class Persists(Evidence):
+    """Fitted on the discovery split. `rank` and `statistic` are by default the target's own."""
+
+    kind = "persists"
+    family = "dynamics"
+    quantity = "persistence"
+
+    at_least: Annotated[float, Field(ge=_MARGIN)] | None = None
+    rank: PositiveInt | None = None
+    statistic: Literal["gap", "rotation"] | None = None
+    over_untrained: PositiveFloat = _MARGIN
+    untrained_copies: PositiveInt = 3
+
+    @property
+    def floor(self) -> float | None:
+        return None if self.at_most else self.at_least or _MARGIN
+
+    @property
+    def has_a_bar(self) -> bool:
+        return bool(self.at_least or self.at_most)
+
+    @property
+    def holds_out(self) -> bool:
+        return True
+
+    def measure(self, setup: Setup) -> Measurement:
+        return self._measured(setup, None)
+
+    def alone(self, setup: Setup) -> Finding:
+        return self._held_out(setup)[0]
+
+    def run(self, setup: Setup) -> Finding:
+        from pytest_ei import analysis
+        from pytest_ei.runtime.untrained import untrained_copies
+
+        if self.at_most is not None:
+            return super().run(setup)
+        finding, result = self._held_out(setup)
+        details = {**finding.details, "surrogate_p": result.surrogate_p}
+        modes = analysis.modes(self._splits(setup, None)[0], seed=setup.seed)[:_MODES_SHOWN]
+        details["modes"] = [
+            {key: getattr(mode, key) for key in ("half_life", "frequency", "energy", "modulus")}
+            | {"dimensions": len(mode.basis)}
+            for mode in modes
+        ]
+        finding = replace(finding, details=details)
+        if finding.status is Status.FAIL or finding.estimate is None:
+            return finding
+        copies = [self._measured(setup, c) for c in untrained_copies(setup, self.untrained_copies)]
+        if not copies:
+            note = "no untrained copy is listed, so this does not show that it was learned"
+            return replace(finding, notes=[note])
+        return self._against(copies, finding, result.values, setup)
+
+    def _against(
+        self, copies: list[Measurement], finding: Finding, values: Floats, setup: Setup
+    ) -> Finding:
+        design, untrained = copies[0].design, [copy.estimate.value for copy in copies]
+        typical = np.mean([copy.values for copy in copies], axis=0)
+        lead = stats.mean(values - typical, design, seed=setup.seed)
+        status = combine([finding.status, stats.exceeds(lead, self.over_untrained, setup.levels)])
+        text = (
+            f"{finding.reason}; untrained copies reach {np.mean(untrained):.2f}, a lead of "
+            f"{with_interval(lead, setup.levels, signed=True)} "
+            f"where {self.over_untrained:g} is needed"
+        )
+        return replace(
+            finding,
+            status=status,
+            reason=text,
+            next_step=(finding.next_step or more_data(design)) if status is Status.UNKNOWN else "",
+            details={**finding.details, "untrained": untrained},
+        )
+
+    def _held_out(self, setup: Setup) -> tuple[Finding, Any]:
+        from pytest_ei.analysis.held_out import judge_persistence
+
+        (train, test, design), (rank, statistic) = self._splits(setup, None), self._form(setup)
+        result = judge_persistence(
+            train,
+            test,
+            design,
+            rank=rank,
+            statistic=statistic,
+            margin=self.floor or _MARGIN,
+            levels=setup.levels,
+            seed=setup.seed,
+        )
+        finding = Finding(
+            self.kind,
+            result.status,
+            result.reason,
+            next_step="add items or longer prompts" if result.status is Status.UNKNOWN else "",
+            estimate=result.estimate,
+            interval=result.interval,
+            details=counts(design) | {"family": self.family, "bar": self.floor},
+        )
+        if result.status is Status.PASS:
+            _require_the_target(setup, result.basis)
+        return finding, result
+
+    def _measured(self, setup: Setup, copy: Untrained | None) -> Measurement:
+        from pytest_ei.analysis.held_out import fit_directions
+
+        train, test, design = self._splits(setup, copy)
+        values = fit_directions(train, *self._form(setup)).score(test)
+        return Measurement.of(setup.on_held_out(), values, design)
+
+    def _splits(
+        self, setup: Setup, copy: Untrained | None
+    ) -> tuple[list[Floats], list[Floats], stats.Design]:
+        from pytest_ei.runtime import discovery, dynamics, features
+
+        setup = dynamics.along_tokens(setup)
+        sides = discovery.resampled_discovery(setup), setup.on_held_out()
+        train, test = (dynamics.trajectories(s, dynamics.surroundings(setup), copy) for s in sides)
+        return train, test, features.prompt_design(sides[1])
+
+    def _form(self, setup: Setup) -> tuple[int, Any]:
+        own = sum(len(getattr(part, "basis", ())) for part in setup.parts)
+        return self.rank or own or 2, self.statistic or getattr(setup.target, "statistic", "gap")
+
+
+def _require_the_target(setup: Setup, found: Floats) -> None:
+    """A site may well hold a slow mode that is not the subspace which the claim names."""
+    from pytest_ei.runtime.parts import Span
+
+    if not (spans := [part for part in setup.parts if isinstance(part, Span)]):
+        return
+    if len(setup.parts) > 1:
+        raise Unknown("a subspace is tested alone", "name one `node`")
+    basis = spans[0].basis.double().cpu().numpy()
+    if (overlap := np.square(basis @ found.T).sum() / len(basis)) < _LEAST_OVERLAP:
+        raise Unknown(
+            f"the site holds a persistent structure, and only {overlap:.0%} of the target is in it",
+            "claim that one, as `{mode: slow, site: ...}`",
+        )

@@ -1,0 +1,21 @@
+"""Say how far each design could go, before any model is run."""
+
+from argparse import ArgumentParser, Namespace
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a claim file, folder or id")
+
+
+def run(options: Namespace) -> int:
+    from pytest_ei.gates.outlook import outlook
+    from pytest_ei.plugin.search import find_claims
+    from pytest_ei.report.outlook import outlook_lines
+    from pytest_ei.runtime.study import Study
+
+    within_reach = True
+    for located in find_claims(options.paths):
+        seen = outlook(Study(located))
+        print(*outlook_lines(seen), "", sep="\n")
+        within_reach &= seen["within_reach"]
+    return 0 if within_reach else 1

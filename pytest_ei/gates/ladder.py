@@ -1,0 +1,138 @@
+"""The null ladder: the structure is absent where it must be, and found again where it must be."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pytest_ei.errors import Unknown
+from pytest_ei.gates import admission
+from pytest_ei.gates.guard import guarded, missing
+from pytest_ei.gates.measured import run_check, with_controls
+from pytest_ei.gates.repeats import finding_rule
+from pytest_ei.runtime.study import Study
+from pytest_ei.spec.checks import Check, EvidenceSpec
+from pytest_ei.spec.claim import Claim
+from pytest_ei.spec.ladder import MUST_BE_ABSENT, RUNGS, Ladder, Rung
+from pytest_ei.spec.model import Model, beside, model_name
+from pytest_ei.stats import Levels
+from pytest_ei.verdict import Finding, Status, combine
+
+_EXAMPLES = {"untrained": "3", "mimic": "MODEL", "checkpoint": "MODEL", "architecture": "MODEL"}
+
+
+def ladder(study: Study) -> list[Finding]:
+    planned = list(_planned(study))
+    return [
+        guarded(kind, f"{kind}, {name}", partial(_climb, study, kind, make, len(planned)))
+        for kind, name, make in planned
+    ] + missing_rungs(study.claim.ladder)
+
+
+def missing_rungs(given: Ladder) -> list[Finding]:
+    return [
+        replace(
+            missing(kind, "not tried", f"add `{kind}: {_EXAMPLES[kind]}` under `ladder`"),
+            title=kind,
+        )
+        for kind in RUNGS
+        if not getattr(given, kind)
+    ]
+
+
+def surrogate_rung(check: Mapping[str, Any], alpha: float) -> Finding | None:
+    """From a recorded check that drew phase-scrambled surrogates."""
+    if (p := check["details"].get("surrogate_p")) is None:
+        return None
+    reason = f"p = {p:.2g} against phase-scrambled copies; shown only, as plain noise can beat them"
+    status = Status.PASS if p <= alpha else Status.UNKNOWN
+    return Finding("surrogates", status, reason, "surrogates", details={"p": p})
+
+
+def descriptions(claim: Claim) -> list[EvidenceSpec]:
+    """The evidence that says the structure is there."""
+    return [check for check in claim.evidence if check.supports]
+
+
+def _planned(study: Study) -> Iterator[tuple[str, str, Callable[[], Rung]]]:
+    for kind in RUNGS:
+        rungs = getattr(study.claim.ladder, kind)
+        if isinstance(rungs, int):
+            for number in range(rungs):
+                yield kind, f"copy {number + 1}", partial(_untrained, study, number)
+            continue
+        for number, rung in enumerate(rungs, 1):
+            yield kind, model_name(rung.model) or str(number), rung.but
+
+
+def _untrained(study: Study, number: int) -> Rung:
+    from pytest_ei.runtime.loading import untrained_copy
+
+    if study.model.is_source:
+        raise Unknown("a source cannot be copied", "list untrained ones under `untrained`")
+    copy = untrained_copy(study.subject, study.claim.seed + number)
+    own = study.model
+    return Rung(Model(copy.bridge, tokenizer=copy.tokenizer, dtype=own.dtype, bos=own.bos))
+
+
+def _climb(study: Study, kind: str, make: Callable[[], Rung], rungs: int) -> Finding:
+    claim = study.claim
+    if not (described := descriptions(claim)):
+        raise Unknown("no evidence says what to look for", "add some under `evidence`")
+    rung = make()
+    there = _study_on(study, kind, rung)
+    admitted = admission.admit(study, there, kind, rung)
+    if kind in MUST_BE_ABSENT:
+        # Any one check can show presence, so all share one chance of error.
+        found = _absent(there, described, Levels(claim.alpha / (len(described) * rungs)))
+    else:
+        changes = [with_controls(claim, c) for c in claim.predicts if c.predicts_change]
+        checks = [*described, *changes]
+        found = _present(there, checks, Levels(claim.alpha, len(checks) * rungs))
+    return replace(found, notes=[*admitted, *found.notes])
+
+
+def _study_on(study: Study, kind: str, rung: Rung) -> Study:
+    claim = study.claim
+    there = claim.but(
+        model=beside(claim.model, rung.model, study.paths),
+        target=rung.target or finding_rule(claim),
+        data=rung.data.over(claim.data) if rung.data else claim.data,
+        discovery=rung.discovery or claim.discovery,
+    )
+    # To show absence, a search must keep its best candidates even if none stands out.
+    return study.of(there.model_copy(update={"alpha": 1.0}) if kind in MUST_BE_ABSENT else there)
+
+
+def _absent(there: Study, checks: list[EvidenceSpec], levels: Levels) -> Finding:
+    """Predictions are left out: they fail in any model that lacks the behaviour."""
+    findings = [
+        run_check(there, check, lambda: there.setup.using(levels=levels), how=check.alone)
+        for check in checks
+    ]
+    opposite = {Status.PASS: Status.FAIL, Status.FAIL: Status.PASS}
+    status = combine(opposite.get(each.status, Status.UNKNOWN) for each in findings)
+    said = {Status.PASS: "absent, as it must be", Status.FAIL: "present, and must be absent"}
+    return _summed(status, said.get(status, "not shown to be absent"), findings)
+
+
+def _present(there: Study, checks: list[Check], levels: Levels) -> Finding:
+    findings = [run_check(there, c, lambda: there.setup.using(levels=levels)) for c in checks]
+    status = combine(each.status for each in findings)
+    said = {Status.PASS: "found again, as it must be", Status.FAIL: "not there, and must be"}
+    return _summed(status, said.get(status, "not shown to be there"), findings)
+
+
+def _summed(status: Status, reason: str, findings: list[Finding]) -> Finding:
+    steps = (each.next_step for each in findings if each.status is Status.UNKNOWN)
+    return Finding(
+        "",
+        status,
+        reason,
+        next_step=next(steps, "") if status is Status.UNKNOWN else "",
+        notes=[f"{each.title}, {each.status}: {each.reason}" for each in findings],
+        details={"checks": [each.to_record() for each in findings]},
+        crashed=any(each.crashed for each in findings),
+    )

@@ -1,0 +1,187 @@
+"""How far a design could go if every measurement came out as predicted. No model is run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from pytest_ei.errors import Unknown
+from pytest_ei.gates import admission, evidence, intervention, invariance, ladder, repeats
+from pytest_ei.gates.guard import from_error
+from pytest_ei.gates.judge import judge
+from pytest_ei.gates.measured import with_controls
+from pytest_ei.gates.record import Json
+from pytest_ei.runtime import discovery
+from pytest_ei.runtime.study import Study
+from pytest_ei.spec.checks import Check
+from pytest_ei.spec.data import Data
+from pytest_ei.spec.items import Items
+from pytest_ei.spec.ladder import RUNGS
+from pytest_ei.stats import Design
+from pytest_ei.stats.design import MIN_ITEMS_TO_STAY
+from pytest_ei.stats.power import detectable
+from pytest_ei.verdict import (
+    STEPS,
+    Beyond,
+    Disposition,
+    Finding,
+    Gate,
+    Status,
+    Step,
+    at_least,
+    disposition,
+)
+
+
+def outlook(study: Study) -> Json:
+    declared = (Gate.SOURCE, Gate.OPERATIONALISATION, Gate.FIREWALL)
+    found: dict[Step, list[Finding]] = {gate: judge(study, gate) for gate in declared}
+    found[Gate.BOUNDARY] = _raised([lambda: study.model, study.items])
+    found |= {step: list(find(study)) for step, find in _MEASURED.items()}
+    obstacles = {s: [f for f in found[s] if f.status is not Status.PASS] for s in STEPS}
+    ceiling, expect = (
+        disposition({s: Status.PASS for s in STEPS if not obstacles[s]}),
+        study.claim.expect,
+    )
+    can_fail = bool(study.claim.evidence or study.claim.predicts or study.claim.own_checks)
+    reaches = can_fail if expect is Disposition.REFUTED else at_least(ceiling, expect)
+    crashes = any(each.crashed for step in STEPS for each in obstacles[step])
+    notes = [] if obstacles[Gate.BOUNDARY] else [*_power(study), _cost(study)]
+    unregistered = _raised([partial(intervention.registration_of, study)])
+    notes += [f"{each.reason}; {each.next_step}" for each in unregistered if not crashes]
+    return {
+        "id": study.located.id,
+        "expect": expect,
+        "ceiling": ceiling,
+        "within_reach": reaches and not crashes,
+        "obstacles": {step: [f.to_record() for f in obstacles[step]] for step in STEPS},
+        "notes": notes,
+    }
+
+
+def _raised(tries: list[Callable[[], object]], title: str = "") -> list[Finding]:
+    for attempt in tries:
+        try:
+            attempt()
+        except Exception as error:
+            return [replace(from_error("design", error), title=title)]
+    return []
+
+
+def _tested_on(study: Study, check: Check, data: Data | None = None) -> Items:
+    items = study.items(check.data.over(data) if check.data else data)
+    is_split = study.claim.target.is_fitted or check.holds_out
+    return discovery.held_out(study, items) if is_split else items
+
+
+def _design(items: Items) -> Design:
+    return Design(items.identities(["prompt"]), items.units())
+
+
+def _enough(study: Study, check: Check, data: Data | None = None) -> list[Finding]:
+    def count() -> None:
+        items = _tested_on(study, check, data)
+        (design := _design(items)).require_enough()
+        if getattr(check, "within", None) and design.n_items < MIN_ITEMS_TO_STAY:
+            raise Unknown(
+                f"{design.n_items} items cannot show no change", f"{MIN_ITEMS_TO_STAY} can"
+            )
+        if check.needs_counterfactual and not items.has("counterfactual"):
+            raise Unknown(f"{items.name} has no counterfactuals", "add a `counterfactual` column")
+        if getattr(check, "controls", None) == 0:
+            raise Unknown("with no controls it cannot pass", "remove `controls: 0`")
+
+    return _raised([count], check.full_title + (f", on {data.name}" if data else ""))
+
+
+def _evidence(study: Study) -> Iterator[Finding]:
+    claim = study.claim
+    yield from evidence.gaps(claim)
+    for rival in evidence.measured_rivals(claim):
+        yield from _raised([partial(evidence.opponent, claim, rival)], f'rival "{rival.name}"')
+    for check in claim.evidence:
+        yield from _enough(study, check)
+
+
+def _intervention(study: Study) -> Iterator[Finding]:
+    yield from intervention.gaps(study.claim)
+    for check in study.claim.predicts:
+        yield from _enough(study, check)
+
+
+def _invariance(study: Study) -> Iterator[Finding]:
+    claim, across = study.claim, study.claim.across
+    # What other dictionaries vary is known only once they are loaded.
+    met = {"dictionary seeds", "dictionary sizes", "layers"} if across.dictionaries else set()
+    yield from invariance.untried(study, met)
+    if across.checkpoints or across.models:
+        yield from _raised([partial(repeats.finding_rule, claim)])
+    own = [c for c in claim.predicts if c.data is None or not c.data.has_source]
+    for data in (*across.data, *across.kept_back, *across.changed_object):
+        for check in own:
+            yield from _enough(study, with_controls(claim, check), data)
+        yield from _raised([partial(_apart, study, data)], data.name)
+
+
+def _apart(study: Study, data: Data) -> None:
+    own, other = (set(study.items(each).identities(["prompt"])) for each in (None, data))
+    if repeats.share_too_much(own, other):
+        raise Unknown(f"{len(own & other)} of its prompts are the claim's own", "give other items")
+
+
+def _ladder(study: Study) -> Iterator[Finding]:
+    claim = study.claim
+    yield from ladder.missing_rungs(claim.ladder)
+    copies = isinstance(claim.ladder.untrained, int) and claim.ladder.untrained
+    if copies or any(rung.target is None for rung in claim.ladder.rungs):
+        yield from _raised([partial(repeats.finding_rule, claim)])
+    for mimic in claim.ladder.mimic:
+        yield from _raised([partial(admission.margin_of, claim, mimic)], "mimic")
+        yield from _raised([partial(_could_admit, study)], "mimic")
+
+
+def _could_admit(study: Study) -> None:
+    if (count := _design(admission.compared_on(study)).n_items) < MIN_ITEMS_TO_STAY:
+        raise Unknown(f"{count} items cannot admit one", f"{MIN_ITEMS_TO_STAY} can")
+
+
+_MEASURED: dict[Step, Callable[[Study], Iterator[Finding]]] = {
+    Gate.EVIDENCE: _evidence,
+    Gate.INTERVENTION: _intervention,
+    Gate.INVARIANCE: _invariance,
+    Beyond.LADDER: _ladder,
+}
+
+
+def _power(study: Study) -> Iterator[str]:
+    claim = study.claim
+    for check in (*claim.evidence, *claim.predicts):
+        if _raised([partial(_tested_on, study, check)]):
+            continue
+        design = _design(_tested_on(study, check))
+        units = f"{design.n_units} {'groups' if design.grouped else 'items'}"
+        said = f"{check.full_title}: on {units}, "
+        said += f"80% power for an effect {detectable(design.n_units, claim.alpha):.2g} standard "
+        said += "deviations beyond its bar"
+        if check in claim.predicts and check.predicts_change and check.controls:  # type: ignore[attr-defined]
+            least = 1 / (check.controls + 1)  # type: ignore[attr-defined]
+            said += f"; its controls resolve p down to {least:.2g}, for alpha {claim.alpha:g}"
+        yield said
+
+
+def _cost(study: Study) -> str:
+    claim = study.claim
+    repeated = [with_controls(claim, each.check) for each in repeats.repeats(claim)]
+    again = [with_controls(claim, c) for c in claim.predicts if c.predicts_change]
+    refound = len(claim.ladder.checkpoint) + len(claim.ladder.architecture)
+    checks = [*claim.predicts, *repeated, *again * refound]
+    edits = sum(1 + check.controls * check.predicts_change for check in checks)
+    rungs = (getattr(claim.ladder, kind) for kind in RUNGS)
+    others = sum(each if isinstance(each, int) else len(each) for each in rungs)
+    others += len(claim.across.models) + len(claim.across.checkpoints)
+    return (
+        f"cost: {len(checks)} interventions, which with their controls are up to {edits:,} "
+        f"edited passes over about {len(study.items())} rows; {1 + others} model"
+        f"{'s' * bool(others)}" + ", and a search for the target in each" * claim.target.is_fitted
+    )

@@ -1,0 +1,73 @@
+"""The other models on which the null ladder looks for a claim's structure."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import PlainValidator, PositiveFloat, field_validator
+
+from pytest_ei.spec.base import Frozen, OneOrMore, listed
+from pytest_ei.spec.data import DataLike
+from pytest_ei.spec.model import ModelLike
+from pytest_ei.spec.targets import TargetLike
+
+MUST_BE_ABSENT = ("untrained", "mimic")
+MUST_BE_FOUND = ("checkpoint", "architecture")
+RUNGS = (*MUST_BE_ABSENT, *MUST_BE_FOUND)
+
+
+class Rung(Frozen):
+    """A model, with the rule and the items to use there if the claim's own do not fit it."""
+
+    positional = "model"
+    model_keys: ClassVar[tuple[str, ...]] = ("model",)
+
+    model: ModelLike
+    target: TargetLike | None = None
+    data: DataLike | None = None
+    discovery: DataLike | None = None
+
+    @classmethod
+    def parse(cls, value: Any) -> Self:
+        is_a_model = isinstance(value, Mapping) and "source" in value
+        return cls(model=value) if is_a_model else super().parse(value)
+
+    @field_validator("target")
+    @classmethod
+    def _a_rule(cls, target: Any) -> Any:
+        if target is not None and not target.carries_over:
+            raise ValueError("must be a rule, such as a `sweep`, a `mode` or a `fit`")
+        return target
+
+
+class Mimic(Rung):
+    """Admitted if its metric is `within` this of the model's, row by row."""
+
+    within: PositiveFloat | None = None
+
+
+def _untrained(value: Any) -> int | tuple[Rung, ...]:
+    if isinstance(value, int | str) and str(value).isdecimal():
+        return int(value)
+    return tuple(map(Rung.parse, listed(value)))
+
+
+_Rungs = Annotated[tuple[Annotated[Rung, PlainValidator(Rung.parse)], ...], OneOrMore]
+
+
+class Ladder(Frozen):
+    """`untrained` is a number of copies to make, or models like the others."""
+
+    untrained: Annotated[int | tuple[Rung, ...], PlainValidator(_untrained)] = 0
+    mimic: Annotated[tuple[Annotated[Mimic, PlainValidator(Mimic.parse)], ...], OneOrMore] = ()
+    checkpoint: _Rungs = ()
+    architecture: _Rungs = ()
+
+    @property
+    def given_untrained(self) -> tuple[Rung, ...]:
+        return () if isinstance(self.untrained, int) else self.untrained
+
+    @property
+    def rungs(self) -> tuple[Rung, ...]:
+        return (*self.given_untrained, *self.mimic, *self.checkpoint, *self.architecture)
