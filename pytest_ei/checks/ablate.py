@@ -38,10 +38,9 @@ class Ablate(SignedPrediction):
         return self.with_ != "zero"
 
     def intervene(self, setup: Setup) -> Effect:
-        from pytest_ei.runtime import effects, metrics, moves
+        from pytest_ei.runtime import metrics, moves
 
-        engine = metrics.engine_for(setup, setup.prompts)
-        return effects.Effect(setup, engine, moves.ablation(setup, self.with_))
+        return metrics.effect_of(setup, setup.prompts, moves.ablation(setup, self.with_))
 
     def run(self, setup: Setup) -> Finding:
         effect = self.intervene(setup)

@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from pytest_ei.checks._evidence import Evidence, Measurement
-from pytest_ei.checks._format import counts, more_data
+from pytest_ei.checks._format import counts
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.checks import EVIDENCE
 from pytest_ei.spec.fingerprint import weights_digest
 from pytest_ei.spec.model import ModelLike, beside, model_name
 from pytest_ei.spec.targets import TargetLike
-from pytest_ei.verdict import Finding, Status
+from pytest_ei.verdict import Finding
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
 
 _DRAWS = 999
+_ANY_LEAD = 0.05  # for a rival, which has no bar
 
 
 @EVIDENCE.add
@@ -51,7 +52,7 @@ class Aligns(Evidence):
         if self.at_most is not None:
             return super().run(setup)
         here, result = self._aligned(setup)
-        finding = Finding(self.kind, result.status, result.reason)
+        finding = Finding(self.kind, result.status, result.reason, next_step=result.next_step)
         if result.estimate is None:
             return finding
         measures = {
@@ -60,7 +61,6 @@ class Aligns(Evidence):
         }
         return replace(
             finding,
-            next_step=more_data(here.design) if result.status is Status.UNKNOWN else "",
             estimate=result.lead.value,
             interval=result.lead.interval(setup.levels.alpha),
             details=counts(here.design)
@@ -79,7 +79,7 @@ class Aligns(Evidence):
             x,
             y,
             groups=here.items.units(),
-            at_least=self.floor or self.at_most,
+            at_least=self.floor or self.at_most or _ANY_LEAD,
             draws=_DRAWS,
             alpha=setup.levels.alpha,
             checks=setup.levels.checks,

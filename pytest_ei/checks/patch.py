@@ -40,10 +40,10 @@ class Patch(Recovery):
         return True
 
     def intervene(self, setup: Setup) -> Trial:
-        from pytest_ei.runtime import effects, metrics, moves
+        from pytest_ei.runtime import metrics, moves
 
         patches = moves.interchange(setup, into_counterfactual=True)
-        return effects.Effect(setup, metrics.engine_for(setup, setup.counterfactuals), patches)
+        return metrics.effect_of(setup, setup.counterfactuals, patches)
 
     def expected(self, setup: Setup, trial: Trial, design: Design) -> Change:
         assert self.restores is not None

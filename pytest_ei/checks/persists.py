@@ -11,8 +11,9 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from pytest_ei import stats
 from pytest_ei.checks._evidence import Evidence, Measurement
 from pytest_ei.checks._format import counts, more_data, with_interval
-from pytest_ei.errors import Unknown
+from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.spec.checks import EVIDENCE
+from pytest_ei.spec.mode import Rank
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding, Status, combine
 
@@ -35,7 +36,7 @@ class Persists(Evidence):
     quantity = "persistence"
 
     at_least: Annotated[float, Field(ge=_MARGIN)] | None = None
-    rank: PositiveInt | None = None
+    rank: Rank | None = None
     statistic: Literal["gap", "rotation"] | None = None
     over_untrained: PositiveFloat = _MARGIN
     untrained_copies: PositiveInt = 3
@@ -119,7 +120,7 @@ class Persists(Evidence):
             self.kind,
             result.status,
             result.reason,
-            next_step="add items or longer prompts" if result.status is Status.UNKNOWN else "",
+            next_step=result.next_step,
             estimate=result.estimate,
             interval=result.interval,
             details=counts(design) | {"family": self.family, "bar": self.floor},
@@ -146,8 +147,16 @@ class Persists(Evidence):
         return train, test, features.prompt_design(sides[1])
 
     def _form(self, setup: Setup) -> tuple[int, Any]:
+        from pytest_ei.analysis.directions import check_statistic
+
         own = sum(len(getattr(part, "basis", ())) for part in setup.parts)
-        return self.rank or own or 2, self.statistic or getattr(setup.target, "statistic", "gap")
+        rank = self.rank or own or 2
+        statistic = self.statistic or getattr(setup.target, "statistic", "gap")
+        try:
+            check_statistic(rank, statistic)
+        except ValueError as error:
+            raise ClaimError(f"`persists`: {error}") from None
+        return rank, statistic
 
 
 def _require_the_target(setup: Setup, found: Floats) -> None:

@@ -58,7 +58,7 @@ class Steer(SignedPrediction):
         return self.uses_counterfactual
 
     def intervene(self, setup: Setup, dose: float | None = None) -> Effect:
-        from pytest_ei.runtime import effects, metrics, moves
+        from pytest_ei.runtime import metrics, moves
 
         dose = dose or self.top_dose
         steered = (
@@ -66,7 +66,7 @@ class Steer(SignedPrediction):
             if self.uses_counterfactual
             else moves.pushing(setup, dose)
         )
-        return effects.Effect(setup, metrics.engine_for(setup, setup.prompts), steered)
+        return metrics.effect_of(setup, setup.prompts, steered)
 
     def run(self, setup: Setup) -> Finding:
         effects = {dose: self.intervene(setup, dose) for dose in self.doses}

@@ -23,6 +23,14 @@ from pytest_ei.verdict import Finding, Status, combine
 _EXAMPLES = {"untrained": "3", "mimic": "MODEL", "checkpoint": "MODEL", "architecture": "MODEL"}
 
 
+class _Reversed(Levels):
+    """Any one check can show presence, which is corrected for; all must show absence."""
+
+    @property
+    def to_fail(self) -> float:
+        return self.alpha * self.checks
+
+
 def ladder(study: Study) -> list[Finding]:
     planned = list(_planned(study))
     return [
@@ -64,7 +72,7 @@ def _planned(study: Study) -> Iterator[tuple[str, str, Callable[[], Rung]]]:
                 yield kind, f"copy {number + 1}", partial(_untrained, study, number)
             continue
         for number, rung in enumerate(rungs, 1):
-            yield kind, model_name(rung.model) or str(number), rung.but
+            yield kind, model_name(rung.model) or f"model {number}", rung.but
 
 
 def _untrained(study: Study, number: int) -> Rung:
@@ -85,8 +93,8 @@ def _climb(study: Study, kind: str, make: Callable[[], Rung], rungs: int) -> Fin
     there = _study_on(study, kind, rung)
     admitted = admission.admit(study, there, kind, rung)
     if kind in MUST_BE_ABSENT:
-        # Any one check can show presence, so all share one chance of error.
-        found = _absent(there, described, Levels(claim.alpha / (len(described) * rungs)))
+        shared = len(described) * rungs
+        found = _absent(there, described, _Reversed(claim.alpha / shared, shared))
     else:
         changes = [with_controls(claim, c) for c in claim.predicts if c.predicts_change]
         checks = [*described, *changes]

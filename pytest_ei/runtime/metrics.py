@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pytest_ei.runtime.effects import Effect
 from pytest_ei.runtime.engine import Engine
+from pytest_ei.runtime.moves import Move
 from pytest_ei.runtime.readouts import Answers, Divergence, Loss, OwnMetric, Readout
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.source_engine import SourceEngine
@@ -19,6 +21,13 @@ def engine_for(setup: Setup, prompts: Sequence[Prompt]) -> Engine:
         return SourceEngine(setup.subject, prompts, options.progress)
     return Engine(
         setup.study.traces, _readout(setup, prompts), options.batch_size, options.progress
+    )
+
+
+def effect_of(setup: Setup, prompts: Sequence[Prompt], moves: Sequence[Move]) -> Effect:
+    engine = engine_for(setup, prompts)
+    return Effect(
+        setup, engine, engine.as_made(moves) if isinstance(engine, SourceEngine) else moves
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
@@ -14,6 +15,7 @@ from torch import Tensor
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.runtime.batches import at_positions
 from pytest_ei.runtime.engine import Engine
+from pytest_ei.runtime.moves import Move
 from pytest_ei.runtime.passes import Condition, Edit
 from pytest_ei.runtime.source_subject import ROWS_AT_ONCE, SourceSubject, as_tensor
 from pytest_ei.runtime.tokens import Prompt
@@ -59,6 +61,22 @@ class SourceEngine(Engine):
             self._require_effective(edit.site, before)
         return before, after, reached
 
+    def as_made(self, moves: Sequence[Move]) -> list[Move]:
+        """The same moves as fixed amounts, noted on one run.
+
+        In a recurrent state each step undoes only what is new since the last. Controls must
+        be made of those amounts too: made of the clean state, they would add up without bound.
+        """
+        made = [
+            torch.zeros(len(self.prompts), max(1, *map(len, m.positions)), m.part.width)
+            for m in moves
+        ]
+        self._edited([move.edit() for move in moves], made)
+        return [
+            replace(move, wanted=partial(lambda amounts, _x, prompts: amounts[prompts], amounts))
+            for move, amounts in zip(moves, made, strict=True)
+        ]
+
     def _require_effective(self, site: str, baseline: Floats) -> None:
         """A source that drops what `edit` returns would otherwise refute every claim."""
         steps = torch.arange(int(self.last_reads.max()) + 1).expand(len(self.prompts), -1)
@@ -75,12 +93,14 @@ class SourceEngine(Engine):
         behaviour = self._method("behaviour")
         return self._per_row(lambda rows, _: behaviour(rows))
 
-    def _edited(self, condition: Condition) -> Floats:
+    def _edited(self, condition: Condition, made: Sequence[Tensor] = ()) -> Floats:
         intervene = self._method("intervene")
 
         def run(rows: list[Any], batch: list[int]) -> Any:
             length, passed = len(self.prompts[batch[0]].tokens), dict[str, list[int]]()
-            values = intervene(rows, partial(_edit, condition, torch.tensor(batch), length, passed))
+            values = intervene(
+                rows, partial(_edit, condition, made, torch.tensor(batch), length, passed)
+            )
             for site in {edit.site for edit in condition}:
                 if sorted(passed.get(site, ())) != list(range(length)):
                     raise ClaimError(
@@ -117,6 +137,7 @@ class SourceEngine(Engine):
 
 def _edit(
     condition: Condition,
+    made: Sequence[Tensor],
     prompts: Tensor,
     length: int,
     passed: dict[str, list[int]],
@@ -124,7 +145,7 @@ def _edit(
     state: Any,
     token: int | None = None,
 ) -> Any:
-    if not (edits := [edit for edit in condition if edit.site == site]):
+    if not (edits := [each for each in enumerate(condition) if each[1].site == site]):
         return state
     x, first = as_tensor(state), token or 0
     expected = (len(prompts), length) if token is None else (len(prompts),)
@@ -136,7 +157,7 @@ def _edit(
     x = x.view(len(prompts), -1, x.shape[-1])
     passed.setdefault(site, []).extend(range(first, first + x.shape[1]))
     added = torch.zeros_like(x)
-    for edit in edits:
+    for index, edit in edits:
         slots = edit.positions[prompts] - first
         present = (slots >= 0) & (slots < x.shape[1])
         if present.any():
@@ -144,5 +165,7 @@ def _edit(
             change = edit.change(at_positions(x + added, slots), prompts)
             change = change.where(present[..., None], 0)
             added.scatter_add_(1, slots[..., None].expand_as(change), change)
+            if made:
+                made[index][prompts] += change
     added = added.view(*expected, -1)
     return state + (added.to(state) if isinstance(state, Tensor) else added.numpy())

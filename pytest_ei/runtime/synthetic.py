@@ -7,6 +7,7 @@ slow leak, and the behaviour is the first sum at the last token, signed so that 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,15 @@ SITE = "state"
 TOKENS, WIDTH, SLOW, FAST = 32, 16, 0.95, 0.3
 
 
+@lru_cache(maxsize=4096)
+def _drawn(seed: int) -> Floats:
+    return np.random.default_rng(seed).normal(size=(TOKENS, WIDTH))
+
+
 def _inputs(rows: Rows) -> Floats:
     """A negative prompt has the inputs of the positive one, with the two slow ones negated."""
     prompts = np.array([int(row["prompt"]) for row in rows])
-    x = np.stack([np.random.default_rng(abs(p)).normal(size=(TOKENS, WIDTH)) for p in prompts])
+    x = np.stack([_drawn(abs(prompt)) for prompt in prompts.tolist()])
     x[..., :2] *= np.sign(prompts)[:, None, None]
     return x
 
@@ -101,7 +107,7 @@ class Convolutional(_Network):
         return edit(SITE, _leaky_sums(*self._drive(rows)) @ self.axes)
 
 
-def planted_claim(count: int = 160, first: int = 1) -> dict[str, Any]:
+def planted_claim(count: int = 400, first: int = 1) -> dict[str, Any]:
     """The keys of a claim that is true of these sources, all the way up the ladder."""
     return {
         "claim": "A slow plane of the state holds the running sum that the output reads",
@@ -114,7 +120,7 @@ def planted_claim(count: int = 160, first: int = 1) -> dict[str, Any]:
         "rivals": {"it holds another label": {"probe": {"label": "coin"}}},
         "predicts": [{"ablate": {"with": "zero", "drops": 1.0, "controls": 39}}],
         "across": {
-            "data": {"rows": synthetic_rows(count // 2, first + count)},
+            "data": {"rows": synthetic_rows(count // 4, first + count)},
             "ablation": "mean",
             "at": "last",
             "seeds": 1,

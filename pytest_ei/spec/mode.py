@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from pytest_ei.spec.base import AnyCase, Text
 from pytest_ei.spec.targets import TARGETS, Anatomy, Target
+
+Rank = Annotated[int, Field(ge=1, le=32)]
 
 
 @TARGETS.add
@@ -19,7 +21,7 @@ class Mode(Target):
 
     mode: Annotated[Literal["slow", "oscillating"] | PositiveInt, AnyCase]
     site: Text
-    rank: PositiveInt = 2
+    rank: Rank = 2
     at: Text = "all"
 
     @model_validator(mode="after")

@@ -1,0 +1,93 @@
+"""The null ladder, on synthetic sources and on the planted transformer."""
+
+import pytest
+import torch
+import toys
+
+import pytest_ei as ei
+from pytest_ei.gates.judge import judge
+from pytest_ei.runtime.synthetic import Convolutional, Recurrent, planted_claim
+from pytest_ei.verdict import Beyond
+
+FIND = {"find": {"sweep": "heads", "attends": "cue"}, "controls": 19}
+
+
+def rung_of(keys, kind, given):
+    claim = ei.Claim(**keys | {"ladder": {kind: given}})
+    return judge(toys.study_of(claim), Beyond.LADDER)[0]
+
+
+def test_a_causal_mode_shared_by_two_architectures_is_general(tmp_path):
+    claim = ei.Claim(**planted_claim()).defined_in(tmp_path / "mode")
+    ei.register(claim, root=tmp_path)
+    result = ei.run(claim, root=tmp_path)
+    assert (result.disposition, result.met) == ("general", True), result
+    kinds = [check.kind for check in result.checks("ladder")]
+    assert kinds == ["surrogates", "untrained", "mimic", "checkpoint", "architecture"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "source", "status", "words"),
+    [
+        ("untrained", Recurrent(1), "fail", "must be absent"),
+        ("untrained", Convolutional(has_mode=False), "unknown", "it is a Convolutional"),
+        ("mimic", Convolutional(), "fail", "must be absent"),
+        ("mimic", Recurrent(has_mode=False), "unknown", "not admitted"),
+        ("checkpoint", Recurrent(), "unknown", "own model"),
+        ("checkpoint", Recurrent(1, has_mode=False), "fail", "not there"),
+        ("architecture", Recurrent(1), "unknown", "own architecture"),
+        ("architecture", Convolutional(has_mode=False), "fail", "not there"),
+    ],
+)
+def test_a_rung_that_must_not_pass(kind, source, status, words):
+    found = rung_of(planted_claim(200), kind, ei.Model(source))
+    assert (found.status, found.crashed) == (status, False)
+    assert words in found.reason
+
+
+def test_a_wide_margin_admits_no_mimic_that_the_claim_would_call_different():
+    mimic = {"model": ei.Model(Recurrent(has_mode=False)), "within": 1000}
+    assert "1 is allowed" in rung_of(planted_claim(200), "mimic", mimic).reason
+
+
+def test_heads_are_absent_from_an_untrained_copy_and_found_in_a_checkpoint(planted):
+    evidence = {"attends": {"to": "cue", "at_least": 0.5}}
+    keys = toys.true_claim(planted, across=FIND, evidence=evidence)
+    assert rung_of(keys, "untrained", 1).status == "pass"
+    later = toys.planted_model()
+    with torch.no_grad():
+        later.lm_head.weight *= 1.1
+    assert rung_of(keys, "checkpoint", toys.in_memory(later)).status == "pass"
+    assert rung_of(keys, "untrained", toys.in_memory(later)).status == "fail"
+
+
+def test_indices_alone_climb_no_rung(planted):
+    found = rung_of(toys.true_claim(planted), "untrained", 1)
+    assert (found.status, found.crashed) == ("unknown", False)
+    assert "`find`" in found.next_step
+
+
+def test_a_missing_rung_is_shown_and_keeps_the_claim_below_general(project):
+    project.claim(ladder={"untrained": 1}, across=project.keys()["across"] | FIND, expect="general")
+    result = project.run()
+    assert (result.ret, result.claim["disposition"], result.red_entries) == (1, "validated", 1)
+    missing = [c["kind"] for c in result.claim["ladder"]["checks"] if c["reason"] == "not tried"]
+    assert missing == ["mimic", "checkpoint", "architecture"]
+    result.stdout.fnmatch_lines(["*UNKNOWN mimic: not tried*"])
+
+
+def test_a_claim_with_no_ladder_has_seven_tests_and_four_missing_rungs(project):
+    project.claim()
+    result = project.run()
+    result.assert_outcomes(passed=7)
+    assert [c["status"] for c in result.claim["ladder"]["checks"]] == ["unknown"] * 4
+
+
+def test_a_rungs_model_is_registered(tmp_path):
+    def claim(seed):
+        keys = planted_claim(8) | {"ladder": {"checkpoint": ei.Model(Recurrent(seed))}}
+        return ei.Claim(**keys).defined_in(tmp_path / "mode")
+
+    ei.register(claim(1), root=tmp_path)
+    with pytest.raises(ei.ClaimError, match=r"changed \(ladder\)"):
+        ei.register(claim(2), root=tmp_path)

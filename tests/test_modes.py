@@ -1,0 +1,130 @@
+"""Modes as targets, `persists` and `aligns`, on sources whose structure is planted."""
+
+import numpy as np
+import pytest
+import toys
+
+import pytest_ei as ei
+from pytest_ei.analysis import worlds
+from pytest_ei.runtime.synthetic import SITE, Convolutional, Recurrent, synthetic_rows
+
+ROWS = synthetic_rows(120)
+SLOW = ei.Mode("slow", site=SITE)
+
+
+def observed(source, evidence, target=SLOW, rows=ROWS, **keys):
+    return toys.observe(ei.Model(source), target, rows, evidence, metric=None, **keys)
+
+
+def on_arrays(x, evidence="persists", target=SLOW, **keys):
+    return observed(ei.Stored(state=x), {evidence: keys}, target, list(range(len(x))))
+
+
+def target_basis(source, target):
+    claim = ei.Claim("A claim", model=ei.Model(source), target=target, data=ROWS)
+    return toys.study_of(claim).setup.parts[0].basis.numpy()
+
+
+def test_a_mode_is_the_planted_subspace():
+    planted = Recurrent().axes[:2]
+    assert np.square(target_basis(Recurrent(), SLOW) @ planted.T).sum() / 2 > 0.98
+    slowest = target_basis(Recurrent(), ei.Mode(1, site=SITE))
+    assert np.square(slowest @ planted.T).sum() / len(slowest) > 0.98
+
+
+def test_a_planted_mode_persists_and_its_spectrum_is_recorded():
+    found = observed(Recurrent(), ei.Persists())
+    assert found.status == "pass"
+    assert found.details["modes"][0]["half_life"] == pytest.approx(-1 / np.log2(0.95), rel=0.5)
+    assert "does not show that it was learned" in found.notes[0]
+
+
+def test_autocorrelated_noise_does_not_persist():
+    found = observed(Recurrent(has_mode=False), ei.Persists(), rows=synthetic_rows(400))
+    assert (found.status, found.reason[:16]) == ("fail", "structure absent")
+
+
+def test_a_mode_that_an_untrained_copy_also_holds_fails():
+    ladder = {"untrained": ei.Model(Recurrent(seed=5))}
+    found = observed(Recurrent(), ei.Persists(), ladder=ladder)
+    assert found.status == "fail"
+    assert found.details["untrained"] == pytest.approx([found.estimate], abs=1e-3)
+
+
+def test_a_random_transformer_does_not_beat_its_untrained_copies():
+    rows = np.random.default_rng(0).integers(2, 100, size=(80, 20)).tolist()
+    target = ei.Mode("slow", site="blocks.1.hook_resid_post")
+    found = toys.observe(toys.in_memory(toys.random_model()), target, rows, ei.Persists())
+    assert found.status != "pass"
+    assert not found.crashed
+
+
+def test_a_subspace_beside_the_mode_is_not_credited_with_it():
+    source = Recurrent()
+    inside, beside = (ei.Direction(SITE, direction=source.axes[n : n + 2]) for n in (0, 2))
+    assert observed(source, ei.Persists(), inside).status == "pass"
+    assert observed(source, ei.Persists(), beside).status == "unknown"
+
+
+@pytest.mark.parametrize("fault", ["few", "copies", "nan"])
+def test_persistence_without_evidence_is_unknown(fault):
+    x = Recurrent().trajectory(ROWS, SITE)
+    x = {"few": x[:20], "copies": np.repeat(x[:10], 12, axis=0), "nan": x}[fault]
+    if fault == "nan":
+        x[::7, 5, 0] = np.nan
+    found = on_arrays(x)
+    assert (found.status, found.crashed) == ("unknown", False)
+
+
+def test_an_oscillation_is_found_and_a_previous_token_copy_is_not():
+    rng, target = np.random.default_rng(0), ei.Mode("oscillating", site=SITE)
+    turning = next(
+        world.x
+        for make in worlds.PLANTED_WORLDS.values()
+        if (world := make(rng, 80)).statistic == "rotation"
+    )
+    assert on_arrays(turning, target=target).status == "pass"
+    assert on_arrays(worlds.previous_token_copy(rng, 80), target=target).status != "pass"
+
+
+def test_a_margin_that_noise_could_clear_is_refused():
+    with pytest.raises(ei.ClaimError, match="at_least"):
+        ei.Persists(at_least=0.01)
+
+
+def test_a_rival_site_must_persist_less():
+    x, noise = (Recurrent(has_mode=m).trajectory(ROWS, SITE) for m in (True, False))
+    rival = {"any site": {"persists": {}, "target": {"mode": "slow", "site": "other"}}}
+
+    def lead(other):
+        model = ei.Model(ei.Stored(state=x, other=other))
+        keys = {"evidence": ei.Persists(), "rivals": rival, "metric": None}
+        return toys.gate_of("evidence", model, SLOW, list(range(len(x))), **keys)[1].status
+
+    assert (lead(noise), lead(2 * x)) == ("pass", "fail")
+
+
+def test_the_shared_mode_aligns_across_architectures():
+    found = observed(Recurrent(), ei.Aligns(ei.Model(Convolutional(4)), at_least=0.5))
+    assert found.status == "pass"
+    assert set(found.details["measures"]) == {"cka", "svcca", "procrustes"}
+    assert found.details["measures"]["cka"]["null"] == pytest.approx(0, abs=0.02)
+
+
+def test_unrelated_activations_do_not_align():
+    x, y = np.random.default_rng(0).normal(size=(2, 120, 6, 10))
+    found = on_arrays(x, "aligns", ei.Layer(SITE), model=ei.Model(ei.Stored(state=y)), at_least=0.2)
+    assert found.status == "fail"
+
+
+def test_alignment_with_itself_or_by_index_is_unknown():
+    assert observed(Recurrent(), ei.Aligns(at_least=0.5)).status == "unknown"
+    fixed = ei.Coordinates(SITE, coordinates=[0, 1])
+    found = observed(Recurrent(), ei.Aligns(ei.Model(Recurrent(1)), at_least=0.5), fixed)
+    assert (found.status, found.crashed) == ("unknown", False)
+
+
+def test_layers_of_a_transformer_align(planted):
+    aligns = ei.Aligns(target=ei.Layer(1), at_least=0.3)
+    found = toys.observe(planted, ei.Layer(0, at="all"), toys.cue_rows(), aligns)
+    assert found.status == "pass"

@@ -1,0 +1,157 @@
+"""Subjects that are not language models."""
+
+import numpy as np
+import pytest
+import torch
+import toys
+
+import pytest_ei as ei
+from pytest_ei.runtime.synthetic import SITE, Convolutional, Recurrent, synthetic_rows
+from pytest_ei.spec.fingerprint import weights_digest
+
+ROWS = synthetic_rows(80)
+ABLATE = ei.Ablate("zero", drops=1, controls=19)
+
+
+def predicted(source, prediction=ABLATE, axes=(0, 1), rows=ROWS, at="all"):
+    target = ei.Direction(SITE, direction=Recurrent().axes[list(axes)], at=at)
+    return toys.predict(ei.Model(source), target, rows, prediction, metric=None)
+
+
+class Gru(torch.nn.Module):
+    """Ragged rows, torch tensors and a step-by-step edit."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.embed, self.cell = torch.nn.Embedding(9, 6), torch.nn.GRUCell(6, 6)
+
+    def states(self, tokens, edit=lambda site, state, token: state):
+        state, states = torch.zeros(len(tokens), 6), []
+        for token, x in enumerate(self.embed(torch.tensor(tokens)).unbind(1)):
+            states.append(state := edit("h", self.cell(x, state), token))
+        return torch.stack(states, 1)
+
+    def trajectory(self, rows, site):
+        return [{"h": self.states([row["prompt"]])[0]}[site] for row in rows]
+
+    def behaviour(self, rows):
+        return self.states([row["prompt"] for row in rows])[:, -1].sum(-1)
+
+    def intervene(self, rows, edit):
+        return self.states([row["prompt"] for row in rows], edit)[:, -1].sum(-1)
+
+
+def test_an_edit_to_a_recurrent_net_equals_one_made_by_hand():
+    rng, net = np.random.default_rng(0), Gru()
+    prompts = [rng.integers(9, size=rng.integers(3, 7)).tolist() for _ in range(30)]
+    target = ei.Coordinates("h", coordinates=[2], at="all")
+    found = toys.predict(ei.Model(net), target, prompts, ABLATE, metric=None)
+    without = torch.tensor([1, 1, 0, 1, 1, 1])
+    with torch.no_grad():
+        by_hand = [net.states([p], lambda _s, x, _t: x * without)[0, -1].sum() for p in prompts]
+    assert found.values == pytest.approx(by_hand, abs=1e-5)
+
+
+@pytest.mark.parametrize("source", [Recurrent(), Convolutional()])
+def test_the_planted_mode_is_needed_and_its_neighbours_are_not(source):
+    assert predicted(source).status == "pass"
+    assert predicted(source, axes=(2, 3)).status == "fail"
+
+
+@pytest.mark.parametrize(
+    "prediction",
+    [
+        ei.Patch(restores=0.8, controls=19),
+        ei.Steer(along="counterfactual", drops=1, doses=[0.5, 1], controls=19),
+        ei.Scrub(classes="label", keeps=0.6, controls=19),
+    ],
+    ids=lambda each: each.kind,
+)
+def test_a_mode_takes_each_kind_of_edit(prediction):
+    model, rows = ei.Model(Convolutional()), synthetic_rows(200)
+    found = toys.predict(model, ei.Mode("slow", site=SITE), rows, prediction, metric=None)
+    assert found.status == "pass", found.reason
+
+
+def test_a_source_that_drops_the_edit_refutes_nothing():
+    class Forgetful(Convolutional):
+        def intervene(self, rows, edit):
+            return super().intervene(rows, lambda site, state: (edit(site, state), state)[1])
+
+    found = predicted(Forgetful())
+    assert (found.status, found.crashed) == ("unknown", False)
+    assert "that `edit` returns" in found.next_step
+
+
+def test_a_source_that_skips_tokens_is_refused():
+    class Skipping(Recurrent):
+        def intervene(self, rows, edit):
+            return super().intervene(rows, lambda s, x, t: edit(s, x, t) if t else x)
+
+    found = predicted(Skipping())
+    assert found.crashed
+    assert "each of the 32 tokens" in found.reason
+
+
+def test_an_effect_within_a_random_sources_noise_is_unknown():
+    class Noisy(Convolutional):
+        rng = np.random.default_rng(0)
+
+        def intervene(self, rows, edit):
+            return super().intervene(rows, edit) + 30 * self.rng.normal(size=len(rows))
+
+    assert predicted(Noisy()).status == "unknown"
+
+
+def test_stored_arrays_need_no_rows_and_leave_gate_5_unknown(tmp_path):
+    np.savez(tmp_path / "run.npz", state=Recurrent().trajectory(ROWS, SITE))
+    file = tmp_path / "a.claim.yaml"
+    file.write_text(
+        "claim: A slow plane\nmodel: run.npz\ntarget: {mode: slow, site: state}\n"
+        "evidence: [persists: {}]\npredicts: [ablate: {drops: 1}]\n"
+    )
+    ei.register(file)
+    result = ei.run(file)
+    assert result.checks("evidence")[0].status == "pass"
+    assert result.gates["intervention"] == "unknown"
+    assert not any(check.crashed for check in result.checks("intervention"))
+    np.savez(tmp_path / "run.npz", state=Recurrent(1).trajectory(ROWS, SITE))
+    assert ei.run(file).record["claims"][0]["registration"]["changed"] == ["model"]
+
+
+def test_a_source_from_a_file_is_registered_with_its_code(tmp_path):
+    code = (
+        "import numpy as np\nclass Ramp:\n    def trajectory(self, rows, site):\n"
+        "        return np.ones((len(rows), 3, 2))\ndef make():\n    return Ramp()\n"
+    )
+    (tmp_path / "ramp.py").write_text(code)
+    file = tmp_path / "a.claim.yaml"
+    file.write_text("claim: A\nmodel: ramp.py:make\ntarget: {layer: any}\ndata: {rows: [a]}\n")
+    assert ei.register(file) == "registered"
+    assert ei.run(file).gates["boundary"] == "pass"
+    (tmp_path / "ramp.py").write_text(code.replace("ones", "zeros"))
+    with pytest.raises(ei.ClaimError, match=r"changed \(model\)"):
+        ei.register(file)
+
+
+def test_a_sources_weights_are_in_its_hash():
+    changed = Gru()
+    changed.cell.weight_hh.data[0, 0] += 1
+    assert weights_digest(ei.Model(Gru())) == weights_digest(ei.Model(Gru()))
+    assert weights_digest(ei.Model(Gru())) != weights_digest(ei.Model(changed))
+
+
+def test_a_missing_site_fails_gate_2_and_heads_are_unknown():
+    def boundary(target):
+        return toys.gate_of("boundary", ei.Model(Recurrent()), target, ROWS, metric=None)[1]
+
+    assert boundary(ei.Layer("elsewhere")).status == "fail"
+    heads = boundary(ei.Heads("L0H0"))
+    assert (heads.status, heads.crashed) == ("unknown", False)
+
+
+def test_a_pickle_is_not_loaded(tmp_path):
+    np.savez(tmp_path / "run.npz", state=np.array([{}], dtype=object))
+    with pytest.raises(ei.ClaimError, match="not arrays of numbers"):
+        ei.Stored.read(tmp_path / "run.npz")
