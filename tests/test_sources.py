@@ -50,7 +50,7 @@ def test_an_edit_to_a_recurrent_net_equals_one_made_by_hand():
     without = torch.tensor([1, 1, 0, 1, 1, 1])
     with torch.no_grad():
         by_hand = [net.states([p], lambda _s, x, _t: x * without)[0, -1].sum() for p in prompts]
-    assert found.values == pytest.approx(by_hand, abs=1e-5)
+    assert found.values == pytest.approx(list(map(float, by_hand)), abs=1e-5)
 
 
 @pytest.mark.parametrize("source", [Recurrent(), Convolutional()])
