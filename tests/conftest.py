@@ -20,6 +20,11 @@ def pytest_runtest_setup(item):
         pytest.skip("no CUDA device")
 
 
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("EI_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture(scope="session")
 def planted(tmp_path_factory):
     return ei.Model(toys.save(toys.planted_model(), tmp_path_factory.mktemp("planted")))
