@@ -14,11 +14,13 @@ if TYPE_CHECKING:
 
 
 @pytest.fixture
-def ei_setup(request: pytest.FixtureRequest) -> Setup:
+def ei_setup(request: pytest.FixtureRequest) -> Iterator[Setup]:
     """The claim's set-up: its `items`, `prompts`, `parts` and `subject`."""
+    from pytest_ei.cache.tampering import lent_out
     from pytest_ei.plugin.judging import Judging
 
-    return Judging.of(request.config).study(request.node).setup
+    with lent_out():
+        yield Judging.of(request.config).study(request.node).setup
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from typing import Any
 
 import pytest
 
+from pytest_ei.cache.tampering import lent_out
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.cached import judged
 from pytest_ei.gates.record import ClaimRecord, Json, header, whole_record
@@ -98,7 +99,7 @@ def _run_own(own: OwnCheck, study: Study) -> Finding:
     parameters = inspect.signature(own.function).parameters.values()
     wanted = [each.name for each in parameters if each.default is each.empty]
     try:
-        with ExitStack() as stack:
+        with lent_out(), ExitStack() as stack:
             fixtures: dict[str, Callable[[], Any]] = {
                 "ei_setup": lambda: study.setup,
                 "activations": lambda: partial(lending.activations, study.setup),

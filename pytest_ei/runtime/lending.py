@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from transformer_lens.model_bridge.sources._bridge_builder import configure_tokenizer
 
+from pytest_ei.cache.tampering import lent_out
 from pytest_ei.runtime import features
 from pytest_ei.runtime.loading import forget_models, load_subject
 from pytest_ei.runtime.options import Options
@@ -38,7 +39,8 @@ def lent(subject: Subject) -> Iterator[Any]:
     saved = [(owner, name, owner[name].copy()) for owner, name in tables if name in owner]
     before = _state(subject)
     try:
-        yield bridge
+        with lent_out():
+            yield bridge
     finally:
         for owner, name, hooks in saved:
             owner[name] = hooks

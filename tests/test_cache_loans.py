@@ -1,0 +1,47 @@
+"""What a test does to a model reaches no entry of the cache, and no entry hides it."""
+
+import pytest
+
+import pytest_ei as ei
+
+SILENCE = ".register_forward_hook(lambda _, __, z: 0 * z)"
+LEAVES_A_HOOK = f"""
+@claim.check("boundary")
+def test_leaves_a_hook(ei_setup):
+    ei_setup.subject.points["blocks.0.attn.hook_z"]{SILENCE}
+"""
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("EI_CACHE", str(tmp_path / "cache"))
+
+
+def test_a_hook_left_by_one_claim_does_not_reach_the_next(project):
+    project.module(LEAVES_A_HOOK, register=False)
+    second = project.claim("z")
+    project.run("test_a.py", second.name)
+    assert ei.run(second).disposition == "validated"
+
+
+def test_a_hook_left_in_a_notebook_does_not_reach_the_next_claim(project):
+    scope = {"claim": ei.Claim(**project.keys()).defined_in(project.path / "a.claim.yaml")}
+    helper = project.pytester.makepyfile(helper=LEAVES_A_HOOK)
+    exec(compile(helper.read_text(), helper, "exec"), scope)
+    assert ei.run(scope["claim"]).checks("boundary")[-1].status == "pass"
+    assert ei.run(project.claim("z")).disposition == "validated"
+
+
+def test_gates_under_a_fixtures_hook_are_neither_read_nor_kept(project, monkeypatch):
+    project.claim()
+    project.pytester.makeconftest(f"""
+        import os, pytest
+
+        @pytest.fixture(autouse=True)
+        def silenced(load_model):
+            if os.environ.get("SILENT"):
+                load_model("toy").hook_dict["blocks.0.attn.hook_z"]{SILENCE}
+    """)
+    for silent, status in [("1", "unknown"), ("", "pass"), ("1", "unknown")]:
+        monkeypatch.setenv("SILENT", silent)
+        assert project.run("-k", "intervention").gates["intervention"] == status
