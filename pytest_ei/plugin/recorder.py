@@ -7,9 +7,12 @@ import os
 import tempfile
 from collections.abc import Generator
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
+
+from pytest_ei.plugin.handover import HANDOVER
 
 if TYPE_CHECKING:
     from pytest_ei.gates.record import ClaimRecord, Json
@@ -23,6 +26,7 @@ class Recorder:
         self.lost: set[str] = set()
         self.errors: list[str] = []
         self.failed: set[str] = set()
+        self.interrupted = False
         self.record: Json | None = None
         target = config.getoption("ei_json")
         self.file = config.invocation_params.dir / os.path.expanduser(target) if target else None
@@ -52,11 +56,30 @@ class Recorder:
             # With `--dist loadgroup` the id has "@group" appended.
             self.lost |= {report.nodeid, report.nodeid.rpartition("@")[0]}
 
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # pytest and xdist stop a run with subclasses, after a collection error or for -x.
+        self.interrupted = excinfo.type is KeyboardInterrupt
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self) -> None:
+        if (file := Path(self._shared_folder, HANDOVER)).exists():
+            self._expect(json.loads(file.read_text(encoding="utf-8")))
+
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        for head in json.loads(getattr(node, "workeroutput", {}).get("ei", "[]")):
+        """A worker on another machine has no other way to say what it collected."""
+        self._expect(getattr(node, "workeroutput", {}))
+
+    def _expect(self, output: Json) -> None:
+        for head in json.loads(output.get("ei", "[]")):
             self._claim(head)
-        self.expect_labels(json.loads(getattr(node, "workeroutput", {}).get("ei_labels", "[]")))
+        self.expect_labels(json.loads(output.get("ei_labels", "[]")))
+        if "ei_share" in output:
+            self._share.hear(json.loads(output["ei_share"]))
+
+    @property
+    def _share(self) -> Any:
+        return self.config.pluginmanager.get_plugin("ei-share")
 
     def expect_labels(self, labels: list[Json]) -> None:
         for label in labels:
@@ -113,16 +136,25 @@ class Recorder:
         self._settle()
         if self.config.option.collectonly or not (self.claims or self.labels or self.file):
             return
+        self.record = self.so_far()
+        self.write(self.record)
+        self.config.hook.pytest_ei_record(config=self.config, record=self.record)
+
+    def so_far(self) -> Json:
         from pytest_ei.gates.record import whole_record
+
+        errors = self.errors + ["the run was interrupted"] * self.interrupted
+        record = whole_record(list(self.claims.values()), self.labels.values(), errors)
+        return record | {"shard": self._share.stamp()} if self._share else record
+
+    def write(self, record: Json) -> None:
         from pytest_ei.spec.paths import write_whole
 
-        self.record = whole_record(list(self.claims.values()), self.labels.values(), self.errors)
         try:
             if self.file:
-                write_whole(self.file, json.dumps(self.record, indent=1, allow_nan=False) + "\n")
+                write_whole(self.file, json.dumps(record, indent=1, allow_nan=False) + "\n")
         except OSError as error:
             pytest.exit(f"--ei-json: {error}", returncode=pytest.ExitCode.USAGE_ERROR)
-        self.config.hook.pytest_ei_record(config=self.config, record=self.record)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.record and (self.record["claims"] or self.record["labels"]):

@@ -1,0 +1,26 @@
+"""Join the records of shards, and exit as one whole run would."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from pytest_ei.errors import ClaimError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", type=Path, help="a shard's record")
+    parser.add_argument("-o", "--out", type=Path, help="write the joined record to this file")
+
+
+def run(options: Namespace) -> int:
+    from pytest_ei.cluster.merging import merge, read_shards
+
+    if options.out and options.out.resolve() in map(Path.resolve, options.files):
+        raise ClaimError(f"{options.out} is one of the files to merge; give -o another name")
+    shards, faults = read_shards(options.files)
+    if not shards:
+        raise ClaimError("\n".join(["no shard could be read, so nothing was written", *faults]))
+    merged = merge(shards, faults)
+    if options.out:
+        merged.write(options.out)
+    merged.show()
+    return merged.exit

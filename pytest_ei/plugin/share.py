@@ -1,0 +1,130 @@
+"""One shard's run: keeps its share of the tests, and stamps its record."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Generator, Iterator, Sequence
+from importlib.metadata import version
+from typing import Any
+
+import pytest
+
+from pytest_ei.cluster.plan import Member, assign, make_plan
+from pytest_ei.cluster.shards import Stamp
+from pytest_ei.cluster.versions import Versions
+from pytest_ei.gates.record import Json
+from pytest_ei.plugin.judging import Judging
+from pytest_ei.plugin.suites import LabelItem, SuiteFile
+from pytest_ei.spec.fingerprint import digest
+
+
+class Share:
+    def __init__(self, config: pytest.Config, index: int, count: int) -> None:
+        self.config, self.index, self.count = config, index, count
+        self.collected: Json | None = None  # the plan, and how many tests are ours and anyone's
+        self.ended: set[str] = set()
+        self.failed: set[str] = set()
+        self.finished, self.exit = False, int(pytest.ExitCode.INTERRUPTED)
+
+    @property
+    def recorder(self) -> Any:
+        """None in an xdist worker."""
+        return self.config.pluginmanager.get_plugin("ei-recorder")
+
+    def pytest_sessionstart(self) -> None:
+        self._write_unfinished()
+
+    def _write_unfinished(self) -> None:
+        """A shard that is killed must not leave an earlier run's record to be merged."""
+        if self.recorder and self.recorder.file and not self.config.option.collectonly:
+            self.recorder.write(self.recorder.so_far())
+
+    # Outermost, so as to split what is left after every other selection.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, Any]:
+        result = yield
+        members = list(_members(self.config, items))
+        shards = assign([i.nodeid for i in items], (each.tests for each in members), self.count)
+        settings = {
+            "pytest-ei": version("pytest-ei"),
+            "--ei-fast": self.config.getoption("ei_fast"),
+            "--ei-update": self.config.getoption("ei_update"),
+        }
+        self.config.hook.pytest_deselected(
+            items=[item for item in items if shards[item.nodeid] != self.index]
+        )
+        items[:] = [item for item in items if shards[item.nodeid] == self.index]
+        collected = {
+            "plan": make_plan(members, shards, self.count, settings),
+            "own": len({item.nodeid for item in items}),
+            "all": len(shards),
+        }
+        if hasattr(self.config, "workeroutput"):
+            self.config.workeroutput["ei_share"] = json.dumps(collected)
+        self.hear(collected)
+        return result
+
+    def hear(self, collected: Json) -> None:
+        if self.collected is None:
+            self.collected = collected
+            self._write_unfinished()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when not in ("setup", "call"):  # a teardown, or the death of its worker
+            self.ended.add(report.nodeid)
+        if report.failed and not hasattr(report, "ei") and not hasattr(report, "ei_label"):
+            self.failed.add(report.nodeid)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self.exit = int(session.exitstatus)
+        if not (self.recorder and self.collected):
+            return
+        if self.exit == pytest.ExitCode.NO_TESTS_COLLECTED and self.collected["all"]:
+            self.exit = session.exitstatus = pytest.ExitCode.OK
+        most = self.config.getoption("maxfail")
+        # A serial run would stop in the same way, and to run the shard again would not help.
+        stopped = self.recorder.errors or (most and session.testsfailed >= most)
+        broke = self.exit in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
+        complete = len(self.ended) >= self.collected["own"] or bool(stopped and self.exit)
+        self.finished = complete and not broke and not self.recorder.interrupted
+
+    def stamp(self) -> Json:
+        plan = self.collected and self.collected["plan"]
+        return Stamp(
+            index=self.index,
+            count=self.count,
+            finished=self.finished,
+            exit=int(self.exit),
+            failed=sorted(self.failed),
+            plan_hash=digest(plan),
+            plan=plan,
+        ).model_dump()
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self.collected:
+            terminalreporter.line(
+                f"shard {self.index}/{self.count} holds {self.collected['own']} of "
+                f"{self.collected['all']} tests; `ei merge` joins the shards' --ei-json records"
+            )
+
+
+def _members(config: pytest.Config, items: Sequence[pytest.Item]) -> Iterator[Member]:
+    judging, versions, selected = Judging.of(config), Versions(), {i.nodeid for i in items}
+    for node, located in judging.claims.items():
+        header = judging.header(node)
+        del header["node"]
+        tests = [test for each in header["sources"].values() for test in each if test in selected]
+        if tests:
+            stated = versions.of(located.claim, located.file, located.paths)
+            yield Member(located.id, stated, tests, header=header)
+    suites: dict[SuiteFile, list[LabelItem]] = {}
+    for item in items:
+        if isinstance(item, LabelItem) and isinstance(item.parent, SuiteFile):
+            suites.setdefault(item.parent, []).append(item)
+    for file, labels in suites.items():
+        labels.sort(key=lambda item: item.nodeid)
+        stated = versions.of(file.suite, file.path, file.paths)
+        tests = [item.nodeid for item in labels]
+        yield Member(file.nodeid, stated, tests, labels=[item.record for item in labels])
