@@ -26,6 +26,8 @@ from pytest_ei.stats.design import Floats
 
 _RIDGE = 1e-6
 _SLOWEST = 1 - 1e-4
+# A smaller step down to the floor may be a sloping spectrum, whose noise is not known.
+_CLEAR = 1.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,7 @@ class Mode:
     frequency: float  # in cycles per token
     energy: float  # the share of the centred variance that lies in `basis`
     modulus: float
-    eigenvalue: complex  # as fitted, before the bias from subtracting item means is taken out
+    eigenvalue: complex  # as fitted, before the biases from noise and item means are taken out
     basis: Floats = field(repr=False)  # [1 or 2, d], orthonormal
 
 
@@ -54,38 +56,41 @@ def modes(x: Any, *, rank: int | None = None, floor: bool = True, seed: int = 0)
     """
     if rank is not None and (not isinstance(rank, int | np.integer) or rank < 1):
         raise ValueError(f"rank must be a whole number of 1 or more, not {rank!r}")
-    items = read(x)
+    items, most = read(x), rank or MOST_COMPONENTS
     try:
         rows, remark = long_enough(items)
         tails = after_first_token([items[row] for row in rows])
         data = centre([tails[row] for row in distinct(tails)[0]])
-        leading = components(data.rows, data.rounding, rank or MOST_COMPONENTS, seed)
+        # One more, to see whether the floor begins right after them.
+        leading = components(data.rows, data.rounding, most + 1, seed)
     except Unknown as unknown:
         return Modes([], unknown.reason)
     white = data.holding(data.rows @ leading.whitening)
-    kept = _above_floor(data, white, leading) if floor else len(leading.axes)
-    if not kept:
+    noise = _floor(data, white, leading) if floor else _Floor(most)
+    if not (kept := min(noise.above, most, len(leading.axes))):
         return Modes([], "no component is above the noise floor" + remark)
-    eigenvalues, vectors = np.linalg.eig(propagator(white.holding(white.rows[:, :kept])))
-    once = eigenvalues.imag >= 0
-    fitted, variances, found = eigenvalues[once].astype(complex), leading.variances[:kept], []
-    for raw, pole, vector in zip(
-        fitted, _unbiased(fitted, data.lengths), vectors.T[once], strict=True
-    ):
-        parts = [vector.real, vector.imag] if raw.imag else [vector.real]
-        span, modulus = orthonormal(parts * np.sqrt(variances)), float(abs(pole))
-        lasts = modulus >= _SLOWEST - 1e-12
+    variances = leading.variances[:kept]
+    fitted, vectors = np.linalg.eig(propagator(white.holding(white.rows[:, :kept])))
+    # What is read off a mode is part noise, which pulls its eigenvalue to the noise's rate.
+    weights = np.abs(np.linalg.pinv(vectors)) ** 2
+    shares = weights @ (noise.variance / variances) / weights.sum(axis=1)
+    poles = _unbiased((fitted - shares * noise.rate) / (1 - shares) + 0j, data.lengths)
+    found = []
+    for index in np.flatnonzero(fitted.imag >= 0):
+        vector, modulus = vectors[:, index], float(abs(poles[index]))
+        parts = [vector.real, vector.imag] if fitted[index].imag else [vector.real]
+        span, lasts = orthonormal(parts * np.sqrt(variances)), modulus >= _SLOWEST - 1e-12
         found.append(
             Mode(
                 half_life=math.inf if lasts else -1 / math.log2(max(modulus, 1e-300)),
-                frequency=abs(float(np.angle(pole))) / (2 * math.pi),
+                frequency=abs(float(np.angle(poles[index]))) / (2 * math.pi),
                 energy=float((span**2 @ variances).sum()) / leading.total,
                 modulus=modulus,
-                eigenvalue=complex(raw),
+                eigenvalue=complex(fitted[index]),
                 basis=span @ leading.axes[:kept],
             )
         )
-    found.sort(key=lambda mode: -mode.modulus)
+    found.sort(key=lambda mode: (-mode.modulus, -mode.energy))
     return Modes(found, f"fitted in {kept} component{'s' * (kept != 1)}{remark}")
 
 
@@ -97,11 +102,20 @@ def propagator(data: Trajectories) -> Floats:
     return np.linalg.solve(covariance + ridge, data.lagged().T).T
 
 
-def _above_floor(data: Trajectories, white: Trajectories, leading: Components) -> int:
-    """How many components are larger than noise with the variance of the rest would give."""
+@dataclass(frozen=True)
+class _Floor:
+    """How many components are above it; and the noise, if they stand clear of a flat floor."""
+
+    above: int
+    variance: float = 0.0
+    rate: float = 0.0
+
+
+def _floor(data: Trajectories, white: Trajectories, leading: Components) -> _Floor:
+    """Keep each component that is larger than noise with the variance of the rest would give."""
     count, width = data.rows.shape
     freedom = max(count - len(data.lengths) - data.longest + 1, 1)
-    variance, lagged = leading.total, _lagged_sums(data).sum() / count
+    variance, lagged = leading.total, float(_lagged_sums(data).sum()) / count
     lagged_of = _lagged_sums(white) * leading.variances / count
     for kept, own in enumerate(leading.variances):
         # Autocorrelated tokens count as fewer samples, which moves the edge up.
@@ -109,9 +123,11 @@ def _above_floor(data: Trajectories, white: Trajectories, leading: Components) -
         samples = freedom * (1 - rate**2) / (1 + rate**2)
         edge = (1 + (math.sqrt(width - kept) + 2) / math.sqrt(samples)) ** 2
         if own <= edge * variance / (width - kept):
-            return kept
+            if kept and leading.variances[kept - 1] > _CLEAR * max(own, variance / (width - kept)):
+                return _Floor(kept, variance / (width - kept), lagged / variance)
+            return _Floor(kept)
         variance, lagged = max(variance - own, 1e-300), lagged - lagged_of[kept]
-    return len(leading.variances)
+    return _Floor(len(leading.variances))
 
 
 def _lagged_sums(data: Trajectories) -> Floats:

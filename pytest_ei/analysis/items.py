@@ -16,7 +16,9 @@ Items = list[NDArray[Any]]
 Indices = NDArray[np.intp]
 
 # As a share of the spread between items. One prompt, run in two batches, differs by less.
-_SAME = 1e-4
+_SAME = 1e-3
+# Among fewer numbers than this, different items come that near by chance.
+_LEAST_SIZE = 8
 
 
 def _array(x: Any) -> NDArray[Any]:
@@ -93,8 +95,10 @@ def signatures(items: Items) -> Floats:
 
 def copies(items: Items, marks: Floats) -> Indices:
     """For each item, a number that it shares with its copies. `marks` is their projection."""
-    near = _SAME * float(np.sort(marks).std())
-    scale = np.sqrt(np.array([item[-1] for item in items], dtype=np.float64).var(axis=0).mean())
+    middle = np.median(marks)
+    near = _SAME * np.median(np.abs(marks - middle)) + 1e-13 * np.abs(marks).max()
+    ends = np.array([item[-1] for item in items], dtype=np.float64)
+    spread = np.median(np.sqrt(np.mean((ends - np.median(ends, axis=0)) ** 2, axis=1)))
     same, recent = np.arange(len(items)), list[int]()
     for index in np.argsort(marks):
         item = items[index]
@@ -102,7 +106,7 @@ def copies(items: Items, marks: Floats) -> Indices:
         for other in recent:
             if item.shape == items[other].shape:
                 gap = np.subtract(item, items[other], dtype=np.float64)
-                if np.sqrt(np.mean(gap**2)) <= _SAME * scale:
+                if np.sqrt(np.mean(gap**2)) <= _SAME * spread * (item.size >= _LEAST_SIZE):
                     same[index] = other
                     break
         else:

@@ -14,14 +14,14 @@ from pytest_ei.stats.design import Floats
 
 MIN_TOKENS = 6
 MOST_COMPONENTS = 64
-# Up to this width the exact decomposition costs less than the randomized one.
-_EXACT_WIDTH = 1024
+# Up to this many rows or columns the exact decomposition costs less than the randomized one.
+_EXACT_UP_TO = 1024
 
 
 def after_first_token(items: Items) -> Items:
     """The items without their first token, or unknown if they cannot show any dynamics."""
     if not items:
-        raise Unknown(f"no item has {MIN_TOKENS} tokens or more", "use longer items")
+        raise Unknown(f"there is no item of {MIN_TOKENS} tokens or more", "add longer items")
     require_finite(items)
     if short := [index for index, item in enumerate(items) if len(item) < MIN_TOKENS]:
         raise Unknown(
@@ -30,7 +30,11 @@ def after_first_token(items: Items) -> Items:
             "use longer items, or leave those out",
         )
     # A run of padding is a step, which looks like a slow mode.
-    padded = [i for i, item in enumerate(items) if not (item[:2].any() and item[-2:].any())]
+    padded = [
+        index
+        for index, item in enumerate(items)
+        if not (np.count_nonzero(item[:2]) and np.count_nonzero(item[-2:]))
+    ]
     if padded and any(item.any() for item in items):
         raise Unknown(
             f"{len(padded)} items look padded with zeros, first item {padded[0]}",
@@ -41,23 +45,24 @@ def after_first_token(items: Items) -> Items:
 
 def long_enough(items: Items) -> tuple[Indices, str]:
     """The items that have enough tokens, and a remark on any that do not."""
-    require_finite([item if len(item) < MIN_TOKENS else item[:0] for item in items])
     kept = np.flatnonzero([len(item) >= MIN_TOKENS for item in items])
-    short = len(items) - len(kept)
-    return kept, f"; {short} items of under {MIN_TOKENS} tokens were left out" if short else ""
+    if not (short := len(items) - len(kept)):
+        return kept, ""
+    require_finite(items)
+    return kept, f"; {short} of {len(items)} items had under {MIN_TOKENS} tokens and were left out"
 
 
 @dataclass(frozen=True)
 class Trajectories:
     rows: Floats  # [tokens of all items, d]
     lengths: Indices
-    rounding: float = 0.0  # the variance that the input's precision could leave in a direction
+    rounding: Floats | float = 0.0  # the variance that rounding could have left in each channel
 
     @classmethod
     def of(cls, items: Items) -> Trajectories:
         rows = np.concatenate(items, dtype=np.float64)
         precision = max(1e-12, *(float(np.finfo(kind).eps) for kind in {i.dtype for i in items}))
-        rounding = (precision / 2) ** 2 * float(np.vdot(rows, rows)) / len(rows)
+        rounding = precision**2 * np.einsum("nd,nd->d", rows, rows) / len(rows)
         return cls(rows, np.array([len(item) for item in items]), rounding)
 
     def holding(self, rows: Floats) -> Trajectories:
@@ -82,7 +87,7 @@ class Trajectories:
         return np.arange(self.longest) < self.lengths[:, None]
 
     def items(self) -> Items:
-        return np.split(self.rows, self.starts[1:])
+        return [self.rows[a : b + 1] for a, b in zip(self.starts, self.ends, strict=True)]
 
     def position_sums(self) -> Floats:
         sums = np.zeros((self.longest, self.rows.shape[1]))
@@ -96,20 +101,19 @@ class Trajectories:
         They are fitted jointly. Taken in turn on ragged items, they would leave a step
         wherever an item ends.
         """
-        items, weights = self.items(), np.ones(self.longest)
-        for item in items:
-            item -= weights[: len(item)] @ item / len(item)
         if (self.lengths == self.longest).all():
-            shared = self.position_sums() / len(items)
-        else:
-            crossed = self.alive.T @ (self.alive / self.lengths[:, None])
-            normal = np.diag(self.alive.sum(axis=0)) - crossed + 1 / self.longest
-            shared = np.linalg.solve(normal, self.position_sums())
+            cube = self.rows.reshape(len(self.lengths), self.longest, -1)
+            cube -= cube.mean(axis=0)
+            cube -= np.full((1, self.longest), 1 / self.longest) @ cube
+            return self.holding(cube.reshape(self.rows.shape))
+        for item in self.items():
+            item -= item.mean(axis=0)
+        crossed = self.alive.T @ (self.alive / self.lengths[:, None])
+        normal = np.diag(self.alive.sum(axis=0)) - crossed + 1 / self.longest
+        shared = np.linalg.solve(normal, self.position_sums())
         running = np.cumsum(shared, axis=0)
-        for item in items:
-            item -= shared[: len(item)]
-            if len(item) < self.longest:
-                item += running[len(item) - 1] / len(item)
+        for item in self.items():
+            item -= shared[: len(item)] - running[len(item) - 1] / len(item)
         return self
 
     def lagged(self) -> Floats:
@@ -142,13 +146,20 @@ class Components:
 
 
 def components(
-    rows: Floats, rounding: float, most: int = MOST_COMPONENTS, seed: int = 0
+    rows: Floats, rounding: Floats | float, most: int = MOST_COMPONENTS, seed: int = 0
 ) -> Components:
     """The principal components of centred rows, without those that are only rounding error."""
     count, width = rows.shape
-    if width <= min(count, _EXACT_WIDTH):
-        squares, vectors = np.linalg.eigh(rows.T @ rows)
+    if (side := min(count, width)) <= _EXACT_UP_TO:
+        from scipy.linalg import eigh
+
+        gram = rows.T @ rows if side == width else rows @ rows.T
+        wanted = (side - most - 1, side - 1) if 4 * most < side else None
+        squares, vectors = eigh(gram, subset_by_index=wanted)
         squares, axes = squares[::-1], vectors.T[::-1]
+        if side < width:
+            axes = axes[: most + 1] @ rows
+            axes /= np.maximum(np.linalg.norm(axes, axis=1, keepdims=True), 1e-300)
     else:
         from sklearn.utils.extmath import randomized_svd
 
@@ -157,12 +168,12 @@ def components(
             rows.T, most + 1, n_iter=5, transpose=False, random_state=seed
         )
         squares, axes = lengths**2, vectors.T
-    variances = squares / count
-    real = int((variances > max(rounding, 1e-12 * variances[0])).sum())
-    if not real:
+    variances, axes = squares[: most + 1] / count, axes[: most + 1]
+    error = np.maximum((axes**2 * rounding).sum(axis=1), 1e-12 * variances[0])
+    if not len(kept := np.flatnonzero(variances > error)[:most]):
         raise Unknown("nothing varies once the means are taken out", "use items that differ")
-    kept, total = min(real, most), float(np.vdot(rows, rows)) / count
-    return Components(np.ascontiguousarray(axes[:kept]), variances[:kept], total, real <= most)
+    complete = len(variances) <= most or bool(variances[-1] <= error[-1])
+    return Components(axes[kept], variances[kept], float(np.vdot(rows, rows)) / count, complete)
 
 
 def orthonormal(rows: Floats) -> Floats:
