@@ -79,7 +79,7 @@ def modes(x: Any, *, rank: int | None = None, floor: bool = True, seed: int = 0)
     for index in np.flatnonzero(fitted.imag >= 0):
         vector, modulus = vectors[:, index], float(abs(poles[index]))
         parts = [vector.real, vector.imag] if fitted[index].imag else [vector.real]
-        span, lasts = orthonormal(parts * np.sqrt(variances)), modulus >= _SLOWEST - 1e-12
+        span, lasts = orthonormal(np.sqrt(variances) * parts), modulus >= _SLOWEST - 1e-12
         found.append(
             Mode(
                 half_life=math.inf if lasts else -1 / math.log2(max(modulus, 1e-300)),
