@@ -114,6 +114,7 @@ def test_a_released_record_opens_whole(tmp_path, encoding):
         (lambda text: '{"schema": 2}', "upgrade pytest-ei"),
         (lambda text: text.replace('"status":"pass"', '"status":"ok"', 1), "0.gates.source.status"),
         (lambda text: text.replace('"partial":false,', "", 1), "claims.0.partial"),
+        (lambda text: text.replace('"alpha":0.05', '"alpha":"0.05"'), "claims.0.alpha"),
         (lambda text: text + " " * (1 << 20), "larger than the limit of 1 MiB"),
     ],
 )

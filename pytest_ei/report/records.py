@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Any, Literal, NoReturn
+from typing import Annotated, Any, Literal, NoReturn
 
-from pydantic import BaseModel, Field, FiniteFloat, StrictBool, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, Strict, StrictBool, StrictInt, ValidationError
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.verdict import Disposition, Gate, Status
@@ -14,6 +14,7 @@ from pytest_ei.verdict import Disposition, Gate, Status
 SCHEMA = 1
 MOST_BYTES = 512 << 20
 _REWRITE = "write it with `pytest --ei-json FILE`"
+_Number = Annotated[FiniteFloat, Strict()]
 
 
 # The keys that every record of this schema has. Later additions pass through unread.
@@ -24,8 +25,8 @@ class _Check(BaseModel):
     title: str
     next_step: str
     notes: list[str]
-    estimate: FiniteFloat | None
-    interval: tuple[FiniteFloat | None, FiniteFloat | None] | None
+    estimate: _Number | None
+    interval: tuple[_Number | None, _Number | None] | None
     details: dict[str, Any]
     crashed: StrictBool
 
@@ -70,7 +71,7 @@ class _Claim(BaseModel):
     predicts: list[dict[str, Any]]
     disposition: Disposition
     expect: Disposition
-    alpha: FiniteFloat
+    alpha: _Number
     may_be_said: str
     met: StrictBool
     red: StrictBool
@@ -82,7 +83,7 @@ class _Claim(BaseModel):
 class _Label(BaseModel):
     id: str
     suite: str
-    index: int
+    index: StrictInt
     name: str
     description: str
     status: Status

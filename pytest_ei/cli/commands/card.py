@@ -38,7 +38,8 @@ def run(options: Namespace) -> int:
     if left_out := {e["suite"] for e in whole["labels"]} - {e["suite"] for e in record["labels"]}:
         print(f"left out: {', '.join(sorted(left_out))}; --suite adds one", file=sys.stderr)
     if options.card is None:
-        print(with_section("", section(record), options.record), end="")
+        # A card is UTF-8, whatever the terminal is.
+        sys.stdout.buffer.write(with_section("", section(record), options.record).encode())
     else:
         (_check if options.check else _write)(options, section(record))
     return 0

@@ -1,5 +1,6 @@
 """Compare two records; exit 1 if anything got worse."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -18,5 +19,5 @@ def run(options: Namespace) -> int:
     require_consistent(old, options.old)
     require_consistent(new, options.new)
     changes = differences(old, new)
-    print(render(changes), end="")
+    sys.stdout.buffer.write(render(changes).encode())
     return int(any(change.worse for own in changes.values() for change in own))
