@@ -85,6 +85,14 @@ def test_group_effects_count_unless_the_groups_are_named(rng):
     assert alignment(pair.x, pair.y, groups=pair.groups).measures["cka"].null > 0.8
 
 
+def test_length_counts_in_pooled_vectors_unless_it_is_given(pair, rng):
+    texts = worlds.shared_lengths(rng, 200)
+    x, y = ([item[-1] for item in side] for side in (texts.x, texts.y))
+    assert alignment(x, y).status == "pass"
+    assert alignment(x, y, lengths=[len(item) for item in texts.x]).status == "fail"
+    assert alignment(pair.x, pair.y, lengths=rng.integers(4, 30, 60)).status == "pass"
+
+
 def test_factors_within_groups_pass(pair):
     assert (
         alignment(pair.x, pair.y, groups=["abcdefghij"[i % 10] for i in range(60)]).status == "pass"
@@ -170,6 +178,7 @@ def test_groups_too_few_or_too_small_are_unknown(count, reason, pair):
         ({"y": np.ones(60)}, r"y must be .* \[60\]"),
         ({"y": np.ones((60, 5, 8))}, "token axis"),
         ({"x": np.ones((10_001, 2)), "y": np.ones((10_001, 2))}, "limit"),
+        ({"lengths": [3]}, "each of 60 items"),
         ({"draws": 18}, "19 or more"),
         ({"at_least": 0}, "at_least"),
     ],

@@ -34,7 +34,9 @@ class Paired:
     remark: str
 
 
-def pair_up(x: Items, y: Items, groups: Indices | None, *, pool: bool) -> Paired:
+def pair_up(
+    x: Items, y: Items, groups: Indices | None, lengths: Floats | None, *, pool: bool
+) -> Paired:
     Design.independent(len(x)).require_enough()
     sides = [_rows(x, "x"), _rows(y, "y")]
     unit = [[_unit(item) for item in side] for side in sides]
@@ -42,7 +44,9 @@ def pair_up(x: Items, y: Items, groups: Indices | None, *, pool: bool) -> Paired
     # An item that is a copy on either side is no new evidence.
     linked = linked_groups([(f"x{a}", f"y{b}") for a, b in zip(*same, strict=True)])
     keys = [key for side in sides for key in signatures(side)]
-    kept = representatives(linked, keys if groups is None else [*keys, groups])[0]
+    kept = representatives(linked, [*keys, *(key for key in (groups, lengths) if key is not None)])[
+        0
+    ]
     Design.independent(len(kept)).require_enough()
     groups = None if groups is None else np.unique(groups[kept], return_inverse=True)[1]
     strata = np.zeros(len(kept), dtype=np.intp) if groups is None else groups
@@ -50,10 +54,12 @@ def pair_up(x: Items, y: Items, groups: Indices | None, *, pool: bool) -> Paired
     for side, given in ((first, x), (second, y)):
         if side.rows.var(axis=0).sum() <= max(np.finfo(given[0].dtype).eps, 1e-12) ** 2:
             raise Unknown("the rows differ only in their length", "use items that differ")
+    if lengths is not None:
+        strata = _by_length(strata, lengths[kept])
     if not pool and not np.ptp([first.lengths, second.lengths]):
         whole = (side.rows.reshape(len(kept), side.longest, -1) for side in (first, second))
         return Paired(next(whole), next(whole), groups, strata, "")
-    if np.ptp(first.lengths) and np.ptp(second.lengths):
+    if lengths is None and np.ptp(first.lengths) and np.ptp(second.lengths):
         strata = _by_length(strata, first.lengths)
     return Paired(_pooled(first), _pooled(second), groups, strata, "; tokens pooled per item")
 
@@ -98,7 +104,7 @@ def _pooled(side: Trajectories) -> Floats:
     return _unit(means)[:, None]
 
 
-def _by_length(groups: Indices, lengths: Indices) -> Indices:
+def _by_length(groups: Indices, lengths: Indices | Floats) -> Indices:
     """Cut each group into strata of like length, since length also shapes a pooled vector."""
     strata, label = np.empty_like(groups), -1
     for group in np.unique(groups):

@@ -49,6 +49,7 @@ def alignment(
     y: Any,
     *,
     groups: Any = None,
+    lengths: Any = None,
     at_least: float = 0.05,
     pool: bool = False,
     draws: int = 999,
@@ -61,6 +62,7 @@ def alignment(
     It passes if CKA, SVCCA and Procrustes all beat their broken pairings, and CKA leads its null
     by `at_least`. Tokens are averaged per item if `pool` is set or their counts differ anywhere.
     Pairings are broken within `groups`, so what the members of a group share does not count.
+    Where each item is one vector from a longer text, `lengths` does the same for its token count.
     """
     levels, sides = check_levels(alpha, checks), (read(x, vectors=True), read(y, "y", vectors=True))
     if (count := len(sides[0])) != len(sides[1]):
@@ -74,9 +76,13 @@ def alignment(
     if (draws + 1) * alpha < 1 - 1e-9:
         needed = int(np.ceil(1 / alpha - 1 - 1e-9))
         raise ValueError(f"{draws} draws cannot resolve alpha = {alpha:g}: use {needed} or more")
+    if lengths is not None:
+        lengths = np.asarray(lengths, dtype=np.float64)
+        if lengths.shape != (count,) or not np.isfinite(lengths).all():
+            raise ValueError(f"lengths must hold one number for each of {count} items")
     units, rng = read_groups(groups, count), np.random.default_rng(seed)
     try:
-        paired = pair_up(*sides, units, pool=pool)
+        paired = pair_up(*sides, units, lengths, pool=pool)
         design = _design(np.arange(len(paired.x)), paired)
         kernels = [pairings.kernel(side.reshape(len(side), -1)) for side in (paired.x, paired.y)]
     except Unknown as unknown:
