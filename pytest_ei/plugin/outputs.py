@@ -1,1 +1,130 @@
 """Writes the views of the record that a run was asked for."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_ei.errors import ClaimError
+
+_OPTIONS = {
+    "--ei-html": ("FILE", "write the report to FILE, as one page that works offline"),
+    "--ei-markdown": ("FILE", "append a summary to FILE, such as $GITHUB_STEP_SUMMARY"),
+    "--ei-runs": ("FOLDER", "keep the run's evidence and provenance in a new folder in FOLDER"),
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    for option, (metavar, words) in _OPTIONS.items():
+        parser.getgroup("ei").addoption(option, metavar=metavar, help=words)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    is_run = not (hasattr(config, "workerinput") or config.option.collectonly)
+    if is_run and any(map(config.getoption, _OPTIONS)):
+        try:
+            config.pluginmanager.register(Outputs(config), "ei-outputs")
+        except ClaimError as error:
+            raise pytest.UsageError(str(error)) from None
+
+
+class Outputs:
+    def __init__(self, config: pytest.Config) -> None:
+        from pytest_ei.plugin import destinations
+
+        self.config = config
+        self.html, self.markdown, self.runs = map(self._path, _OPTIONS)
+        self.record: dict[str, Any] | None = None
+        self.written: list[str] = []
+        self.faults: list[str] = []
+        if self.html:
+            destinations.check_file("--ei-html", self.html, destinations.HTML)
+        if self.markdown:
+            destinations.check_file("--ei-markdown", self.markdown, destinations.MARKDOWN)
+        if self.runs:
+            from pytest_ei.report.provenance import Provenance
+
+            destinations.check_folder("--ei-runs", self.runs)
+            folder, own = config.invocation_params.dir, self._path("--ei-json")
+            self.provenance = Provenance(
+                _command(config), folder, config.rootpath, [own] * bool(own)
+            )
+
+    def _path(self, option: str) -> Path | None:
+        given = self.config.getoption(option)
+        return self.config.invocation_params.dir / os.path.expanduser(given) if given else None
+
+    def pytest_ei_record(self, record: dict[str, Any]) -> None:
+        from pytest_ei.report.redaction import Redactor
+
+        # A crash may have quoted a credential, and these files are made to be handed on.
+        self.record = Redactor(os.environ).json(record)
+        for write in (self._write_markdown, self._write_html, self._write_run):
+            try:
+                write(self.record)
+            except ClaimError as error:
+                self.faults.append(str(error))
+
+    @cached_property
+    def _page(self) -> str:
+        from pytest_ei.report import html
+
+        assert self.record is not None
+        return html.render(self.record)
+
+    def _write_markdown(self, record: dict[str, Any]) -> None:
+        from pytest_ei.plugin import destinations
+        from pytest_ei.report.markdown import summary
+
+        if self.markdown:
+            destinations.append_markdown("--ei-markdown", self.markdown, summary(record))
+
+    def _write_html(self, _record: dict[str, Any]) -> None:
+        from pytest_ei.plugin import destinations
+
+        if self.html:
+            destinations.write_html("--ei-html", self.html, self._page)
+            self.written.append(f"HTML report: {self.html}")
+
+    def _write_run(self, record: dict[str, Any]) -> None:
+        from pytest_ei.plugin import destinations
+        from pytest_ei.report import run_folder
+
+        if self.runs:
+            with destinations.writing("--ei-runs", self.runs):
+                folder = run_folder.write(self.runs, record, self._page, self.provenance)
+            self.written.append(f"run folder: {folder}")
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.record is None:
+            from pytest_ei.gates.record import whole_record
+
+            # No claim was met. An earlier run's green report must not stand in for this one.
+            recorder: Any = self.config.pluginmanager.get_plugin("ei-recorder")
+            self.pytest_ei_record(whole_record([], [], recorder.errors))
+        if self.faults:
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        for line in self.written:
+            terminalreporter.write_line(line)
+
+    def pytest_unconfigure(self) -> None:
+        """Said last, under the count of tests that passed."""
+        for fault in self.faults:
+            print(f"ERROR: {fault}", file=sys.stderr)
+
+
+def _command(config: pytest.Config) -> list[str]:
+    # `python -m pytest` differs from `pytest`: it puts the folder on the import path.
+    program = ["python", "-m"] * (Path(sys.argv[0]).name == "__main__.py")
+    added = shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
+    return [*program, "pytest", *added, *config.invocation_params.args]

@@ -8,17 +8,34 @@ from typing import Any
 
 Json = Mapping[str, Any]
 
-_MEANINGS = {"tracks_the_text": "tracks the text", "matters_to_the_output": "matters to the output"}
+MEANINGS = {"tracks_the_text": "tracks the text", "matters_to_the_output": "matters to the output"}
 _MOST_SHOWN = 20
+
+
+def named(label: Json) -> str:
+    return f'{label["name"]} "{label["description"]}"'
+
+
+def kind(label: Json) -> str:
+    return label["change"] or "unknown"
+
+
+def kinds(labels: Sequence[Json]) -> list[tuple[str, int]]:
+    return sorted(Counter(map(kind, labels)).items())
+
+
+def most_urgent_first(labels: Sequence[Json]) -> list[Json]:
+    order = ["fail", "unknown", "pass"]
+    return sorted(labels, key=lambda each: (not each["red"], order.index(each["status"])))
 
 
 def describe_label(label: Json) -> list[str]:
     change = f"{label['change']}: " if label["change"] else ""
-    lines = [f'{label["name"]} "{label["description"]}": {change}{label["reason"]}']
+    lines = [f"{named(label)}: {change}{label['reason']}"]
     lines += [f"{when}: {text}" for when in ("before", "after") for text in label.get(when, ())]
     lines += [
         f"{name}: {label[key]['status']}, {label[key]['reason']}"
-        for key, name in _MEANINGS.items()
+        for key, name in MEANINGS.items()
         if key in label
     ]
     return lines + [f"next: {label['next_step']}"] * bool(label["next_step"])
@@ -26,10 +43,10 @@ def describe_label(label: Json) -> list[str]:
 
 def summary(labels: Sequence[Json]) -> list[str]:
     def counted(words: Iterator[str]) -> str:
-        return ", ".join(f"{count} {word}" for word, count in sorted(Counter(words).items()))
+        return ", ".join(f"{count:,} {word}" for word, count in sorted(Counter(words).items()))
 
-    lines = [f"{len(labels)} labels: {counted(each['change'] or 'unknown' for each in labels)}"]
-    for key, name in _MEANINGS.items():
+    lines = [f"{len(labels):,} labels: {counted(map(kind, labels))}"]
+    for key, name in MEANINGS.items():
         if tested := [each[key]["status"] for each in labels if key in each]:
             lines.append(f"{name}: {counted(iter(tested))}")
     return (
@@ -41,9 +58,7 @@ def summary(labels: Sequence[Json]) -> list[str]:
 
 def worth_a_look(labels: Sequence[Json]) -> Iterator[tuple[str, list[str]]]:
     """A status and its lines, red ones first. A fault of the whole suite is said once."""
-    unsettled = sorted(
-        (each for each in labels if each["status"] != "pass"), key=lambda e: not e["red"]
-    )
+    unsettled = [each for each in most_urgent_first(labels) if each["status"] != "pass"]
     if (
         len(labels) > 1
         and len({(each["reason"], each["change"]) for each in labels}) == 1

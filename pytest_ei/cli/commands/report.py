@@ -1,0 +1,33 @@
+"""Draw a record again: in the terminal, as HTML, or as Markdown."""
+
+import shutil
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("record", metavar="RECORD", type=Path, help="written by --ei-json")
+    parser.add_argument("--html", metavar="FILE", type=Path, help="write the HTML report to FILE")
+    parser.add_argument("--markdown", metavar="FILE", type=Path, help="append a summary to FILE")
+
+
+def run(options: Namespace) -> int:
+    from pytest_ei.plugin import destinations
+    from pytest_ei.report import markdown, terminal
+    from pytest_ei.report.records import read_record
+
+    record = read_record(options.record)
+    if options.markdown:
+        destinations.check_file("--markdown", options.markdown, destinations.MARKDOWN)
+    if options.html:
+        from pytest_ei.report import html
+
+        destinations.check_file("--html", options.html, destinations.HTML)
+        destinations.write_html("--html", options.html, html.render(record))
+    if options.markdown:
+        destinations.append_markdown("--markdown", options.markdown, markdown.summary(record))
+    if not (options.html or options.markdown):
+        width = shutil.get_terminal_size().columns
+        print(terminal.render(record, width=width, colour=sys.stdout.isatty()), end="")
+    return 0

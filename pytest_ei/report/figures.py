@@ -1,0 +1,173 @@
+"""Which figures a check's numbers allow. Each goes by the keys of `details`, not by the kind."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pytest_ei.report import plots
+from pytest_ei.report.plots import Row
+from pytest_ei.verdict import REFUTING_GATES
+
+Json = Mapping[str, Any]
+
+_MOST_ROWS = 12
+
+
+@dataclass(frozen=True)
+class Drawing:
+    svg: str | None
+    caption: str = ""
+
+
+def of_check(check: Json) -> Iterator[Drawing]:
+    for keys, draw in _BY_KEYS.items():
+        if any(check["details"].get(key) not in (None, [], {}) for key in keys):
+            try:
+                yield from draw(check, check["details"])
+            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+                # A check from another package may use the same key for something else.
+                yield Drawing(None, "A figure could not be drawn; its numbers are in the record.")
+
+
+def of_repeats(title: str, claimed: Json | None, repeats: Sequence[Json]) -> Iterator[Drawing]:
+    """One prediction in each set-up, under the claim's own."""
+    named = [(each["details"]["setting"], each) for each in repeats]
+    yield from _side_by_side(claimed, named, f"{title}, in each set-up.")
+
+
+def of_ladder(claim: Json) -> Iterator[Drawing]:
+    """Each check on each rung, marked with the rung's status: on some, absence is the pass."""
+    own = {c["title"]: c for gate in REFUTING_GATES for c in claim["gates"][gate]["checks"]}
+    by_title: dict[str, list[tuple[str, Json]]] = {}
+    for rung in claim["ladder"]["checks"]:
+        for check in rung["details"].get("checks", ()):
+            marked = {**check, "status": rung["status"]}
+            by_title.setdefault(check["title"], []).append((rung["title"], marked))
+    for title, named in by_title.items():
+        yield from _side_by_side(own.get(title), named, f"{title}, with each rung's status.")
+
+
+def _side_by_side(
+    claimed: Json | None, others: Sequence[tuple[str, Json]], caption: str
+) -> Iterator[Drawing]:
+    named = [("as claimed", claimed), *others] if claimed else others
+    if measured := [check for _, check in named if check["estimate"] is not None]:
+        rows = [_row(name, check) for name, check in named]
+        yield Drawing(_forest(rows, measured[0]["details"]), caption)
+
+
+def judged(check: Json) -> Json:
+    """The estimate and interval on which the status rests."""
+    return check["details"].get("absolute", check)
+
+
+def _row(name: str, check: Json) -> Row:
+    return Row(name, judged(check)["estimate"], judged(check)["interval"], check["status"])
+
+
+def _threshold(details: Json) -> float | None:
+    return details.get("within", details.get("bar"))
+
+
+def _forest(rows: Sequence[Row], details: Json, axis: str = "") -> str:
+    is_share = "means" in details
+    if "within" in details:
+        axis = f"mean absolute change in {details.get('metric', 'the metric')}"
+    elif "metric" in details:
+        axis = f"share of the gap in {details['metric']}" if is_share else _change(details)
+    return plots.forest(rows, axis, [_threshold(details), details.get("ceiling")], percent=is_share)
+
+
+def _change(details: Json) -> str:
+    return f"change in {details.get('metric', 'the metric')}"
+
+
+def _effect(check: Json, details: Json) -> Iterator[Drawing]:
+    if check["estimate"] is None:
+        return
+    rows = [_row("lead" if check["kind"] == "rival" else "target", check)]
+    if strengths := details.get("controls", {}).get("strengths"):
+        # A strength is positive in the predicted direction.
+        sign = math.copysign(1, _threshold(details) or 1)
+        null = [each if each is None else sign * each for each in strengths]
+        rows.append(Row(f"{len(null)} controls", null=null))
+    if untrained := details.get("untrained"):
+        rows.append(Row("untrained", null=untrained))
+    axis = "lead over the rival" if check["kind"] == "rival" else check["title"] or check["kind"]
+    yield Drawing(_forest(rows, details, axis))
+
+
+def _doses(_check: Json, details: Json) -> Iterator[Drawing]:
+    points = details["dose_response"]
+    rows = [Row("", each["estimate"], each["interval"]) for each in points]
+    svg = plots.curve([each["dose"] for each in points], rows, _change(details), details.get("bar"))
+    dashed = " The threshold (dashed) applies at the largest dose." * ("bar" in details)
+    yield Drawing(svg, f"Dose-response.{dashed}")
+
+
+def _modes(_check: Json, details: Json) -> Iterator[Drawing]:
+    keys = ("frequency", "modulus", "energy")
+    svg = plots.modes(*([mode[key] for mode in details["modes"]] for key in keys))
+    yield Drawing(svg, "Mode spectrum. A larger dot has more energy; at 1 a mode does not decay.")
+
+
+def _alignment(_check: Json, details: Json) -> Iterator[Drawing]:
+    rows = [
+        Row(name, each["score"], None, each["status"], [each["null"]])
+        for name, each in details["measures"].items()
+    ]
+    caption = "Alignment beside its null: the grey tick is the mean score with the pairing broken."
+    yield Drawing(plots.forest(rows, "alignment"), caption)
+
+
+def _spectrum(_check: Json, details: Json) -> Iterator[Drawing]:
+    yield Drawing(plots.spectrum(details["spectrum"]), "How the members' variance is spread.")
+
+
+def _members(_check: Json, details: Json) -> Iterator[Drawing]:
+    alone = details["members"]
+    total = None if None in alone.values() else sum(alone.values())
+    largest = sorted(alone, key=lambda name: -abs(alone[name] or 0))[:_MOST_ROWS]
+    rows = [Row("whole group", details["group"]), Row("sum of members", total)]
+    rows += [Row(f"latent {name}", alone[name]) for name in largest]
+    caption = f"The coalition, and the {len(largest)} strongest of its {len(alone)} members alone."
+    yield Drawing(plots.forest(rows, _change(details)), caption)
+
+
+def _groups(_check: Json, details: Json) -> Iterator[Drawing]:
+    rows = [
+        Row(
+            f"{len(g['latents'])} latents", g["estimate"], g["interval"], g["status"], g["controls"]
+        )
+        for g in details["by_group"]
+    ]
+    svg = plots.forest(rows, _change(details), [details.get("bar")])
+    yield Drawing(svg, "Each coalition over its own controls (grey).")
+
+
+def _nodes(_check: Json, details: Json) -> Iterator[Drawing]:
+    rows = [Row(name, share) for name, share in details["by_node"].items()]
+    svg = plots.forest(rows, "share of the behaviour", [details.get("bar")], percent=True)
+    yield Drawing(svg, "With each node removed in turn.")
+
+
+def _classes(_check: Json, details: Json) -> Iterator[Drawing]:
+    rows = [Row(f"{x['latents']} {name}", x["carries"]) for name, x in details["classes"].items()]
+    svg = plots.forest(rows, "share of the change", percent=True)
+    yield Drawing(svg, "What each class of latent carries.")
+
+
+_BY_KEYS: dict[tuple[str, ...], Callable[[Json, Json], Iterator[Drawing]]] = {
+    ("bar", "within", "controls", "untrained"): _effect,
+    ("dose_response",): _doses,
+    ("modes",): _modes,
+    ("measures",): _alignment,
+    ("spectrum",): _spectrum,
+    ("members",): _members,
+    ("by_group",): _groups,
+    ("by_node",): _nodes,
+    ("classes",): _classes,
+}

@@ -1,0 +1,83 @@
+"""The HTML report: one file, which asks for nothing outside itself."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from pytest_ei.report import figures
+from pytest_ei.report.markdown import steps
+from pytest_ei.report.templating import environment
+from pytest_ei.verdict import MEASURED_GATES, STEPS, Gate
+
+Json = Mapping[str, Any]
+
+_MARKED_TOKEN = re.compile(r"«([^«»]*)»")
+
+
+def render(record: Json) -> str:
+    style, script = (
+        (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+        for name in ("report.css", "labels.js")
+    )
+    policy = (
+        f"default-src 'none'; img-src data:; style-src {_allowed(style)}; "
+        f"script-src {_allowed(script)}; base-uri 'none'; form-action 'none'"
+    )
+    made = environment(html=True)
+    made.filters |= {"as_image": _as_image, "highlighted": _highlighted, "number": _number}
+    made.globals |= {
+        "figures": figures,
+        "grid": _grid,
+        "DECLARED": set(Gate) - set(MEASURED_GATES),
+    }
+    return made.get_template("report.html.jinja").render(
+        record=record,
+        columns=[step for step in STEPS if any(step in steps(c) for c in record["claims"])],
+        policy=policy,
+        style=Markup(style),
+        script=Markup(script),
+    )
+
+
+def _allowed(source: str) -> str:
+    return f"'sha256-{b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def _as_image(svg: str) -> str:
+    # As an image, a figure can run no script, and its ids and styles stay its own.
+    return f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
+
+
+def _highlighted(text: str) -> Markup:
+    return Markup(_MARKED_TOKEN.sub(r"<mark>\g<0></mark>", str(escape(text))))
+
+
+def _number(value: float | None, percent: bool = False) -> str:
+    if not isinstance(value, int | float):
+        return "n/a"
+    if percent:
+        return f"{value:.0%}"
+    return f"{value:.0f}" if isinstance(value, int) or abs(value) >= 100 else f"{value:#.3g}"
+
+
+def _grid(claim: Json, repeats: Sequence[Json]) -> Json:
+    """Each setting by each prediction."""
+    cells = {(c["details"]["setting"], c["details"]["prediction"]): c for c in repeats}
+    claimed = dict(enumerate(claim["gates"][Gate.INTERVENTION]["checks"]))
+    titles = {n: claim["predicts"][n]["title"] for n in sorted({n for _, n in cells})}
+    drawings = (
+        figures.of_repeats(title, claimed.get(n), [c for (_, m), c in cells.items() if m == n])
+        for n, title in titles.items()
+    )
+    return {
+        "titles": titles.values(),
+        "rows": {setting: [cells.get((setting, n)) for n in titles] for setting, _ in cells},
+        "drawings": [each for drawn in drawings for each in drawn],
+    }

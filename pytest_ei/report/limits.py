@@ -1,0 +1,89 @@
+"""What a reader must not take from a record."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pytest_ei.report.markdown import steps
+from pytest_ei.verdict import Disposition, Gate, Status
+
+Json = Mapping[str, Any]
+
+_MAY_NOT_BE_SAID = {
+    Disposition.DRAFT: "anything about what the target does",
+    Disposition.HYPOTHESIS: "that the target tracks the construct, or matters to the behaviour",
+    Disposition.CORRELATE: "that the target matters to the behaviour",
+    Disposition.CAUSAL: "that the result holds in another decomposition or set-up",
+    Disposition.INVARIANT: "that the label is fit to publish",
+    Disposition.VALIDATED: "that it is learned, or holds in models and set-ups that were not tried",
+    Disposition.GENERAL: "anything beyond a functional correlate",
+    Disposition.REFUTED: "that the claim holds",
+}
+
+
+def may_not_be_said(claim: Json) -> str:
+    return _MAY_NOT_BE_SAID[claim["disposition"]]
+
+
+def of_claim(claim: Json) -> Iterator[str]:
+    if claim.get("fast"):
+        yield "A quick look (--ei-fast): it may not be published."
+    elif claim["partial"]:
+        yield "A partial run: the gates that were left out are unknown. It may not be published."
+    registration = claim["registration"] or {}
+    if registration.get("status") == "changed":
+        yield f"Changed since it was registered: {', '.join(registration['changed'])}."
+    elif registration.get("status") == "unregistered":
+        yield "Not registered: its predictions were not fixed before the run."
+    if claim["label"] and claim["gates"][Gate.FIREWALL]["status"] == Status.PASS:
+        yield f'Published as: {claim["role"]}, and not under the label "{claim["label"]}".'
+    if claim["system"] and claim["attributed_to"] == "system":
+        yield "The property is the system's, not the model's."
+    elif claim["system"] and claim["attributed_to"] is None:
+        yield "Whether the property is the model's or the system's is not settled."
+
+
+def of_record(record: Json) -> Iterator[str]:
+    if record.get("shard"):
+        yield "One shard of a run, so other claims are missing. Join the shards with ei merge."
+    if fast := sum(bool(claim.get("fast")) for claim in record["claims"]):
+        yield f"A quick look (--ei-fast) at {counted(fast, 'claim')}: it may not be published."
+    if partial := sum(claim["partial"] and not claim.get("fast") for claim in record["claims"]):
+        yield f"A partial run of {counted(partial, 'claim')}: what was left out is unknown."
+    yield from (f"Error: {error}" for error in record["errors"])
+
+
+def unsettled(claim: Json, status: str) -> list[tuple[str, Json]]:
+    """The checks that ended with this status, each with its gate."""
+    every = ((step, c) for step, judged in steps(claim).items() for c in judged["checks"])
+    return [(step, check) for step, check in every if check["status"] == status]
+
+
+def headline(record: Json) -> Iterator[str]:
+    claims, labels = record["claims"], record["labels"]
+    if claims:
+        reached = Counter(claim["disposition"] for claim in claims)
+        tally = ", ".join(f"{reached[each]} {each}" for each in Disposition if reached[each])
+        yield f"{counted(len(claims), 'claim')}: {tally}."
+    if labels:
+        found = Counter(label["status"] for label in labels)
+        tally = ", ".join(f"{found[each]:,} {each}" for each in Status if found[each])
+        yield f"{counted(len(labels), 'label')}: {tally}."
+    if not (claims or labels):
+        yield "Nothing was judged."
+
+
+def red(record: Json) -> str:
+    """What failed the run, or an empty string."""
+    counts = {
+        "claim": sum(claim["red"] for claim in record["claims"]),
+        "label": sum(label["red"] for label in record["labels"]),
+        "error": len(record["errors"]),
+    }
+    return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
