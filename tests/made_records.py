@@ -47,6 +47,7 @@ def claim(id="a.claim.yaml", *, ladder=None, **changes):
         "predicts": [{"kind": "ablate", "title": "ablate (mean)"}],
         "disposition": "validated",
         "expect": "validated",
+        "alpha": 0.05,
         "may_be_said": "the label may be published, with its scope",
         "met": True,
         "red": False,

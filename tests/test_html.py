@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from base64 import b64decode
+from pathlib import Path
 from xml.etree import ElementTree
 
 import made_records as made
@@ -12,6 +13,7 @@ from made_records import HOSTILE
 
 from pytest_ei.cli.main import main
 from pytest_ei.report import figures, html, plots
+from pytest_ei.report.records import read_record
 
 OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -71,6 +73,14 @@ def test_null_in_place_of_any_number_still_renders():
     page = html.render(made.record([claim]))
     assert "could not be drawn" not in page
     assert "None" not in re.sub(r"(?s)<script>.*|base64,[^\"]+", "", page)
+
+
+def test_a_record_of_the_first_release_renders():
+    record = read_record(Path(__file__).parent / "released/record.json")
+    page = html.render(record)
+    assert page.count('<article id="claim-') == len(record["claims"])
+    assert any("controls" in each for each in words_in_figures(page))
+    assert "could not be drawn" not in page
 
 
 def test_details_of_another_shape_cost_only_their_figure():

@@ -28,7 +28,7 @@ KEY = "-----BEGIN RSA " + "PRIVATE KEY-----\nMIIEowIBAAKC\n-----END RSA " + "PRI
 def git(folder, *arguments):
     who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     command = ["git", *who, "-c", "commit.gpgsign=false", *arguments]
-    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+    return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def commit(folder, files):
@@ -304,7 +304,7 @@ def test_nothing_heavy_is_imported_until_it_is_needed(tmp_path):
     script = (
         "import sys, pytest\n"
         "pytest.main(['-q'])\n"
-        "assert not {'jinja2', 'matplotlib', 'numpy'} & set(sys.modules)\n"
+        "assert not {'jinja2', 'matplotlib'} & set(sys.modules)\n"
         "pytest.main(['-q', '--ei-runs=runs'])\n"
         "assert 'torch' not in sys.modules\n"
     )

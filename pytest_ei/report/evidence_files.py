@@ -12,12 +12,12 @@ from typing import Any
 
 from pytest_ei.report import labels
 from pytest_ei.report.markdown import steps, suites
+from pytest_ei.report.publishable import RUNGS
 
 Json = Mapping[str, Any]
 
 VERSION = 1
 _LONGEST_NAME = 60
-_RUNGS = ("untrained", "mimic", "checkpoint", "architecture")
 
 
 def files(record: Json) -> Iterator[tuple[str, str]]:
@@ -45,7 +45,7 @@ def _with_items(checks: Sequence[Json], within: str = "") -> Iterator[tuple[str,
         title = within + (check["title"] or check["kind"])
         if check.get("baseline") or check.get("values"):
             yield title, check
-        if check["kind"] in _RUNGS:
+        if check["kind"] in RUNGS:
             yield from _with_items(check["details"].get("checks", ()), f"{title}, ")
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from pytest_ei.report import figures
-from pytest_ei.report.markdown import steps
+from pytest_ei.report.markdown import printable, steps
 from pytest_ei.report.templating import environment
 from pytest_ei.verdict import MEASURED_GATES, STEPS, Gate
 
@@ -56,7 +56,7 @@ def _as_image(svg: str) -> str:
 
 
 def _highlighted(text: str) -> Markup:
-    return Markup(_MARKED_TOKEN.sub(r"<mark>\g<0></mark>", str(escape(text))))
+    return Markup(_MARKED_TOKEN.sub(r"<mark>\g<0></mark>", str(escape(printable(text)))))
 
 
 def _number(value: float | None, percent: bool = False) -> str:

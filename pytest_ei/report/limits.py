@@ -58,7 +58,7 @@ def of_record(record: Json) -> Iterator[str]:
 def unsettled(claim: Json, status: str) -> list[tuple[str, Json]]:
     """The checks that ended with this status, each with its gate."""
     every = ((step, c) for step, judged in steps(claim).items() for c in judged["checks"])
-    return [(step, check) for step, check in every if check["status"] == status]
+    return [(step, c) for step, c in every if c["status"] == status and c["kind"] != "surrogates"]
 
 
 def headline(record: Json) -> Iterator[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,8 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from pytest_ei.report.markdown import printable
 
 Number = float | None
 
@@ -41,7 +42,6 @@ _WIDTH, _TOP, _BOTTOM, _ROW, _LETTER = 4.6, 0.22, 0.45, 0.26, 0.072
 _LONGEST_NAME = 26
 _BINS = 70
 _MOST_DOTS = 10
-_NOT_IN_XML = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ def _span(numbers: Sequence[Number]) -> tuple[float, float]:
 
 
 def _short(text: str, longest: int) -> str:
-    text = _NOT_IN_XML.sub(" ", text)
+    text = printable(" ".join(text.split()))
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 

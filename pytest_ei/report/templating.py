@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pytest_ei.report import labels, limits, markdown, terminal
-
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def environment(*, html: bool) -> Environment:
@@ -36,10 +33,8 @@ def environment(*, html: bool) -> Environment:
 
 
 def _printable(value: Any) -> Any:
-    if not isinstance(value, str) or not _UNPRINTABLE.search(value):
-        return value
-    printable = _UNPRINTABLE.sub("\ufffd", value)
-    return Markup(printable) if isinstance(value, Markup) else printable
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return markdown.printable(value) if is_text else value
 
 
 def _in_markdown(value: Any) -> str:
