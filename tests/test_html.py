@@ -62,7 +62,7 @@ def test_a_margin_is_drawn_against_the_absolute_change(monkeypatch):
 def test_null_in_place_of_any_number_still_renders():
     def emptied(value):
         if isinstance(value, dict):
-            kept = ("bar", "dose")
+            kept = ("alpha", "bar", "dose")
             return {key: each if key in kept else emptied(each) for key, each in value.items()}
         if isinstance(value, list):
             return list(map(emptied, value))

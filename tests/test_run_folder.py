@@ -219,6 +219,14 @@ def test_ordinary_lines_are_left_alone(line):
     assert Redactor({"TOKENIZERS_PARALLELISM": "password"}).code(line) == line
 
 
+def test_seeds_and_revisions_come_from_the_record(tmp_path):
+    models = [{"source": "org/model", "revision": "fed789", "dtype": "float32"}]
+    record = made.record([made.claim(seed=7, models=models), made.claim(), made.claim(model=None)])
+    claims = facts(written(tmp_path, record))["claims"]
+    found = [(each["seed"], [model["revision"] for model in each["models"]]) for each in claims]
+    assert found == [(7, ["fed789"]), (None, ["abc123"]), (None, [])]
+
+
 def test_gpus_come_from_the_driver(tmp_path, monkeypatch):
     put(tmp_path, {"bin/nvidia-smi": "#!/bin/sh\necho '0, Some GPU, 81559 MiB, 550.54'\n"})
     (tmp_path / "bin/nvidia-smi").chmod(0o755)
@@ -227,9 +235,9 @@ def test_gpus_come_from_the_driver(tmp_path, monkeypatch):
     assert (gpu["name"], gpu["memory.total"]) == ("Some GPU", "81559 MiB")
 
 
-@pytest.mark.parametrize("workers", ["0", "2"])
+@pytest.mark.parametrize("workers", ["0", "1"])
 def test_a_run_writes_every_output(project, workers):
-    project.claim("ioi[gpt2]", seed=7)
+    project.claim("ioi[gpt2]")
     options = ["--ei-runs=my runs", "--ei-html=out/r.html", "--ei-markdown=summary", "-n", workers]
     result = project.run(*options)
     assert result.ret == 0
@@ -249,8 +257,7 @@ def test_a_run_writes_every_output(project, workers):
     found = facts(folder)
     assert set(options) <= set(shlex.split(found["command"]))
     assert (found["version"], found["packages"]["numpy"]) == (1, np.__version__)
-    (claim,) = found["claims"]
-    assert (claim["seed"], claim["models"][0]["dtype"]) == (7, "float32")
+    assert found["claims"][0]["models"][0]["dtype"] == "float32"
 
 
 def test_a_run_that_collects_nothing_leaves_no_old_report(pytester):

@@ -72,12 +72,11 @@ def _grid(claim: Json, repeats: Sequence[Json]) -> Json:
     cells = {(c["details"]["setting"], c["details"]["prediction"]): c for c in repeats}
     claimed = dict(enumerate(claim["gates"][Gate.INTERVENTION]["checks"]))
     titles = {n: claim["predicts"][n]["title"] for n in sorted({n for _, n in cells})}
-    drawings = (
-        figures.of_repeats(title, claimed.get(n), [c for (_, m), c in cells.items() if m == n])
-        for n, title in titles.items()
-    )
+    columns = {n: [c for c in repeats if c["details"]["prediction"] == n] for n in titles}
+    drawings = (figures.of_repeats(titles[n], claimed.get(n), columns[n]) for n in titles)
     return {
         "titles": titles.values(),
+        "shares": [any("means" in c["details"] for c in columns[n]) for n in titles],
         "rows": {setting: [cells.get((setting, n)) for n in titles] for setting, _ in cells},
         "drawings": [each for drawn in drawings for each in drawn],
     }
