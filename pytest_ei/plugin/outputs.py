@@ -104,11 +104,9 @@ class Outputs:
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self.record is None:
-            from pytest_ei.gates.record import whole_record
-
             # No claim was met. An earlier run's green report must not stand in for this one.
             recorder: Any = self.config.pluginmanager.get_plugin("ei-recorder")
-            self.pytest_ei_record(whole_record([], [], recorder.errors))
+            self.pytest_ei_record(recorder.so_far())
         if self.faults:
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
 

@@ -14,6 +14,7 @@ from pytest_ei.verdict import REFUTING_GATES
 Json = Mapping[str, Any]
 
 _MOST_ROWS = 12
+_AXES = {"rival": "lead over the rival", "aligns": "CKA over its null", "persists": "persistence"}
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def _effect(check: Json, details: Json) -> Iterator[Drawing]:
         rows.append(Row(f"{len(null)} controls", null=null))
     if untrained := details.get("untrained"):
         rows.append(Row("untrained", null=untrained))
-    axis = "lead over the rival" if check["kind"] == "rival" else check["title"] or check["kind"]
+    axis = _AXES.get(check["kind"], check["title"] or check["kind"])
     yield Drawing(_forest(rows, details, axis))
 
 
