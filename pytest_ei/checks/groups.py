@@ -89,7 +89,7 @@ class Groups(OnGroup):
         effect = effects.Effect(
             here, metrics.engine_for(here, here.prompts), moves.ablation(here, "zero")
         )
-        real, random = [], []
+        real, random = list[float](), list[float]()
         for values, is_real in effect.controls(self.controls):
             (real if is_real else random).append(design.unit_means(values - effect.baseline).mean())
         means = grouping.activity(setup, grouping.coder_of(setup)).means[:, group]

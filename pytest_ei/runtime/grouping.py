@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -68,9 +69,9 @@ class _InBase(Setup):
 
 
 def in_base(setup: Setup, base: str | Model) -> Setup:
-    same = {field.name: getattr(setup, field.name) for field in fields(Setup)}
-    changed = {"study": setup.study.variant(model=base), "given_items": setup.items}
-    other = _InBase(**same | changed, tuned=setup)
+    same: dict[str, Any] = {field.name: getattr(setup, field.name) for field in fields(Setup)}
+    same |= {"study": setup.study.variant(model=base), "given_items": setup.items}
+    other = _InBase(**same, tuned=setup)
     used = sorted({token for prompt in setup.prompts for token in prompt.tokens})
     own, theirs = (each.subject.tokenizer for each in (setup, other))
     if own and theirs and own.convert_ids_to_tokens(used) != theirs.convert_ids_to_tokens(used):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from scipy.stats import binom
 
@@ -56,8 +57,8 @@ def pooled(tallies: Sequence[Tally]) -> Iterator[Tally]:
     for name, holds in (("null worlds", False), ("true worlds", True)):
         if len(alike := [each for each in tallies if each.holds == holds]) > 1:
             counts = ("trials", "passes", "intervals", "covered")
-            sums = (sum(getattr(each, count) for each in alike) for count in counts)
-            yield Tally("all", name, holds, False, *sums)
+            sums: dict[str, Any] = {key: sum(getattr(x, key) for x in alike) for key in counts}
+            yield Tally("all", name, holds, **sums)
 
 
 def mark_faults(tallies: Sequence[Tally]) -> None:

@@ -49,8 +49,8 @@ def judged(kind: str, check: Keys, rng: Generator, **keys: Any) -> Finding:
     gate, under = Gate.INTERVENTION, "predicts"
     if kind in EVIDENCE.kinds:
         gate, under = Gate.EVIDENCE, "evidence"
-    keys = {"metric": "logit_diff", "seed": int(rng.integers(2**31))} | keys
-    claim = Claim.parse({"claim": "A trial", under: [{kind: check}], **keys})
+    usual = {"claim": "A trial", "metric": "logit_diff", "seed": int(rng.integers(2**31))}
+    claim = Claim.parse({**usual, under: [{kind: check}], **keys})
     # Beside the model, where no lock file or pin of the user's can be met.
     folder = Path(keys["model"].source).parent
     located = Located(claim, folder, folder / "trial.claim.yaml", None)
