@@ -1,19 +1,50 @@
-"""Reads the command line, and turns a fault in the user's files into a message."""
+"""Reads the command line, and turns a fault in the user's files or machine into a message."""
 
 from __future__ import annotations
 
 import argparse
 import importlib
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
 from pytest_ei.cli import commands
-from pytest_ei.errors import ClaimError
+from pytest_ei.errors import ClaimError, Unknown
+
+# What a shell reports for a program that SIGINT or SIGPIPE ended.
+_INTERRUPTED, _CLOSED_PIPE = 130, 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        try:
+            options = _parser().parse_args(arguments)
+            return options.command(options)
+        finally:
+            _flush()
+    except BrokenPipeError:
+        return _CLOSED_PIPE
+    except KeyboardInterrupt:
+        print("ei: interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except (ClaimError, OSError, Unknown) as error:
+        step = getattr(error, "next_step", "")
+        print(f"ei: {error}" + f"; {step}" * bool(step), file=sys.stderr)
+        return 1
+
+
+def _flush() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Or Python would try again as it exits, and print a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="ei", description="Work with interpretability claims.")
     parser.add_argument("--version", action="version", version=version("pytest-ei"))
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -23,9 +54,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         subparser = subparsers.add_parser(name, help=summary, description=summary)
         subparser.set_defaults(command=module.run)
         module.add_arguments(subparser)
-    options = parser.parse_args(arguments)
-    try:
-        return options.command(options)
-    except (ClaimError, OSError) as error:
-        print(f"ei: {error}", file=sys.stderr)
-        return 1
+    return parser

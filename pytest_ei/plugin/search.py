@@ -1,34 +1,92 @@
-"""Finds claims for the `ei` command, with pytest's own collection."""
+"""Finds claims and kinds for the `ei` command, with pytest's own collection."""
 
 from __future__ import annotations
 
 import io
+import os
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
 
 import pytest
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.plugin.judging import Judging
 from pytest_ei.spec.located import Located
+from pytest_ei.spec.paths import Paths
+
+_WHAT_CLAIMS_ARE = "they are *.claim.yaml files, or ei.Claim objects at the top level of test_*.py"
 
 
 def find_claims(paths: Sequence[str]) -> list[Located]:
-    found: list[Located] = []
+    search = _Search(paths)
+    _run_pytest(["--collect-only", "-qqq", "--", *search.arguments], search)
+    if not search.found:
+        raise ClaimError(f"no claims in {', '.join(paths)}: {_WHAT_CLAIMS_ARE}")
+    return search.found
 
-    class Keep:
-        @pytest.hookimpl(trylast=True)
-        def pytest_sessionfinish(self, session: pytest.Session) -> None:
-            judging = Judging.of(session.config)
-            found.extend(judging.claims[node] for node in judging.selected)
 
-    with redirect_stdout(io.StringIO()) as output:
-        code = pytest.main(["--collect-only", "-qqq", "--", *paths], plugins=[Keep()])
+def add_project_kinds() -> None:
+    """Configure pytest and no more, so that plugins and conftest.py add their kinds."""
+    _run_pytest(["--markers"], _Search([]))
+
+
+def _run_pytest(arguments: list[str], search: _Search) -> None:
+    with redirect_stdout(io.StringIO()) as output, redirect_stderr(output):
+        code = pytest.main(arguments, plugins=[search])
+    if search.interrupted:
+        raise KeyboardInterrupt
     if code not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
         raise ClaimError(f"the claims could not be collected\n{output.getvalue()}".strip())
-    if not found:
-        raise ClaimError(
-            f"no claims in {', '.join(paths)}: they are *.claim.yaml files, "
-            "or ei.Claim objects at the top level of test_*.py"
+
+
+class _Search:
+    """pytest takes no path that holds a bracket, so such a path is reached from a folder above."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self.found: list[Located] = []
+        self.interrupted = False
+        self.wanted = [
+            (_existing(file), name) for file, _, name in (p.partition("::") for p in paths)
+        ]
+        self.arguments = [
+            _without_brackets(path) if "[" in path.partition("::")[0] else path for path in paths
+        ]
+        self.is_widened = self.arguments != list(paths)
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        related = (
+            collection_path.is_relative_to(path) or path.is_relative_to(collection_path)
+            for path, _ in self.wanted
         )
-    return found
+        return None if any(related) else True
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # pytest ends on an error of collection by raising a subclass.
+        self.interrupted = excinfo.type is KeyboardInterrupt
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        judging = Judging.of(session.config)
+        self.found = [judging.claims[node] for node in judging.selected]
+        if self.is_widened:
+            self.found = list(filter(self._was_asked_for, self.found))
+
+    def _was_asked_for(self, located: Located) -> bool:
+        names = [name for path, name in self.wanted if path == located.file]
+        return not names or "" in names or located.name in names
+
+
+def _existing(name: str) -> Path:
+    path = Path(os.path.abspath(name))
+    if not path.is_dir():
+        Paths(Path.cwd(), Path.cwd()).find(name)
+        if not name.casefold().endswith(
+            (".claim.yaml", ".claim.yml", ".labels.yaml", ".labels.yml", ".py")
+        ):
+            raise ClaimError(f"no claims in {name}: {_WHAT_CLAIMS_ARE}")
+    return path
+
+
+def _without_brackets(path: str) -> str:
+    return os.path.dirname(path.partition("[")[0]) or "."

@@ -31,6 +31,28 @@ class Prompt:
     own_text: tuple[int, int] | None = None  # where the row's text lies in a system's context
 
 
+def _misspaced(text: str, trailing: str, answer: str, from_table: bool) -> str | None:
+    """What is wrong with an answer's spaces, which would otherwise be scored as other tokens."""
+    if re.match(r"[\xa0\u202f]\w", answer):
+        return "begins with a no-break space; type a plain one"
+    if re.fullmatch(r"[\u201c\u2018] .*[\u201d\u2019]", answer):
+        return "is in curly quotes, which would be scored too; use straight ones"
+    if answer.strip() and answer.endswith(" "):
+        return "ends in a space, which would be scored too; remove it, or give token ids"
+    end, start = text[-1:], (trailing + answer)[:1]
+    # A spreadsheet drops the space before a number.
+    if _is_cased(end) and (_is_cased(start) or (from_table and start.isdigit())):
+        return (
+            f"has no leading space, so the text would read {text[-12:] + answer!r}; "
+            f"write {' ' + answer!r}, or give the data `joined: true`"
+        )
+    return None
+
+
+def _is_cased(letter: str) -> bool:
+    return letter.lower() != letter.upper()
+
+
 class Tokeniser:
     """`strict` also drops a BOS that the row itself holds, when BOS is off."""
 
@@ -127,13 +149,9 @@ class Tokeniser:
             raise row.error(
                 f"the prompt ends in a space and `{column}` {answer!r} begins with one; keep one"
             )
+        if not joined and (fault := _misspaced(text, prompt.trailing, answer, row.from_table)):
+            raise row.error(f"`{column}` {answer!r} {fault}")
         answer = prompt.trailing + answer
-        meeting = text[-1:] + answer[:1]
-        if not joined and all(letter.lower() != letter.upper() for letter in meeting):
-            raise row.error(
-                f"`{column}` {answer!r} has no leading space, so the text would read "
-                f"{text[-12:] + answer!r}; write {' ' + answer!r}, or give the data `joined: true`"
-            )
         before, whole = self._encode(text, row), self._encode(text + answer, row)
         if whole[: len(before)] == before and len(whole) > len(before):
             return whole[len(before) :]
@@ -172,9 +190,8 @@ class Tokeniser:
                 NoSuchPartError,
             )
         piece = row[column]
-        from_table = row.source.casefold().endswith((".csv", ".tsv"))
         if (
-            from_table
+            row.from_table
             and re.fullmatch(r"-?\d{1,6}", str(piece))
             and int(piece) < len(prompt.tokens)
         ):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Container, Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
@@ -44,6 +45,30 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     return f"did you mean `{close[0]}`?" if close else f"choose from: {', '.join(options)}"
 
 
+def plain_key(key: object) -> str:
+    """A key as the schema spells it: `Not claimed` and `not-claimed` are `not_claimed`."""
+    return re.sub(r"(?<=\w)[ -](?=\w)", "_", str(key).strip("\u2018\u2019\u201c\u201d")).casefold()
+
+
+def respelled(keys: Mapping[Any, Any], known: Container[str]) -> dict[str, Any]:
+    """The same values, under the known keys that they were meant for."""
+    meant: dict[str, Any] = {}
+    for key, value in keys.items():
+        name = plain_key(key) if key not in known and plain_key(key) in known else str(key)
+        if name in meant:
+            raise SpecError([((str(key),), f"`{name}` is given twice; keep one")])
+        meant[name] = value
+    return meant
+
+
+def _unknown_key(key: str, value: Any, known: Iterable[str]) -> str:
+    # Inside braces, YAML makes a key of whatever follows a comma.
+    if value is None and ":" in key:
+        return "unknown key; put a space after the colon"
+    stray = ". If this continues the value before it, put that value in quotes"
+    return f"unknown key; {suggest(key, known)}" + stray * (value is None)
+
+
 def listed(value: Any) -> Any:
     """Let a single value stand for a list of one."""
     if value is None:
@@ -78,8 +103,9 @@ class Frozen(BaseModel):
             keys[self.positional] = args[0] if len(args) == 1 else args
         declared = type(self).model_fields
         known = {field.alias or name for name, field in declared.items()}
+        keys = respelled(keys, {*known, *declared})
         if unknown := [key for key in keys if key not in known and key not in declared]:
-            raise SpecError(((key,), f"unknown key; {suggest(key, known)}") for key in unknown)
+            raise SpecError(((key,), _unknown_key(key, keys[key], known)) for key in unknown)
         try:
             super().__init__(**keys)
         except ValidationError as error:
@@ -93,7 +119,7 @@ class Frozen(BaseModel):
         if isinstance(value, Mapping):
             return cls(**{str(key): each for key, each in value.items()})
         if cls.positional is None:
-            raise SpecError([((), f"expected keys and values, not {value!r}")])
+            raise SpecError([((), f"expected keys and values, not {value!r:.80}")])
         return cls(value)
 
     def but(self, **changes: Any) -> Self:
@@ -125,5 +151,7 @@ def _problems(error: ValidationError) -> Iterable[tuple[KeyPath, str]]:
             yield each["loc"], str(cause)
         elif each["type"] == "missing":
             yield each["loc"], "this key is required: add it"
+        elif each["input"] is None:
+            yield each["loc"], "has no value; give one, or remove the key"
         else:
             yield each["loc"], f"{each['msg']}, not {each['input']!r:.80}"

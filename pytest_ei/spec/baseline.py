@@ -56,14 +56,15 @@ def baseline_path(suite_file: Path) -> Path:
 def read_baseline(path: Path) -> Baseline | None:
     if not path.exists():
         return None
+    text = read_text(path, _MAX_BYTES)
     try:
-        stored = json.loads(read_text(path, _MAX_BYTES))
+        stored = json.loads(text)
         if (version := stored["version"]) == BASELINE_VERSION:
             labels = [Recorded(**each) for each in stored["labels"]]
             return Baseline(
                 stored["corpus"], {(each.index, each.description): each for each in labels}
             )
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ClaimError(f"{path.name} is damaged ({error!r}); restore it, or delete it") from None
     raise ClaimError(f"{path.name} has format version {version}; upgrade pytest-ei to read it")
 

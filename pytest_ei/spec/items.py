@@ -13,9 +13,11 @@ from pytest_ei.errors import ClaimError
 from pytest_ei.spec.base import suggest
 from pytest_ei.spec.data import Data
 from pytest_ei.spec.paths import Paths
-from pytest_ei.spec.tables import column_key, read_records
+from pytest_ei.spec.tables import TABLES, column_key, format_of, read_records
 
-_NO_VALUE = ("", "nan", "inf", "-inf", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!")
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#ERROR!")
+_NO_VALUE = {"", "n/a", "nan", "inf", "-inf", "infinity", "-infinity"}
+_NO_VALUE |= {each.casefold() for each in _SPREADSHEET_ERRORS}
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,11 @@ class Row(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self.cells)
 
+    @property
+    def from_table(self) -> bool:
+        """Whether its cells are untyped text, which a spreadsheet may have rewritten."""
+        return format_of(self.source) in TABLES
+
     def error(self, message: str, kind: type[ClaimError] = ClaimError) -> ClaimError:
         return kind(f"{self.source}, row {self.number}: {message}")
 
@@ -44,16 +51,27 @@ class Row(Mapping[str, Any]):
                 f"no `{column}`; fill it in, or name its column under `columns` "
                 f"(this row has: {', '.join(self)})"
             )
+        if self[column] in _SPREADSHEET_ERRORS and self.from_table:
+            raise self.error(
+                f"`{column}` is {self[column]}: a spreadsheet took it for a formula; "
+                "restore it, in a column formatted as text"
+            )
         return self[column]
 
     def category(self, column: str) -> str:
-        """A label or unit, the same however its format or letter case spells it."""
-        text = str(self.need(column)).strip().casefold()
-        if text in _NO_VALUE:
+        if (text := str(self.need(column)).strip().casefold()) in _NO_VALUE:
             raise self.error(f"`{column}` is {text}, which is no value; mend or remove the row")
+        return category(text)
+
+
+def category(cell: Any) -> str:
+    """A label or unit, the same however its format or letter case spells it."""
+    text = str(cell).strip().casefold()
+    # Decimal would read the names 1_12 and 11_2 as one number.
+    if "_" not in text:
         with suppress(ArithmeticError):
             return str(Decimal(text).normalize() + 0)
-        return {"true": "1", "false": "0"}.get(text, text)
+    return {"true": "1", "false": "0"}.get(text, text)
 
 
 @dataclass(frozen=True)
@@ -136,7 +154,16 @@ def load_items(data: Data, paths: Paths, like: Data | None = None) -> Items:
     renamed = tuple(_with_roles(row, roles) for row in rows)
     for row in renamed:
         row.need("prompt")
+    if len(renamed) == 1 and _is_a_column(renamed[0]["prompt"]):
+        raise ClaimError(
+            f"{data.name}: `prompt` holds a whole column; write one object for each row, "
+            'as pandas does with to_json(orient="records")'
+        )
     return Items(data.name, renamed, unit, data.span, data.joined)
+
+
+def _is_a_column(cell: Any) -> bool:
+    return isinstance(cell, dict) or (isinstance(cell, list) and isinstance(cell[0], str))
 
 
 def row_of(source: str, number: int, record: Any) -> Row:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, TypeVar
 
-from pytest_ei.spec.base import Frozen, SpecError, suggest
+from pytest_ei.spec.base import Frozen, SpecError, respelled, suggest
 
 
 class Kind(Frozen):
@@ -38,7 +38,7 @@ class Registry(Generic[K]):
             choices = ", ".join(sorted(self.kinds))
             message = f"write one {self.noun} ({choices}), with its keys indented under it"
             raise SpecError([((), message)])
-        ((name, keys),) = entry.items()
+        ((name, keys),) = respelled(entry, self.kinds).items()
         if name not in self.kinds:
             raise SpecError([((name,), f"unknown {self.noun}; {suggest(name, self.kinds)}")])
         try:
@@ -50,7 +50,7 @@ class Registry(Generic[K]):
         """Read a mapping in which one of the keys names the kind, as `{heads: [...], at: last}`."""
         if isinstance(entry, self.base):
             return entry
-        keys = list(entry) if isinstance(entry, Mapping) else []
+        keys = list(respelled(entry, self.kinds)) if isinstance(entry, Mapping) else []
         named = [key for key in keys if key in self.kinds]
         if len(named) != 1:
             hint = suggest(keys[0] if keys and not named else "", self.kinds)

@@ -10,7 +10,12 @@ from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.paths import Paths
 from pytest_ei.spec.yaml_file import load_yaml
 
-_ROOT_MARKERS = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py")
+# The files that set pytest's rootdir, each with the section that it must hold.
+_CONFIGS = dict.fromkeys(["pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"], b"") | {
+    "pyproject.toml": b"[tool.pytest",
+    "tox.ini": b"[pytest]",
+    "setup.cfg": b"[tool:pytest]",
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,15 @@ def locate(claim: Claim | str | Path, root: str | Path | None = None) -> Located
     if name is None and (file is None or file.suffix == ".py"):
         name = claim.claim
     if root is None:
-        above = file.parents if file else [Path.cwd(), *Path.cwd().parents]
-        marked = (each for each in above if any((each / m).is_file() for m in _ROOT_MARKERS))
-        root = next(marked, Path.cwd())
+        root = project_root(file.parent if file else Path.cwd()) or Path.cwd()
     return Located(claim, Path(root).absolute(), file, name)
+
+
+def project_root(folder: Path) -> Path | None:
+    """The rootdir that a file in or above this folder gives pytest."""
+    for markers in (_CONFIGS, {"pyproject.toml": b""}, {"setup.py": b""}):
+        for above in (folder, *folder.parents):
+            for name, section in markers.items():
+                if (above / name).is_file() and section in (above / name).read_bytes():
+                    return above
+    return None

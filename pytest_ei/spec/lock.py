@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import json
-import tempfile
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import FileLock
+from filelock import SoftFileLock, Timeout
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.spec.fingerprint import digest, fingerprint
 from pytest_ei.spec.located import Located
-from pytest_ei.spec.paths import read_text, write_whole
+from pytest_ei.spec.paths import read_text, write_together, writing
 from pytest_ei.verdict import Disposition, at_least
 
 LOCK_NAME = "ei.lock"
 LOCK_VERSION = 1
 _MAX_BYTES = 64 << 20
+_PATIENCE_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,10 @@ def registration(located: Located) -> Registration:
 def register(claims: Sequence[Located], reason: str | None = None) -> dict[str, str]:
     """Register all the claims or none, and say what happened to each."""
     hashes = [fingerprint(located) for located in claims]
-    with FileLock(Path(tempfile.gettempdir()) / f"pytest-ei-{digest(Path.home())}.lock"):
-        locks = {path: _read(path) for path in map(_lock_path, claims)}
-        outcomes, unexplained = {}, []
+    paths = sorted(set(map(_lock_path, claims)))
+    with _alone_with(paths):
+        locks = {path: _read(path) for path in paths}
+        outcomes, unexplained, altered = {}, [], set()
         for located, parts in zip(claims, hashes, strict=True):
             entries = locks[_lock_path(located)]
             old = entries.get(located.key)
@@ -49,19 +52,41 @@ def register(claims: Sequence[Located], reason: str | None = None) -> dict[str, 
             if state.changed and not (reason and reason.strip()):
                 unexplained.append(f"{located.id} has changed ({', '.join(state.changed)})")
             entries[located.key] = new = _entry(located, parts, state, old, reason)
+            if new != old:
+                altered.add(_lock_path(located))
             verb = "unchanged" if new == old else "registered"
             outcomes[located.id] = "amended" if state.changed else verb
         if unexplained:
             advice = 'Nothing was written. Say why with --reason "...": it stays in the lock file.'
             raise ClaimError("\n".join([*unexplained, advice]))
-        for path, entries in locks.items():
-            lock = {"version": LOCK_VERSION, "claims": dict(sorted(entries.items()))}
-            write_whole(path, json.dumps(lock, indent=2, ensure_ascii=False) + "\n")
+        write_together({path: _as_text(locks[path]) for path in paths if path in altered})
     return outcomes
 
 
+@contextmanager
+def _alone_with(paths: Iterable[Path]) -> Iterator[None]:
+    """Keep other writers out, with a marker beside each file that goes when the work is done."""
+    with ExitStack() as held:
+        for path in paths:
+            marker = path.with_name(f".{path.name}.busy")
+            with writing(path):
+                try:
+                    held.enter_context(SoftFileLock(marker, timeout=_PATIENCE_SECONDS))
+                except Timeout:
+                    raise ClaimError(
+                        f"another process is registering in {path.parent}; "
+                        f"if none is, delete {marker}"
+                    ) from None
+        yield
+
+
+def _as_text(entries: dict[str, dict[str, Any]]) -> str:
+    lock = {"version": LOCK_VERSION, "claims": dict(sorted(entries.items()))}
+    return json.dumps(lock, indent=2, ensure_ascii=False) + "\n"
+
+
 def _lock_path(located: Located) -> Path:
-    return located.paths.folder / LOCK_NAME
+    return Path(os.path.realpath(located.paths.folder / LOCK_NAME))
 
 
 def _compare(located: Located, parts: dict[str, str], entry: dict[str, Any] | None) -> Registration:
@@ -102,16 +127,17 @@ def _entry(
 def _read(path: Path) -> dict[str, dict[str, Any]]:
     if not path.exists():
         return {}
+    text = read_text(path, _MAX_BYTES)
+    if "\n<<<<<<< " in text:
+        raise ClaimError(f"{path} holds a merge conflict; resolve it, keeping every amendment")
     try:
-        lock = json.loads(read_text(path, _MAX_BYTES))
+        lock = json.loads(text)
         version, entries = lock["version"], lock.get("claims")
         if version == LOCK_VERSION:
             for entry in entries.values():
                 Disposition(entry["expect"])
                 _ = entry["hash"], entry["registered"], dict(entry["parts"]), [*entry["amendments"]]
             return entries
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ClaimError(
-            f"{path} is damaged ({error!r}); restore it from version control"
-        ) from None
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise ClaimError(f"{path} is damaged ({error}); restore it from version control") from None
     raise ClaimError(f"{path} has format version {version}; upgrade pytest-ei to read it")

@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import difflib
 import gzip
 import io
+import json
 import os
+import re
+import shutil
+import uuid
 import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_ei.errors import ClaimError
+
+_FENCED = re.compile(r"(\s*)```\w*[ \t]*(\n.*\n)```\s*", re.DOTALL)
+
+
+class WriteError(OSError, ClaimError):
+    """A file could not be written. As a ClaimError, it is shown without a traceback."""
 
 
 @dataclass(frozen=True)
@@ -20,35 +33,90 @@ class Paths:
     root: Path
 
     def look_for(self, name: str | Path) -> Path | None:
-        candidates = (base / Path(name).expanduser() for base in (self.folder, self.root))
-        return next((path for path in candidates if path.exists()), None)
+        return next(filter(os.path.exists, self._candidates(name)), None)
 
     def find(self, name: str | Path) -> Path:
-        if (found := self.look_for(name)) is None or not found.is_file():
+        if (found := self.look_for(name)) is None:
             bases = " and ".join(dict.fromkeys(map(str, (self.folder, self.root))))
-            raise ClaimError(f"{name}: no such file; looked in {bases}")
+            raise ClaimError(f"{name}: no such file; looked in {bases}{self._near_miss(name)}")
+        if not found.is_file():
+            raise ClaimError(f"{name}: {found} is not a file; name one that is")
         return found
+
+    def _candidates(self, name: str | Path) -> list[Path]:
+        return [base / os.path.expanduser(name) for base in (self.folder, self.root)]
+
+    def _near_miss(self, name: str | Path) -> str:
+        meant = Path(str(name).replace("\\", "/"))
+        folders = filter(os.path.isdir, self._candidates(meant.parent))
+        names = {each.name.casefold(): each.name for path in folders for each in path.glob("*")}
+        close = difflib.get_close_matches(meant.name.casefold()[:255], names, n=1, cutoff=0.8)
+        return f". Did you mean {(meant.parent / names[close[0]]).as_posix()}?" if close else ""
 
 
 def read_text(path: Path, limit: int) -> str:
+    """UTF-8, or the UTF-16 that Excel and PowerShell write, with each line ending as a newline."""
     try:
         with (gzip.open if path.suffix.casefold() == ".gz" else open)(path, "rb") as file:
             content = file.read(limit + 1) if path.stat().st_size <= limit else None
         if content is None or len(content) > limit:
             raise ClaimError(f"{path.name}: larger than the limit of {limit >> 20} MiB; split it")
-        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+        if content.startswith(b"version https://git-lfs."):
+            raise ClaimError(f"{path.name}: only a Git LFS pointer; run `git lfs pull`")
+        return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
     except UnicodeDecodeError as error:
-        raise ClaimError(f"{path.name}: byte {error.start} is not UTF-8; save as UTF-8") from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ClaimError(
+            f"{path.name}: line {line} is not {error.encoding.upper()}; save as UTF-8"
+        ) from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ClaimError(f"{path.name}: not a whole gzip file ({error})") from None
+    except OSError as error:
+        raise ClaimError(f"{path}: cannot be read ({error.strerror})") from None
+
+
+def unfenced(text: str) -> str:
+    """Without the code fence that comes along from a chat or a README. Lines keep their numbers."""
+    return match[1] + match[2] if (match := _FENCED.fullmatch(text)) else text
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name the user's file in a fault, and not the draft or lock beside it."""
+    try:
+        yield
+    except ClaimError:
+        raise
+    except OSError as error:
+        fault = WriteError(f"{path} could not be written: {error.strerror or error}")
+        fault.errno = error.errno
+        raise fault from None
 
 
 def write_whole(path: Path, text: str) -> None:
     """Replace a file in one step, so that a fault leaves the old one intact."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_text(text, encoding="utf-8", newline="\n")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_together({path: text})
+
+
+def write_together(texts: Mapping[Path, str]) -> None:
+    """No file is replaced until all are on the disk. Links and permissions stay."""
+    with ExitStack() as cleanup:
+        drafts = {}
+        for path, text in texts.items():
+            with writing(path):
+                if path.exists() and not path.is_file():  # such as /dev/stdout
+                    path.write_text(text, encoding="utf-8", newline="\n")
+                    continue
+                real = Path(os.path.realpath(path))
+                real.parent.mkdir(parents=True, exist_ok=True)
+                drafts[real] = draft = real.with_name(f".ei-draft-{uuid.uuid4().hex}")
+                cleanup.callback(draft.unlink, missing_ok=True)
+                with draft.open("x", encoding="utf-8", newline="\n") as file:
+                    if real.exists():
+                        shutil.copymode(real, draft)
+                    file.write(text)
+                    file.flush()
+                    os.fsync(file.fileno())
+        for real, draft in drafts.items():
+            with writing(real):
+                draft.replace(real)

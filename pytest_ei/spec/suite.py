@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, model_validator
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.spec.base import Frozen, Text
+from pytest_ei.spec.base import Frozen, OneOrMore, Text
 from pytest_ei.spec.data import DataLike
 from pytest_ei.spec.dictionary import DictionaryLike
 from pytest_ei.spec.functions import Function
-from pytest_ei.spec.items import Row, row_of
+from pytest_ei.spec.items import Row, category, row_of
 from pytest_ei.spec.model import Model, ModelLike
 from pytest_ei.spec.paths import Paths
 from pytest_ei.spec.tables import column_key, read_records
 
 MAX_LABELS = 200_000
+# Rows that differ in one of these columns label different dictionaries.
+_SOURCES = ("layer", "component", "modelid")
+_PREFIXED_INDEX = re.compile(r"(.*[a-z].*)/(\d+)", re.IGNORECASE)
 _EMBEDDER = Model(
     source="sentence-transformers/all-MiniLM-L6-v2",
     revision="1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
@@ -41,7 +47,18 @@ class Meaning(Frozen):
     embedder: ModelLike = _EMBEDDER
 
 
+def _pairs(value: Any) -> Any:
+    if not isinstance(value, Mapping | tuple):
+        raise ValueError("write columns and their values, as {component: resid}")
+    return tuple(dict(value).items())
+
+
+_Choice = tuple[Text, Annotated[tuple[Text, ...], OneOrMore]]
+
+
 class Suite(Frozen):
+    """Published labels, each guarded against a change in the feature that it describes."""
+
     labels: Path
     model: ModelLike
     data: DataLike
@@ -51,6 +68,7 @@ class Suite(Frozen):
     site: Text | None = None
     columns: LabelColumns = LabelColumns()
     layer: Text | None = None  # the one to take from an export of several
+    where: Annotated[tuple[_Choice, ...], BeforeValidator(_pairs)] = ()  # the rows to take
     outputs: bool = True
     meaning: Meaning | None = None
 
@@ -72,22 +90,14 @@ class Label:
 
 def load_labels(suite: Suite, paths: Paths) -> list[Label]:
     name, columns = suite.labels.as_posix(), suite.columns
-    records = read_records(paths.find(suite.labels), name, {column_key(columns.index)}, unpad=True)
+    records = read_records(paths.find(suite.labels), name, {column_key(columns.index)}, prose=True)
     rows = [row for number, record in records if (row := row_of(name, number, record))]
-    layers = sorted({str(row["layer"]) for row in rows if "layer" in row})
-    if suite.layer is not None:
-        rows = [row for row in rows if str(row.get("layer")) == suite.layer]
-    elif len(layers) > 1:
-        raise ClaimError(
-            f"{name}: holds several layers; choose with `layer`: {', '.join(layers[:8])}"
-        )
+    rows = _chosen([_unprefixed(row, columns.index) for row in rows], suite)
     if not 0 < len(rows) <= MAX_LABELS:
-        within = f" in layer {suite.layer}" * bool(suite.layer)
-        raise ClaimError(
-            f"{name}: holds {len(rows)} labels{within}; a suite takes 1 to {MAX_LABELS}"
-        )
+        raise ClaimError(f"{name}: holds {len(rows)} labels; a suite takes 1 to {MAX_LABELS}")
     pairs = dict.fromkeys(
-        (_index(row, columns.index), _text(row, columns.description)) for row in rows
+        (_index(row, columns.index), " ".join(str(row.need(columns.description)).split()))
+        for row in _described(rows, columns.description)
     )
     labels, seen = [], Counter[int]()
     for index, description in sorted(pairs):
@@ -96,11 +106,64 @@ def load_labels(suite: Suite, paths: Paths) -> list[Label]:
     return labels
 
 
+def _unprefixed(row: Row, column: str) -> Row:
+    """An index such as `resid_5/3036` names its own layer."""
+    if not (match := _PREFIXED_INDEX.fullmatch(str(row.get(column)).strip()[:200])):
+        return row
+    return Row(row.source, row.number, {**row, "layer": match[1], column_key(column): match[2]})
+
+
+def _chosen(rows: list[Row], suite: Suite) -> list[Row]:
+    """The rows of one dictionary."""
+    choices = {column_key(column): values for column, values in suite.where}
+    if suite.layer is not None:
+        choices["layer"] = (suite.layer,)
+    name = suite.labels.as_posix()
+    for column, values in choices.items():
+        wanted, found = set(map(category, values)), _values(rows, column)
+        rows = [row for row in rows if column in row and category(row[column]) in wanted]
+        if not rows:
+            hint = f"it is one of: {', '.join(found[:12])}" if found else "check the column's name"
+            raise ClaimError(f"{name}: no label has `{column}` {' or '.join(values)}; {hint}")
+    for column in _SOURCES:
+        if column not in choices and len(found := _values(rows, column)) > 1:
+            key = f"layer: {found[0]}" if column == "layer" else f"where: {{{column}: {found[0]}}}"
+            raise ClaimError(
+                f"{name}: holds several {column}s ({', '.join(found[:12])}); choose, as `{key}`"
+            )
+    return rows
+
+
+def _values(rows: list[Row], column: str) -> list[str]:
+    return sorted(set(map(category, {str(row[column]) for row in rows if column in row})))
+
+
+def _described(rows: list[Row], column: str) -> list[Row]:
+    """Exports list features that nobody has labelled. Those claim nothing, so they are left out."""
+    described = [row for row in rows if _has_text(row.get(column))]
+    if not described:
+        raise rows[0].error(
+            f"no `{column}`, here or in any row; name its column under `columns` "
+            f"(this row has: {', '.join(rows[0])})"
+        )
+    if blank := [str(row.number) for row in rows if not _has_text(row.get(column))]:
+        warnings.warn(
+            f"{rows[0].source}: {len(blank)} of {len(rows)} rows have no `{column}` and are not "
+            f"guarded: row {', '.join(blank[:5])}{', ...' * (len(blank) > 5)}",
+            stacklevel=1,
+        )
+    return described
+
+
+def _has_text(cell: Any) -> bool:
+    is_nan = cell != cell  # which pandas writes for a blank
+    return cell is not None and not is_nan and bool(str(cell).strip())
+
+
 def _index(row: Row, column: str) -> int:
-    if not (text := row.category(column)).isdecimal():
-        raise row.error(f"`{column}` is {row[column]!r}; write a whole number from 0")
+    text, written = row.category(column), str(row[column]).strip()
+    if re.fullmatch(r"[1-9]\d{0,2}\.000", written):
+        raise row.error(f"`{column}` is {written}; write {text} or {text}000")
+    if not re.fullmatch(r"\d{1,12}", text) or written.isalpha():
+        raise row.error(f"`{column}` is {row[column]!r:.40}; write a whole number from 0")
     return int(text)
-
-
-def _text(row: Row, column: str) -> str:
-    return " ".join(str(row.need(column)).split())

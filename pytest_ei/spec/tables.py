@@ -3,83 +3,135 @@
 from __future__ import annotations
 
 import csv
-import io
 import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.spec.paths import read_text
+from pytest_ei.spec.paths import read_text, unfenced
 
 MAX_BYTES = 256 << 20
-_SEPARATORS = ",;\t|"
+MAX_LINES = 5_000_000
+MAX_DEPTH = 20
+TABLES = (".csv", ".tsv")
+_SEPARATORS = {".csv": ",;\t|", ".tsv": "\t,;|"}
 _LINES_ABOVE_HEADER = 20
 _JSON_LIST = re.compile(r'\[\s*[\d"\[].*\]', re.DOTALL)
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+_PADDED_QUOTE = re.compile(r'\s+".*"\s*')
 
 Records = Iterator[tuple[int, Any]]
 
 
+@lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
-    return name.strip().casefold()
+    return name.strip().strip("\ufeff\u200b").casefold()
+
+
+def format_of(name: str) -> str:
+    return Path(name.casefold().removesuffix(".gz")).suffix
 
 
 def read_records(
-    path: Path, name: str, prompt_columns: Collection[str], *, unpad: bool = False
+    path: Path, name: str, key_columns: Collection[str], *, prose: bool = False
 ) -> Records:
-    """Each record with its line number. A table's header is the line that names the prompt."""
-    suffix = Path(path.name.casefold().removesuffix(".gz")).suffix
-    if suffix not in (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt"):
-        raise ClaimError(f"{name}: not a known format; use .jsonl, .json, .csv, .tsv or .txt")
+    """Each record with its line number. A table's header is the line that names a key column.
+
+    In a table of `prose`, spaces before a cell are padding, and no cell is a list.
+    """
+    if (suffix := format_of(path.name)) not in (".jsonl", ".ndjson", ".json", *TABLES, ".txt"):
+        raise ClaimError(
+            f"{name}: not a known format; save it as .jsonl, .json, .csv, .tsv or .txt"
+        )
     text = read_text(path, MAX_BYTES)
-    if "\0" in text:
-        raise ClaimError(f"{name}: holds NUL bytes; save it as UTF-8 text")
-    if suffix in (".csv", ".tsv"):
-        return _table(text, name, prompt_columns, unpad)
-    # Not splitlines, which also breaks at separators that may stand inside a prompt.
-    lines = ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+    if (place := text.find("\0")) >= 0:
+        line = text.count("\n", 0, place) + 1
+        raise ClaimError(f"{name}, row {line}: holds NUL bytes; save it as UTF-8 text")
+    if text.count("\n") > MAX_LINES:
+        raise ClaimError(f"{name}: more than the limit of {MAX_LINES:,} lines; split it")
+    if not text.strip():
+        return iter(())
     if suffix == ".txt":
-        return ((number, {"prompt": line.strip()}) for number, line in lines)
+        return _passages(text, name, key_columns)
+    # Files that were joined keep each one's byte-order mark.
+    text = unfenced(text).replace("\n\ufeff", "\n")
+    if suffix in TABLES:
+        return _table(text.split("\n"), name, key_columns, _SEPARATORS[suffix], prose)
     if re.match(r"\s*\[\s*\{", text):
         return enumerate(_json(text, name, 1), 1)
-    return ((number, _json(line, name, number)) for number, line in lines)
+    if re.match(r"\s*\{[ \t]*\n", text):
+        raise ClaimError(
+            f"{name}: holds an object spread over several lines; "
+            "write one on each line, or a list of objects"
+        )
+    return ((number, _json(line, name, number)) for number, line in _lines(text))
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    # Not splitlines, which also breaks at separators that may stand inside a prompt.
+    return ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+
+
+def _passages(text: str, name: str, key_columns: Collection[str]) -> Records:
+    first = text.lstrip().partition("\n")[0]
+    if "\t" in first.strip() and _is_header(first, "\t", key_columns):
+        raise ClaimError(f"{name}: begins with the header of a table; rename it to end in .tsv")
+    return ((number, {"prompt": line.strip()}) for number, line in _lines(text))
 
 
 def _json(text: str, name: str, first_line: int) -> Any:
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(record := dict(pairs)) < len(pairs):
-            raise ClaimError(f"{name}, row {first_line}: a key is given twice; keep one")
+            raise ValueError("a key is given twice; keep one")
         return record
 
     try:
-        return json.loads(text, object_pairs_hook=once_each)
+        return _checked(json.loads(text, object_pairs_hook=once_each), text)
     except json.JSONDecodeError as error:
+        near = text[max(error.pos - 12, 0) : error.pos + 12]
         raise ClaimError(
             f"{name}, row {first_line + error.lineno - 1}: not valid JSON ({error.msg}, at "
-            f"character {error.colno}); write one object on each line"
+            f"character {error.colno}, near {near!r}); write one object on each line, with "
+            "straight double quotes, and no comment or trailing comma"
         ) from None
     except RecursionError:
-        raise ClaimError(f"{name}, row {first_line}: nested too deeply") from None
+        problem = f"nested more than {MAX_DEPTH} levels deep"
+    except ValueError as error:
+        problem = str(error)
+    raise ClaimError(f"{name}, row {first_line}: {problem}")
 
 
-def _table(text: str, name: str, prompt_columns: Collection[str], unpad: bool) -> Records:
-    skipped, separator = _find_header(text, name, prompt_columns)
-    body = text.split("\n", skipped)[-1]
-    reader = csv.reader(io.StringIO(body), delimiter=separator, strict=True, skipinitialspace=unpad)
+def _checked(value: Any, text: str) -> Any:
+    """Refuse what JSON can spell, and what would crash a tokenizer or a hash later."""
+    if isinstance(value, dict | list) and text.count("[") + text.count("{") > MAX_DEPTH:
+        level = [value]
+        for _ in range(MAX_DEPTH):
+            inside = (each.values() if isinstance(each, dict) else each for each in level)
+            level = [x for each in inside for x in each if isinstance(x, dict | list)]
+        if level:
+            raise RecursionError
+    is_escaped = "\\ud" in text or "\\uD" in text
+    if is_escaped and (half := _HALF_A_CHARACTER.search(json.dumps(value, ensure_ascii=False))):
+        raise ValueError(f"{half[0]!a} is half of a character; mend or remove it")
+    return value
+
+
+def _table(
+    lines: list[str], name: str, key_columns: Collection[str], separators: str, prose: bool
+) -> Records:
+    skipped, separator = _find_header(lines, name, key_columns, separators)
+    body = (line + "\n" for line in lines[skipped:])
+    reader = csv.reader(body, delimiter=separator, strict=True, skipinitialspace=prose)
+    following = skipped + 1  # the line on which the next row starts
     try:
-        header = next(reader)
-        named = [column_key(cell) for cell in header if cell.strip()]
-        if len(set(named)) < len(named):
-            raise ClaimError(f"{name}, row {skipped + 1}: two columns have the same name")
-        if any(cell.strip() and cell != cell.lstrip() for cell in header):
-            raise ClaimError(
-                f"{name}, row {skipped + 1}: the header has spaces before its names, so a space "
-                "before an answer could be padding or text; remove the padding from every row"
-            )
+        header = _header(next(reader), f"{name}, row {following}")
+        following = skipped + reader.line_num + 1
         for cells in reader:
-            number = skipped + reader.line_num
+            number, following = following, skipped + reader.line_num + 1
             if not any(cell.strip() for cell in cells) or cells == header:
                 continue
             pairs = list(zip(header, cells, strict=False))
@@ -89,28 +141,55 @@ def _table(text: str, name: str, prompt_columns: Collection[str], unpad: bool) -
                     f"{name}, row {number}: more cells than the header names; "
                     f"put quotes around text that holds {separator!r}"
                 )
-            yield number, {key: _cell(cell) for key, cell in pairs if key.strip()}
+            for cell in filter(_PADDED_QUOTE.fullmatch, cells):
+                if separator + cell in lines[number - 1]:
+                    raise ClaimError(
+                        f"{name}, row {number}: the quotes in {cell!r:.60} follow a space, so "
+                        "they could be text; start the cell with its quote"
+                    )
+            yield number, {k: cell if prose else _cell(cell) for k, cell in pairs if k.strip()}
     except csv.Error as error:
-        line = skipped + reader.line_num
-        raise ClaimError(f"{name}, row {line}: not valid CSV ({error}); check its quotes") from None
+        advice = "check its quotes, and double those inside a cell"
+        if "field limit" in str(error):
+            advice = "close its quote, or use JSON Lines for a cell of this many characters"
+        raise ClaimError(f"{name}, row {following}: not valid CSV ({error}); {advice}") from None
 
 
-def _find_header(text: str, name: str, prompt_columns: Collection[str]) -> tuple[int, str]:
-    lines = [line[:10_000] for line in text.split("\n", _LINES_ABOVE_HEADER)[:_LINES_ABOVE_HEADER]]
-    for index, line in enumerate(lines):
-        for separator in _SEPARATORS:
-            if any(column_key(cell).strip('"') in prompt_columns for cell in line.split(separator)):
+def _header(cells: list[str], where: str) -> list[str]:
+    named = [column_key(cell) for cell in cells if cell.strip()]
+    if len(set(named)) < len(named):
+        raise ClaimError(f"{where}: two columns have the same name; rename one")
+    if any(cell.strip() and cell != cell.lstrip() for cell in cells):
+        raise ClaimError(
+            f"{where}: the header has spaces before its names, so a space "
+            "before an answer could be padding or text; remove the padding from every row"
+        )
+    return cells
+
+
+def _is_header(line: str, separator: str, key_columns: Collection[str]) -> bool:
+    cells = line[:10_000].split(separator)
+    return any(column_key(cell.strip().strip('"')) in key_columns for cell in cells)
+
+
+def _find_header(
+    lines: list[str], name: str, key_columns: Collection[str], separators: str
+) -> tuple[int, str]:
+    for index, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
+        for separator in separators:
+            if _is_header(line, separator, key_columns):
                 return index, separator
-    wanted = " or ".join(f"`{column}`" for column in sorted(prompt_columns))
-    raise ClaimError(
-        f"{name}: no header names {wanted}; the file begins {lines[0][:80]!r}. "
-        "Add a header, or name your column under `columns`"
-    )
+    wanted = " or ".join(f"`{column}`" for column in sorted(key_columns))
+    first = next(filter(str.strip, lines), "")[:120]
+    advice = "Add a header, or name your column under `columns`"
+    if first.startswith(("'", "\u2018", "\u201c")):
+        advice = 'Quote cells with straight double quotes (")'
+    raise ClaimError(f"{name}: no header names {wanted}; the file begins {first!r}. {advice}")
 
 
 def _cell(text: str) -> Any:
     """Token ids and answer sets are written in a cell as JSON lists."""
     if _JSON_LIST.fullmatch(text):
-        with suppress(json.JSONDecodeError, RecursionError):
-            return json.loads(text)
+        with suppress(ValueError, RecursionError):
+            return _checked(json.loads(text), text)
     return text
