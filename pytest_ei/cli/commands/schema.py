@@ -1,0 +1,22 @@
+"""Print the JSON Schema that gives editors completion."""
+
+from argparse import ArgumentParser, Namespace
+
+_FILES = ("claim", "labels", "model", "dictionary", "taxonomy")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", choices=_FILES, default="claim", help="default: claim")
+
+
+def run(options: Namespace) -> int:
+    from pytest_ei.api import Claim, Dictionary, Model
+    from pytest_ei.plugin.search import add_project_kinds
+    from pytest_ei.spec.schema import schema_text
+    from pytest_ei.spec.suite import Suite
+    from pytest_ei.spec.taxonomy import Taxonomy
+
+    add_project_kinds()
+    classes = dict(zip(_FILES, (Claim, Suite, Model, Dictionary, Taxonomy), strict=True))
+    print(schema_text(classes[options.file]), end="")
+    return 0
