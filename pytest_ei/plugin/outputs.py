@@ -53,7 +53,7 @@ class Outputs:
             destinations.check_folder("--ei-runs", self.runs)
             folder, own = config.invocation_params.dir, self._path("--ei-json")
             self.provenance = Provenance(
-                _command(config), folder, config.rootpath, [own] * bool(own)
+                _command(config), folder, config.rootpath, [own] if own else []
             )
 
     def _path(self, option: str) -> Path | None:

@@ -41,14 +41,18 @@ def of_repeats(title: str, claimed: Json | None, repeats: Sequence[Json]) -> Ite
 
 def of_ladder(claim: Json) -> Iterator[Drawing]:
     """Each check on each rung, marked with the rung's status: on some, absence is the pass."""
-    own = {c["title"]: c for gate in REFUTING_GATES for c in claim["gates"][gate]["checks"]}
-    by_title: dict[str, list[tuple[str, Json]]] = {}
+
+    def identity(check: Json) -> tuple[str, float | None]:
+        return check["title"], _threshold(check["details"])
+
+    own = {identity(c): c for gate in REFUTING_GATES for c in claim["gates"][gate]["checks"]}
+    alike: dict[tuple[str, float | None], list[tuple[str, Json]]] = {}
     for rung in claim["ladder"]["checks"]:
         for check in rung["details"].get("checks", ()):
             marked = {**check, "status": rung["status"]}
-            by_title.setdefault(check["title"], []).append((rung["title"], marked))
-    for title, named in by_title.items():
-        yield from _side_by_side(own.get(title), named, f"{title}, with each rung's status.")
+            alike.setdefault(identity(check), []).append((rung["title"], marked))
+    for key, named in alike.items():
+        yield from _side_by_side(own.get(key), named, f"{key[0]}, with each rung's status.")
 
 
 def _side_by_side(

@@ -76,6 +76,7 @@ def _claim(claim: Json) -> Json:
         "id": claim["id"],
         "hash": (claim["registration"] or {}).get("hash"),
         "seed": claim.get("seed"),
+        "model": (claim["model"] or {}).get("name"),
         "models": claim.get("models") or [claim["model"]] * bool(claim["model"]),
     }
 
