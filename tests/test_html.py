@@ -45,6 +45,10 @@ def test_each_kind_of_figure_is_drawn(full_page, words):
     assert "could not be drawn" not in full_page
 
 
+def test_a_mode_without_a_half_life_is_said_not_to_decay(full_page):
+    assert re.findall(r"<tr><td>([\w. ]+)\n", full_page) == ["6.60", "no decay"]
+
+
 @pytest.mark.parametrize(("bar", "side"), [(-1.0, -1), (1.0, 1)])
 def test_controls_lie_on_the_predicted_side(monkeypatch, bar, side):
     monkeypatch.setattr(plots, "forest", lambda rows, *_, **__: rows)
