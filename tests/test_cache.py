@@ -34,10 +34,11 @@ from pytest_ei.spec.dictionary import Recipe
 from pytest_ei.spec.located import locate
 from pytest_ei.spec.paths import Paths
 from pytest_ei.spec.suite import Suite, load_labels
-from pytest_ei.verdict import Gate, strict_json
+from pytest_ei.verdict import Beyond, Gate, strict_json
 
 SITE = "blocks.0.hook_resid_post"
 MEASURED = [Gate.EVIDENCE, Gate.INTERVENTION, Gate.INVARIANCE]
+MODELS = ["second", "early", "unused", "mimic", "base"]
 RECIPE = {"model": "toy", "site": SITE, "data": "rows.jsonl", "latents": 8, "k": 2, "samples": 1024}
 
 
@@ -95,11 +96,9 @@ class Folder:
         return strict_json([[each.to_record() for each in findings], facts]), work.calls > 0
 
 
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("EI_CACHE", str(tmp_path / "cache"))
-    monkeypatch.delenv("EI_CACHE_MB", raising=False)
-    return tmp_path / "cache"
+@pytest.fixture
+def cache():
+    return store.cache_folder()
 
 
 @pytest.fixture
@@ -107,10 +106,10 @@ def folder(tmp_path, planted):
     return Folder(tmp_path / "project", planted)
 
 
-def test_a_hit_equals_the_computed_record_and_imports_no_torch(folder, cache):
+def test_a_hit_equals_the_computed_record_and_imports_no_torch(folder):
     ei.register(folder.file)
     computed = ei.run(folder.file, cache=False).record
-    assert not cache.exists()
+    assert store.entries() == []
     assert json.dumps(ei.run(folder.file).record) == json.dumps(computed)
     assert [folder.judge(gate)[1] for gate in MEASURED] == [False] * 3
     assert folder.judge(cache=False)[1]
@@ -119,6 +118,15 @@ def test_a_hit_equals_the_computed_record_and_imports_no_torch(folder, cache):
     moved = shutil.copytree(folder.path, folder.path.with_name("clone")) / folder.file.name
     printed = subprocess.check_output([sys.executable, "-c", code, moved], text=True)
     assert printed.strip() == json.dumps(computed)
+
+
+def test_a_ladder_is_cached_and_follows_its_rungs(folder):
+    toys.save(toys.random_model("gpt_neox"), folder.path / "other")
+    folder.claim(ladder={"architecture": {"model": "other", "target": {"sweep": "heads"}}})
+    computed, _ = folder.judge(Beyond.LADDER, cache=False)
+    assert [folder.judge(Beyond.LADDER) for _ in range(2)] == [(computed, True), (computed, False)]
+    toys.save(toys.random_model("llama"), folder.path / "other")
+    assert folder.judge(Beyond.LADDER)[0] == folder.judge(Beyond.LADDER, cache=False)[0] != computed
 
 
 def _reverse_rows(f):
@@ -177,7 +185,7 @@ def test_each_input_changes_the_key(folder, change):
 
 
 def test_each_file_that_a_claim_reaches_changes_the_key(folder):
-    for name in ("second", "early", "unused"):
+    for name in MODELS:
         shutil.copytree(folder.path / "network", folder.path / name)
     for name in ("sae", "wide"):
         folder.write(f"{name}/cfg.json", "{}")
@@ -192,14 +200,18 @@ def test_each_file_that_a_claim_reaches_changes_the_key(folder):
         target={"dictionary": "sae", "latents": [0]},
         source={"cite": "A book", "says": "One", "taxonomy": "terms.yaml"},
         metric="metric.py:score",
+        ladder={"mimic": "mimic", "checkpoint": "early"},
         across={
             "models": "second",
             "checkpoints": "early",
             "dictionaries": ["wide", {"train": RECIPE | {"data": "corpus.txt"}}],
-            "decompositions": {"site": SITE, "direction": "direction.npy"},
+            "decompositions": [
+                {"site": SITE, "direction": "direction.npy"},
+                {"coalition": "all", "dictionary": "sae", "among": "new", "base": "base"},
+            ],
         },
     )
-    files = [f"{name}/model.safetensors" for name in ("second", "early", "unused")]
+    files = [f"{name}/model.safetensors" for name in MODELS]
     files += [f"{name}/sae_weights.safetensors" for name in ("sae", "wide")]
     keys = {folder.key()}
     for file in [*files, "direction.npy", "corpus.txt", "terms.yaml", "metric.py"]:
@@ -285,10 +297,12 @@ class FirstHead(ei.Heads):
 
 def test_what_no_key_covers_is_never_cached(folder):
     claim = ei.load(folder.file)
+    np.savez(folder.path / "stored.npz", state=np.zeros((4, 6, 2)))
     release = {"dictionary": {"source": "gpt2-small-res-jb", "id": SITE}, "latents": [0]}
     for why, changes in [
         ("in memory", {"model": toys.in_memory(toys.random_model())}),
         ("in memory", {"across": {"models": ei.Model(toys.random_model)}}),
+        ("nor a folder", {"model": "stored.npz"}),
         ("your own kind", {"target": FirstHead("L0H0")}),
         ("not pinned", {"target": release}),
     ]:
@@ -302,7 +316,7 @@ def test_what_no_key_covers_is_never_cached(folder):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("pytest_ei.gates.intervention._gaps", lambda claim: []),
+        ("pytest_ei.gates.judge.source", lambda study: []),
         ("pytest_ei.runtime.study.Study.checkpoints", property(lambda study: ())),
         ("pytest_ei.gates.repeats._MOST_SHARED", 1.0),
     ],

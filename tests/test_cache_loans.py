@@ -1,7 +1,5 @@
 """What a test does to a model reaches no entry of the cache, and no entry hides it."""
 
-import pytest
-
 import pytest_ei as ei
 
 SILENCE = ".register_forward_hook(lambda _, __, z: 0 * z)"
@@ -10,11 +8,6 @@ LEAVES_A_HOOK = f"""
 def test_leaves_a_hook(ei_setup):
     ei_setup.subject.points["blocks.0.attn.hook_z"]{SILENCE}
 """
-
-
-@pytest.fixture(autouse=True)
-def _own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("EI_CACHE", str(tmp_path / "cache"))
 
 
 def test_a_hook_left_by_one_claim_does_not_reach_the_next(project):

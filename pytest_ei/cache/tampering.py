@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import operator
 import re
 import sys
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from pytest_ei.spec.code_digest import is_users_file
 
 _CONSTANTS = re.compile(r"^([A-Z_][A-Z0-9_, ]*) = (.+)$", re.MULTILINE)
 _INSTALLED = re.compile(r"\b(site|dist)-packages\b")
+_found_clean: dict[str, list[Any]] = {}  # what each module held when it was last looked through
 
 
 class Uncacheable(Exception):
@@ -53,7 +55,7 @@ def require_untampered() -> None:
     if (torch := sys.modules.get("torch")) and _has_changed_arithmetic(torch):
         raise Uncacheable("torch has a global hook, autocast, or another default precision")
     for name, module in list(sys.modules.items()):
-        if name.startswith("pytest_ei.") and (patched := next(_patched(module), None)):
+        if name.startswith("pytest_ei.") and (patched := _patched(module)):
             raise Uncacheable(f"{name}.{patched} has been replaced")
 
 
@@ -68,15 +70,20 @@ def _has_changed_arithmetic(torch: Any) -> bool:
     )
 
 
-def _patched(module: Any) -> Iterator[str]:
+def _patched(module: Any) -> str | None:
     names = dict(vars(module))
+    for owner, kind in list(names.items()):
+        if isinstance(kind, type) and kind.__module__ == module.__name__:
+            names |= {f"{owner}.{name}": value for name, value in vars(kind).items()}
+    known = _found_clean.get(module.__name__, [])
+    if len(known) == len(names) and all(map(operator.is_, known, names.values())):
+        return None
     written = _constants(module.__file__)
-    yield from (name for name, value in written.items() if names.get(name, value) != value)
-    for name, value in names.items():
-        if _is_foreign(value):
-            yield name
-        elif isinstance(value, type) and value.__module__ == module.__name__:
-            yield from (f"{name}.{key}" for key, each in vars(value).items() if _is_foreign(each))
+    changed = [name for name, value in written.items() if names.get(name, value) != value]
+    if replaced := changed or [name for name, value in names.items() if _is_foreign(value)]:
+        return replaced[0]
+    _found_clean[module.__name__] = list(names.values())
+    return None
 
 
 @cache
