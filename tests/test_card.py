@@ -129,8 +129,7 @@ def test_a_validated_claim_is_asserted_with_its_evidence_and_limits(desk):
     text = said_of(desk, "cue")
     for words in (
         "Statement: supported: “One head carries the cue's class”",
-        "toy@97a638c, in float32",
-        "heads L0H0, at last",
+        "Scope: heads L0H0, at last; toy@97a638c float32",
         "ablate (mean): -3.32 [-3.37, -3.26]; predicted a drop of 1 or more; 0 of 39 matched",
         "logit_diff on rows.jsonl; 40 items",
         "repeated: with zero; more.jsonl; BOS off",
@@ -197,8 +196,22 @@ def test_registration_is_owned_up_to(desk):
 def test_the_ladder_shows_its_failed_and_missing_rungs(desk):
     desk.ladder("cue", untrained="pass", mimic="fail", checkpoint="unknown", surrogates="pass")
     text = said_of(desk, "cue")
-    for words in ("Failed: mimic", "Not tested: checkpoint", "(architecture)", "does not count"):
+    for words in (
+        "Failed: mimic",
+        "Not tested: checkpoint",
+        "(architecture)",
+        "Not counted: surrogates",
+    ):
         assert words in text
+
+
+def test_only_a_whole_ladder_bears_out_general(desk):
+    rungs = dict.fromkeys(["untrained", "mimic", "checkpoint"], "pass")
+    desk.claim("cue")["disposition"] = "general"
+    desk.ladder("cue", **rungs, surrogates="pass")
+    assert desk.ei("card", "record.json") == 1
+    desk.ladder("cue", **rungs, architecture="pass", surrogates="unknown")
+    assert "Result: general. The target is a learned functional" in said_of(desk, "cue")
 
 
 def test_a_suite_speaks_of_meaning_only_where_that_was_tested(desk):

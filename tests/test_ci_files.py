@@ -1,11 +1,17 @@
 """What CI sees: JUnit XML, and the files that are there to be copied."""
 
+import glob
+import os
 import re
+import shlex
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+import yaml
 from test_labels import Lab
+
+from pytest_ei.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 OWN_CHECKS = """
@@ -73,3 +79,42 @@ def test_junit_shows_an_unknown_label_with_its_own_text(project):
     ((outcome, status, message),) = entries(project).values()
     assert (outcome, status) == ("failure", "unknown")
     assert message.startswith('unknown: 0 "=<script>|": ')
+
+
+def run_workflow(project, monkeypatch, shards=(1, 2)):
+    """The workflow's own commands, as a shell would expand them, and each one's exit code."""
+    jobs = yaml.safe_load((ROOT / "docs/workflows/claims.yml").read_text())["jobs"]
+    commands = {s["name"]: s["run"] for job in jobs.values() for s in job["steps"] if "run" in s}
+
+    def arguments(step):
+        words = shlex.split(os.path.expandvars(commands[step]))[1:]
+        return [each for word in words for each in (glob.glob(word) if "*" in word else [word])]
+
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
+    monkeypatch.setenv("SHARDS", "2")
+    for shard in shards:
+        monkeypatch.setenv("SHARD", str(shard))
+        project.pytester.runpytest_inprocess(*arguments("Judge the claims"))
+    return [main(arguments(step)) for step in ("Join the shards", "Report", "Check the model card")]
+
+
+def test_the_workflow_takes_shards_to_a_checked_card(project, monkeypatch, capsys):
+    (project.path / "claims").mkdir()
+    project.claim("claims/a")
+    project.claim("claims/b", across=None, expect="causal")
+    assert run_workflow(project, monkeypatch) == [0, 0, 1]
+    assert main(["card", "record.json", "README.md"]) == 0
+    assert run_workflow(project, monkeypatch, shards=()) == [0, 0, 0]
+    assert "| VALIDATED (as expected) |" in Path("summary.md").read_text()
+    assert "claims/b.claim.yaml" in Path("report.html").read_text()
+    assert main(["card", "shards/1.json"]) == 1
+    Path("shards/2.json").unlink()
+    assert run_workflow(project, monkeypatch, shards=()) == [1, 0, 1]
+    assert "shard 2/2: no record" in capsys.readouterr().err
+
+
+def test_the_files_to_copy_pin_the_same_torch():
+    files = ("Makefile", "Dockerfile", "environment.yml", "docs/workflows/claims.yml")
+    pins = [set(re.findall(r"torch==?(\d+\.\d+)", (ROOT / name).read_text())) for name in files]
+    assert len(pins[0]) == 1
+    assert pins == pins[:1] * len(files)

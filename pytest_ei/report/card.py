@@ -7,9 +7,9 @@ from enum import StrEnum
 from typing import Any
 
 from pytest_ei.report import labels
-from pytest_ei.report.markdown import escape, row, steps, suites
+from pytest_ei.report.markdown import escape, row, steps, suites, tried
 from pytest_ei.report.publishable import missing_rungs
-from pytest_ei.report.terminal import describe
+from pytest_ei.report.terminal import describe, scope
 from pytest_ei.verdict import MEASURED_GATES, Beyond, Disposition, Gate, Status, Step
 
 Json = Mapping[str, Any]
@@ -21,14 +21,14 @@ class Topic(StrEnum):
     RESULT = "Result"
     STATEMENT = "Statement"
     ATTRIBUTION = "Attribution"
-    MODEL = "Model"
-    TARGET = "Target"
+    SCOPE = "Scope"
     GATES = "Gates"
     REGISTRATION = "Registration"
     AMENDED = "Amended"
     FAILED = "Failed"
     HELD = "Held"
     UNSETTLED = "Not settled"
+    UNCOUNTED = "Not counted"
     UNTESTED = "Not tested"
     UNCLAIMED = "Not claimed"
 
@@ -124,9 +124,7 @@ def _statement(claim: Json) -> Iterator[Line]:
 
 
 def _scope(claim: Json) -> Iterator[Line]:
-    model = claim["model"]
-    yield Topic.MODEL, _model_name(claim) + (f", in {model['dtype']}" if model else "")
-    yield Topic.TARGET, f"{claim['target']}, at {claim['at']}"
+    yield Topic.SCOPE, scope(claim)
     if claim["system"]:
         whole = f"the system (the model with its {', '.join(claim['system'])})"
         owners = {
@@ -137,12 +135,9 @@ def _scope(claim: Json) -> Iterator[Line]:
         yield Topic.ATTRIBUTION, owners[claim["attributed_to"]]
 
 
-def _model_name(claim: Json) -> str:
-    return claim["model"]["name"] if claim["model"] else "not recorded"
-
-
 def _subject(claim: Json) -> str:
-    return "a system around " * (claim["attributed_to"] != "model") + _model_name(claim)
+    model = claim["model"]["name"] if claim["model"] else "an unrecorded model"
+    return "a system around " * (claim["attributed_to"] != "model") + model
 
 
 def _gates(claim: Json) -> str:
@@ -167,7 +162,7 @@ def _registration(claim: Json) -> Iterator[Line]:
 
 
 def _checks(claim: Json, step: Step) -> list[Json]:
-    return [check for check in steps(claim)[step]["checks"] if check["kind"] != "registration"]
+    return [check for check in tried(steps(claim)[step]) if check["kind"] != "registration"]
 
 
 def _findings(claim: Json) -> Iterator[Line]:
@@ -198,8 +193,9 @@ def _measured(step: Step, check: Json) -> Line:
     details, context = check["details"], [str(step)]
     if check["kind"] == "own":
         context.append("the authors' own check")
-    if step is Beyond.LADDER:
-        context.append("does not count" if check["kind"] == "surrogates" else check["kind"])
+    # A rung's figures are in the checks that it repeated.
+    inner = details.get("checks", ()) if step is Beyond.LADDER else ()
+    context += [describe(each)[0] for each in inner]
     if 0 < len(details.get("found", ())) <= _MOST_LISTED:
         context.append(f"found {', '.join(sorted(map(str, details['found'])))}")
     if "metric" in details and "data" in details:
@@ -207,8 +203,9 @@ def _measured(step: Step, check: Json) -> Line:
     if "items" in details:
         groups = f" in {details['groups']} groups" if details.get("groups") else ""
         context.append(f"{details['items']} items{groups}")
-    unknown = Topic.UNTESTED if check["estimate"] is None else Topic.UNSETTLED
+    unknown = Topic.UNTESTED if check["estimate"] is None and not inner else Topic.UNSETTLED
     topic = {"pass": Topic.HELD, "fail": Topic.FAILED}.get(check["status"], unknown)
+    topic = Topic.UNCOUNTED if check["kind"] == "surrogates" else topic
     return topic, f"{describe(check)[0]} ({'; '.join(context)})"
 
 

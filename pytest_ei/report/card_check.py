@@ -18,19 +18,12 @@ _LEVELS = "|".join(Disposition)
 _ROW = re.compile(rf"\| (?>(?P<name>.+?) \| ).* \| (?P<level>{_LEVELS}) \|")
 _RESULT = re.compile(rf"- \*\*{Topic.RESULT}:\*\* (?P<level>{_LEVELS})\b.*")
 _TOPIC = re.compile(r"- \*\*([\w ]+):\*\* ")
-_MEASURED = (Topic.HELD, Topic.FAILED, Topic.UNSETTLED, Topic.UNTESTED)
+_MEASURED = (Topic.HELD, Topic.FAILED, Topic.UNSETTLED, Topic.UNCOUNTED, Topic.UNTESTED)
 # What stays true however much more evidence comes.
-_LASTING = (
-    Topic.ATTRIBUTION,
-    Topic.MODEL,
-    Topic.TARGET,
-    Topic.AMENDED,
-    Topic.FAILED,
-    Topic.UNCLAIMED,
-)
+_LASTING = (Topic.ATTRIBUTION, Topic.SCOPE, Topic.AMENDED, Topic.FAILED, Topic.UNCLAIMED)
 # A bar is the author's and a count is exact. Only these can differ between machines.
 _NUMBER = re.compile(
-    r"(predicted [^;(]*)"
+    r"(predicted [^;(]*|(?:, above|, under|the bar is) [\d.]+)"
     r"|(?<![\w.@])([-+]?\d+\.\d+(?:e[-+]?\d{1,3})?(?!\w|\.\w)|-?\d+(?=%)"
     r"|(?<=% \\\[)-?\d+|(?<=\d, )-?\d+(?=\\\])"
     r"|\d+(?= of \d+ (?:matched controls|label shuffles|draws)))"

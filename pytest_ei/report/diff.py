@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_ei.report.markdown import printable, steps, suites
+from pytest_ei.report.markdown import printable, steps, suites, tried
 from pytest_ei.report.terminal import describe, outcome
 from pytest_ei.verdict import MEASURED_GATES, STEPS, Beyond, Disposition, Step, at_least
 
@@ -124,7 +124,7 @@ def _step(step: Step, old: Json | None, new: Json | None) -> Iterator[Change]:
 def _checks(judged: Json | None) -> dict[tuple[Any, ...], Json]:
     """Each check under a name that the same check has in another run."""
     seen, named = Counter[tuple[str, str]](), {}
-    for check in judged["checks"] if judged else ():
+    for check in tried(judged):
         is_gap = check["status"] == "unknown" and check["estimate"] is None
         name = check["kind"], check["title"] or check["reason"] * is_gap
         seen[name] += 1

@@ -48,6 +48,11 @@ def steps(claim: Json) -> dict[Step, Json]:
     return {step: judged[step] for step in STEPS if judged.get(step)}
 
 
+def tried(judged: Json | None) -> list[Json]:
+    """A step's checks, less those that stand for a missing rung of the ladder."""
+    return [check for check in (judged or {}).get("checks", ()) if check["reason"] != "not tried"]
+
+
 def suites(record: Json) -> dict[str, list[Json]]:
     members: dict[str, list[Json]] = {}
     for label in record["labels"]:
@@ -101,7 +106,7 @@ def _cautions(record: Json) -> Iterator[str]:
 
 
 def _overview(claims: Sequence[Json]) -> Iterator[str]:
-    shown = [step for step in STEPS if any(step in steps(claim) for claim in claims)]
+    shown = [step for step in STEPS if any(tried(steps(claim).get(step)) for claim in claims)]
     declared = set(Gate) - set(MEASURED_GATES)
     yield ""
     yield row(["Claim", *(step + "\\*" * (step in declared) for step in shown), "Disposition"])
@@ -120,8 +125,8 @@ def _details(claim: Json) -> Iterator[str]:
     yield f"{outcome(claim)}. Under test: {_brief(claim['claim'])}\n"
     yield f"May be said: {_brief(claim['may_be_said'])}.\n"
     for step, judged in steps(claim).items():
-        for check in judged["checks"]:
-            if check["status"] != "pass":
+        for check in tried(judged):
+            if check["status"] != "pass" and check["kind"] != "surrogates":
                 found, *rest = describe(check)
                 status = "error" if check["crashed"] else check["status"]
                 yield _item(status, [f"{step}: {found}", *rest])

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.report.markdown import printable, steps, suites
+from pytest_ei.report.markdown import printable, steps, suites, tried
 from pytest_ei.verdict import Beyond, Gate, Status, combine, disposition
 
 Json = Mapping[str, Any]
@@ -47,8 +47,8 @@ def selected(record: Json, models: Sequence[str], suite_files: Sequence[str]) ->
 
 
 def missing_rungs(claim: Json) -> list[str]:
-    tried = {check["kind"] for check in steps(claim).get(Beyond.LADDER, {}).get("checks", ())}
-    return [rung for rung in RUNGS if rung not in tried]
+    climbed = {check["kind"] for check in tried(claim.get("ladder"))}
+    return [rung for rung in RUNGS if rung not in climbed]
 
 
 def _model_names(claim: Json) -> set[str]:
@@ -65,7 +65,7 @@ def _obstacles(record: Json) -> Iterator[str]:
     if not record["claims"] and not record["labels"]:
         yield "it has no claims and no labels; run `pytest claims/ --ei-json FILE`"
     for claim in record["claims"]:
-        if claim["partial"]:
+        if claim["partial"] and not claim.get("fast"):
             yield f"{claim['id']}: a partial run; run all its gates, without -k, --lf or -x"
         for step, judged in steps(claim).items():
             if crash := next((c for c in judged["checks"] if c["crashed"]), None):
