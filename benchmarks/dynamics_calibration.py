@@ -48,47 +48,70 @@ def templates(rng, items):
     return worlds.ar1(rng, items) + worlds.ar1(rng, 10)[np.arange(items) % 10]
 
 
-def persistence_row(name, world, statistics, items, trials, *, noise, rotate=True):
-    counts, changed = {statistic: Counter() for statistic in STATISTICS}, 0
+# The worlds on which the textbook test is known to go wrong.
+TRAPS = (
+    "AR(1) noise",
+    "AR(1) with mixed rates, rotated",
+    "positional trend",
+    "first-token outlier",
+)
+OTHER_NOISE = {name: world for name, world in worlds.NOISE_WORLDS.items() if name not in TRAPS} | {
+    "ragged, with a trend and constants": ragged_trend,
+    "10 templates, given as groups": templates,
+}
+PLANTED = worlds.PLANTED_WORLDS | {"slow mode, SNR 1": partial(worlds.planted, snr=1.0)}
+
+
+def persistence_row(name, world, trials, statistics=STATISTICS, *, items=40, rotate=False):
+    counts, changed = {}, 0
     groups = np.arange(items) % 10 if world is templates else None
     for seed, rng in generators(trials):
-        x = world(rng, items)
+        x, tried = world(rng, items), statistics
+        if name in PLANTED:
+            x, tried = x.x, [x.statistic]
         turned = x @ worlds.rotation(rng) if rotate else None
-        for statistic in statistics:
+        for statistic in tried:
             test = partial(analysis.persistence, statistic=statistic, groups=groups, seed=seed)
-            counts[statistic][status := test(x).status] += 1
+            counts.setdefault(statistic, Counter())[status := test(x).status] += 1
             changed += rotate and test(turned).status != status
-    if noise:
-        false_passes.update({(name, each, items): counts[each] for each in statistics})
-    cells = (shown(counts[each]) if each in statistics else "" for each in STATISTICS)
-    row(name, *cells, changed if rotate else "not run")
+    if name not in PLANTED:
+        false_passes.update({(name, each, items): n for each, n in counts.items()})
+    cells = (shown(counts[each]) if each in counts else "" for each in STATISTICS)
+    row(name, items, trials, *([changed] if rotate else cells))
 
 
-def persistence(trials, items=40):
-    header(f"{items} items, {trials} trials", *STATISTICS, "Changed by a rotation")
-    run = partial(persistence_row, items=items, trials=trials)
-    for name, world in worlds.NOISE_WORLDS.items():
-        run(name, world, STATISTICS, noise=True)
-    run("ragged, with a trend and constants", ragged_trend, STATISTICS, noise=True, rotate=False)
-    run("10 templates, given as groups", templates, STATISTICS, noise=True, rotate=False)
+def noise(trials):
+    header("World", "Items", "Trials", *STATISTICS)
+    for name in TRAPS:
+        persistence_row(name, worlds.NOISE_WORLDS[name], trials)
+
+
+def other_worlds(trials):
+    header("World", "Items", "Trials", *STATISTICS)
+    for name, world in (PLANTED | OTHER_NOISE).items():
+        persistence_row(name, world, max(trials // 5, 1))
     for rate in (0.5, 0.95):
-        world = partial(worlds.previous_token_copy, rate=rate)
-        run(f"previous-token copy of AR({rate})", world, ["rotation"], noise=True, rotate=False)
-    weakest = {"slow mode, SNR 1": partial(worlds.planted, snr=1.0)}
-    run = partial(run, trials=min(trials, 200))
-    for name, world in (worlds.PLANTED_WORLDS | weakest).items():
-        statistic = world(np.random.default_rng(0), 1).statistic
-        run(name, lambda rng, n, world=world: world(rng, n).x, [statistic], noise=False)
+        name, world = f"copy of AR({rate})", partial(worlds.previous_token_copy, rate=rate)
+        persistence_row(name, world, max(trials // 5, 1), ["rotation"])
 
 
 def more_items(trials):
-    persistence(max(trials // 50, 1), items=400)
+    header("World", "Items", "Trials", *STATISTICS)
+    for name, world in ({name: worlds.NOISE_WORLDS[name] for name in TRAPS} | PLANTED).items():
+        persistence_row(name, world, max(trials // 100, 1), items=400)
+
+
+def rotated(trials):
+    header("World", "Items", "Trials", "Verdicts that a rotation changes")
+    for name, world in ({name: worlds.NOISE_WORLDS[name] for name in TRAPS} | PLANTED).items():
+        persistence_row(name, world, trials, rotate=True)
 
 
 def textbook(trials):
     trials = max(trials // 50, 1)
     header(f"40 items, {trials} trials", "Surrogate p <= 0.05")
-    for name, world in worlds.NOISE_WORLDS.items():
+    for name in TRAPS:
+        world = worlds.NOISE_WORLDS[name]
         ps = [analysis.surrogate_p(world(rng, 40), draws=19) for _, rng in generators(trials)]
         row(name, sum(p <= ALPHA for p in ps))
 
@@ -194,7 +217,17 @@ def coverage(trials):
 
 PARTS = {
     part.__name__: part
-    for part in (persistence, more_items, textbook, subspaces, alignment, lead, coverage)
+    for part in (
+        noise,
+        other_worlds,
+        more_items,
+        rotated,
+        textbook,
+        subspaces,
+        alignment,
+        lead,
+        coverage,
+    )
 }
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pytest_ei.analysis.trajectories import Components, Trajectories
+from pytest_ei.analysis.trajectories import Components, Trajectories, orthonormal
 from pytest_ei.stats.design import Floats
 
 
@@ -60,7 +60,7 @@ class Plant:
         rows = halves[0].rows
         patterns = rng.standard_normal((rank, len(rows))) @ rows / np.sqrt(rows.size)
         if leading.complete:
-            patterns = np.linalg.qr((patterns @ leading.whitening).T)[0].T @ leading.colouring
+            patterns = orthonormal(patterns @ leading.whitening) @ leading.colouring
         modulus, planted = 0.5 ** (1 / self.half_life), []
         for half in halves:
             waves = signal(rng, len(half.lengths), half.longest, rank, modulus, self.frequency)

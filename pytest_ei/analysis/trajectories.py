@@ -177,4 +177,6 @@ def components(
 
 
 def orthonormal(rows: Floats) -> Floats:
-    return np.linalg.qr(rows.T)[0].T
+    """Gram-Schmidt. QR alone would give signs that depend on the basis."""
+    q, r = np.linalg.qr(rows.T)
+    return (q * np.copysign(1, np.diag(r))).T

@@ -15,6 +15,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from pytest_ei.analysis.planting import autoregressive, signal
+from pytest_ei.analysis.trajectories import orthonormal
 from pytest_ei.stats.design import Floats
 
 TOKENS, WIDTH = 64, 64
@@ -22,8 +23,7 @@ TOKENS, WIDTH = 64, 64
 
 def rotation(rng: Generator, d: int = WIDTH) -> Floats:
     """A uniformly random orthogonal matrix."""
-    q, r = np.linalg.qr(rng.standard_normal((d, d)))
-    return q * np.sign(np.diag(r))
+    return orthonormal(rng.standard_normal((d, d)).T).T
 
 
 def overlap(basis: ArrayLike, truth: ArrayLike) -> float:
