@@ -38,7 +38,7 @@ class Aligns(Evidence):
 
     @property
     def title(self) -> str:
-        names = [self.target and self.target.label, self.model and model_name(self.model)]
+        names = [self.target.label if self.target else "", model_name(self.model or "")]
         return f"aligns with {' in '.join(filter(None, names)) or 'another model'}"
 
     def measure(self, setup: Setup) -> Measurement:

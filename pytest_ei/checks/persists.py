@@ -126,6 +126,7 @@ class Persists(Evidence):
             details=counts(design) | {"family": self.family, "bar": self.floor},
         )
         if result.status is Status.PASS:
+            assert result.basis is not None
             _require_the_target(setup, result.basis)
         return finding, result
 

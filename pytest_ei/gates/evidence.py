@@ -66,7 +66,7 @@ def gaps(claim: Claim) -> list[Finding]:
     found = []
     if len(families) < 2:
         reason = f"only {min(families)} is measured" if families else "nothing is measured"
-        advice = "under `evidence`, use two of attends, direct_effect, contrast and probe"
+        advice = "under `evidence`, use two kinds, such as `attends` and `contrast`"
         found.append(missing("families", f"{reason}; two families must agree", advice))
     if not claim.rivals:
         found.append(missing("rival", "no rival was told apart", "add one under `rivals`"))

@@ -82,7 +82,9 @@ def _untrained(study: Study, number: int) -> Rung:
         raise Unknown("a source cannot be copied", "list untrained ones under `untrained`")
     copy = untrained_copy(study.subject, study.claim.seed + number)
     own = study.model
-    return Rung(Model(copy.bridge, tokenizer=copy.tokenizer, dtype=own.dtype, bos=own.bos))
+    return Rung(
+        model=Model(source=copy.bridge, tokenizer=copy.tokenizer, dtype=own.dtype, bos=own.bos)
+    )
 
 
 def _climb(study: Study, kind: str, make: Callable[[], Rung], rungs: int) -> Finding:

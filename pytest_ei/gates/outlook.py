@@ -14,10 +14,10 @@ from pytest_ei.gates.measured import with_controls
 from pytest_ei.gates.record import Json
 from pytest_ei.runtime import discovery
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.checks import Check
+from pytest_ei.spec.checks import Check, PredictionSpec
 from pytest_ei.spec.data import Data
+from pytest_ei.spec.fingerprint import models_of
 from pytest_ei.spec.items import Items
-from pytest_ei.spec.ladder import RUNGS
 from pytest_ei.stats import Design
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY
 from pytest_ei.stats.power import detectable
@@ -37,7 +37,7 @@ from pytest_ei.verdict import (
 def outlook(study: Study) -> Json:
     declared = (Gate.SOURCE, Gate.OPERATIONALISATION, Gate.FIREWALL)
     found: dict[Step, list[Finding]] = {gate: judge(study, gate) for gate in declared}
-    found[Gate.BOUNDARY] = _raised([lambda: study.model, study.items])
+    found[Gate.BOUNDARY] = _raised([partial(models_of, study.located), study.items])
     found |= {step: list(find(study)) for step, find in _MEASURED.items()}
     obstacles = {s: [f for f in found[s] if f.status is not Status.PASS] for s in STEPS}
     ceiling, expect = (
@@ -164,8 +164,8 @@ def _power(study: Study) -> Iterator[str]:
         said = f"{check.full_title}: on {units}, "
         said += f"80% power for an effect {detectable(design.n_units, claim.alpha):.2g} standard "
         said += "deviations beyond its bar"
-        if check in claim.predicts and check.predicts_change and check.controls:  # type: ignore[attr-defined]
-            least = 1 / (check.controls + 1)  # type: ignore[attr-defined]
+        if isinstance(check, PredictionSpec) and check.predicts_change and check.controls:
+            least = 1 / (check.controls + 1)
             said += f"; its controls resolve p down to {least:.2g}, for alpha {claim.alpha:g}"
         yield said
 
@@ -177,11 +177,8 @@ def _cost(study: Study) -> str:
     refound = len(claim.ladder.checkpoint) + len(claim.ladder.architecture)
     checks = [*claim.predicts, *repeated, *again * refound]
     edits = sum(1 + check.controls * check.predicts_change for check in checks)
-    rungs = (getattr(claim.ladder, kind) for kind in RUNGS)
-    others = sum(each if isinstance(each, int) else len(each) for each in rungs)
-    others += len(claim.across.models) + len(claim.across.checkpoints)
-    return (
-        f"cost: {len(checks)} interventions, which with their controls are up to {edits:,} "
-        f"edited passes over about {len(study.items())} rows; {1 + others} model"
-        f"{'s' * bool(others)}" + ", and a search for the target in each" * claim.target.is_fitted
-    )
+    copies = claim.ladder.untrained if isinstance(claim.ladder.untrained, int) else 0
+    cost = f"cost: up to {edits:,} edited passes, controls included"
+    cost += f", of about {len(study.items())} rows each"
+    cost += f"; models to load: {len(models_of(study.located)) + copies}"
+    return cost + ", with a search for the target in each" * claim.target.is_fitted
