@@ -1,3 +1,4 @@
+# A negative result, guarded: untrained copies hold a slower plane than the trained model does.
 claim: GPT-2 has learned a slow plane in its middle layer, and uses it to predict the text
 model: gpt2
 source: {own: true, says: Two directions that change more slowly across tokens than the rest}
@@ -12,4 +13,4 @@ rivals:
 predicts:
   - ablate: {with: mean, rises: 0.02, controls: 19}
 not_claimed: What the plane holds
-expect: hypothesis
+expect: refuted

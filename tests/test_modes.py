@@ -128,3 +128,11 @@ def test_layers_of_a_transformer_align(planted):
     aligns = ei.Aligns(target=ei.Layer(1), at_least=0.3)
     found = toys.observe(planted, ei.Layer(0, at="all"), toys.cue_rows(), aligns)
     assert found.status == "pass"
+
+
+def test_sides_that_share_only_their_lengths_do_not_align():
+    for seed in range(3):
+        world = worlds.shared_lengths(np.random.default_rng(seed), 100)
+        other = ei.Model(ei.Stored(state=world.y))
+        found = on_arrays(world.x, "aligns", ei.Layer(SITE, at="all"), model=other, at_least=0.05)
+        assert (found.status == "pass", found.crashed) == (False, False)

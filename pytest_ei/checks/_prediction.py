@@ -126,6 +126,7 @@ class Prediction(PredictionSpec):
             under = stats.stays_under(change.estimate, change.ceiling, setup.levels, noise=noise)
             status = combine([status, under])
         finding = _with(finding, bar=change.sign * change.bar, noise=noise, **change.details)
+        finding = finding if change.ceiling is None else _with(finding, ceiling=change.ceiling)
         if status is Status.FAIL:
             return replace(finding, status=status, reason=change.text)
         if not self.controls:

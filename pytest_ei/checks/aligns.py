@@ -75,10 +75,12 @@ class Aligns(Evidence):
         here = setup.on_held_out() if other.target.is_fitted else setup
         here.design.require_enough()
         x, y = map(_activations, (here, other.using(given_items=here.items)))
+        rows = [prompt.index for prompt in here.prompts]
         result = analysis.alignment(
             x,
             y,
             groups=here.items.units(),
+            lengths=np.bincount(rows, [len(prompt.tokens) for prompt in here.prompts]),
             at_least=self.floor or self.at_most or _ANY_LEAD,
             draws=_DRAWS,
             alpha=setup.levels.alpha,

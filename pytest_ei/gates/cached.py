@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -10,7 +9,6 @@ from typing import Any
 from pytest_ei.cache.inputs import Inputs
 from pytest_ei.cache.shelf import Shelf
 from pytest_ei.cache.tampering import LOANS, lent_out
-from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.judge import facts, judge
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.reuse import ACTIVATIONS, deciding, is_untampered, reused
@@ -50,9 +48,6 @@ def _measured(given: Study, step: Step) -> Any:
     # The given study is also handed to the author's checks, which may change what it holds.
     study = given.once((Study, LOANS.ended), partial(_private, given))
     findings = judge(study, step)
-    if "subject" in vars(study):
-        with suppress(ClaimError, Unknown):
-            _ = study.setup.uses_bos  # a fact that gate 2 finds out, unless that was a hit
     return strict_json([[found.to_record() for found in findings], facts(study, step)])
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from pytest_ei.errors import ClaimError
+from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.borrowing import borrowed_label
 from pytest_ei.gates.boundary import boundary
 from pytest_ei.gates.evidence import evidence
@@ -19,7 +19,7 @@ from pytest_ei.gates.ladder import ladder
 from pytest_ei.gates.operationalisation import operationalisation
 from pytest_ei.gates.source import source
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.fingerprint import models_of
+from pytest_ei.spec.fingerprint import models_of, weights_digest
 from pytest_ei.spec.model import Model, model_name
 from pytest_ei.verdict import REFUTING_GATES, Beyond, Finding, Gate, Step
 
@@ -49,9 +49,8 @@ def facts(study: Study, gate: Step) -> dict[str, Any]:
     known: dict[str, Any] = {"fast": True} if study.options.fast else {}
     # A fault here is already a finding of the gate.
     with suppress(ClaimError):
-        if "subject" in vars(study):
-            bos = vars(study.setup).get("uses_bos", study.model.bos)
-            known["model"] = {"name": study.subject.name, "bos": bos} | _pin(study.model)
+        if study.is_loaded:
+            known["model"] = {"name": study.subject.name, "bos": _bos(study)} | _pin(study.model)
         if gate is Gate.INVARIANCE:
             known["not_tried"] = _not_tried(study)
         if gate in REFUTING_GATES:
@@ -60,9 +59,16 @@ def facts(study: Study, gate: Step) -> dict[str, Any]:
     return known
 
 
+def _bos(study: Study) -> bool:
+    with suppress(ClaimError, Unknown):
+        return study.setup.uses_bos
+    return study.model.bos
+
+
 def _pin(model: Model) -> dict[str, Any]:
     source = model.source if isinstance(model.source, str) else model_name(model)
-    return {"source": source or "in memory", "revision": model.revision, "dtype": model.dtype}
+    source = source or f"in memory, {weights_digest(model)[:7]}"
+    return {"source": source, "revision": model.revision, "dtype": model.dtype}
 
 
 def _not_tried(study: Study) -> list[str]:

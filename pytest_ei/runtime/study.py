@@ -61,6 +61,10 @@ class Study:
 
         return load_subject(self.model, self.options)
 
+    @property
+    def is_loaded(self) -> bool:
+        return "subject" in vars(self)
+
     @cached_property
     def traces(self) -> Traces:
         from pytest_ei.runtime.trace import Traces
