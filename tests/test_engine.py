@@ -9,15 +9,15 @@ from toys import cue_rows, ids, in_memory, predict, random_model
 
 import pytest_ei as ei
 from pytest_ei.runtime import effects, metrics, moves
-from pytest_ei.runtime.passes import Shortcut
+from pytest_ei.runtime.trace import Shortcut
 
 ROWS = cue_rows(6)
 ARCHITECTURES = {
-    "gpt2": ({}, Shortcut.LAYERS_AND_TOKENS),
-    "gpt_neox": ({}, Shortcut.LAYERS_AND_TOKENS),
-    "llama": ({"num_key_value_heads": 2}, Shortcut.LAYERS_AND_TOKENS),
-    "qwen3": ({"num_key_value_heads": 2, "head_dim": 16}, Shortcut.LAYERS_AND_TOKENS),
-    "gemma2": ({"num_key_value_heads": 2, "head_dim": 16}, Shortcut.LAYERS_AND_TOKENS),
+    "gpt2": ({}, Shortcut.FOCUSED),
+    "gpt_neox": ({}, Shortcut.FOCUSED),
+    "llama": ({"num_key_value_heads": 2}, Shortcut.FOCUSED),
+    "qwen3": ({"num_key_value_heads": 2, "head_dim": 16}, Shortcut.FOCUSED),
+    "gemma2": ({"num_key_value_heads": 2, "head_dim": 16}, Shortcut.FOCUSED),
     "mistral": ({"num_key_value_heads": 2, "sliding_window": 3}, Shortcut.LAYERS),
     "bloom": ({}, Shortcut.LAYERS),
 }
@@ -189,7 +189,7 @@ def effect_of(model, target, shortcut=None):
 def test_stacked_controls_equal_whole_passes(model, target):
     packed, whole = (
         [values for values, _ in effect_of(model, target, shortcut).controls(25)]
-        for shortcut in (Shortcut.LAYERS_AND_TOKENS, Shortcut.NONE)
+        for shortcut in (Shortcut.FOCUSED, Shortcut.NONE)
     )
     close(packed, whole)
     assert len(np.unique(np.round(packed, 6), axis=0)) > 20

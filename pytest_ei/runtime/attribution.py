@@ -119,7 +119,9 @@ class Attribution:
         return {name: each.double().cpu().numpy() for name, each in found.items()}
 
     def _heads(self, states: States, site: str) -> Tensor:
-        weights = self.subject.blocks[layer_of(site)].attn.W_O.float()
+        matrix = self.subject.output_weights(site)
+        assert matrix is not None
+        weights = matrix.float().unflatten(0, (self.subject.n_heads, -1))
         z = states.by_site[site].unflatten(-1, weights.shape[:2])
         writes = torch.einsum("nhe,hed->hnd", z, weights) * gain(site, states.by_site)
         return self._effect(writes.transpose(0, 1))

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from pytest_ei.runtime.devices import sent
+from pytest_ei.runtime.focus import Ints
 from pytest_ei.runtime.subject import Hook, Subject
 from pytest_ei.runtime.tokens import Tokens
 
 ABSENT = -1
 
 
-def padded(rows: Sequence[Sequence[int]], device: torch.device, fill: int = ABSENT) -> Tensor:
+def on_host(rows: Sequence[Sequence[int]], fill: int = ABSENT) -> Ints:
     width = max(1, *map(len, rows))
-    return torch.tensor([[*row, *[fill] * (width - len(row))] for row in rows], device=device)
+    return np.array([[*row, *[fill] * (width - len(row))] for row in rows], dtype=np.int64)
+
+
+def padded(rows: Sequence[Sequence[int]], device: torch.device, fill: int = ABSENT) -> Tensor:
+    return sent(on_host(rows, fill), device)
 
 
 def at_positions(x: Tensor, positions: Tensor) -> Tensor:
@@ -24,18 +32,33 @@ def at_positions(x: Tensor, positions: Tensor) -> Tensor:
     return x[torch.arange(len(x), device=x.device)[:, None], positions.clamp(min=0).to(x.device)]
 
 
-def tokens_at_once(subject: Subject) -> int:
-    return 2048 if subject.device.type == "cpu" else 16384
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Chunk:
     """Padding is on the right, where causal attention hides it from every real token."""
 
     sequences: tuple[Tokens, ...]
-    index: Tensor  # of each sequence among all
+    rows: Ints  # of each sequence among all
+    index: Tensor  # the same, on the device
     ids: Tensor
     lengths: Tensor
+
+    @cached_property
+    def shared(self) -> Ints:
+        """For each token, the first place at which the same text ends. Padding takes the last."""
+        width, firsts = self.ids.shape[1], dict[tuple[int, int], int]()
+        table = np.empty(self.ids.shape, dtype=np.int64)
+        for row, sequence in enumerate(self.sequences):
+            place, places = ABSENT, []
+            for own, token in enumerate(sequence, row * width):
+                places.append(place := firsts.setdefault((place, token), own))
+            table[row] = places + [place] * (width - len(places))
+        return table
+
+
+def chunk_of(subject: Subject, sequences: Sequence[Tokens], rows: Sequence[int]) -> Chunk:
+    members, device = tuple(sequences[row] for row in rows), subject.device
+    ids, lengths = padded(members, device, fill=0), sent(list(map(len, members)), device)
+    return Chunk(members, np.array(rows), sent(rows, device), ids, lengths)
 
 
 def chunks(subject: Subject, sequences: Sequence[Tokens], limit: int | None) -> Iterator[Chunk]:
@@ -43,15 +66,8 @@ def chunks(subject: Subject, sequences: Sequence[Tokens], limit: int | None) -> 
     order = sorted(range(len(sequences)), key=lambda i: (-len(sequences[i]), sequences[i]))
     start = 0
     while start < len(order):
-        size = limit or max(1, tokens_at_once(subject) // len(sequences[order[start]]))
-        index = order[start : start + size]
-        members = tuple(sequences[i] for i in index)
-        yield Chunk(
-            members,
-            torch.tensor(index, device=subject.device),
-            padded(members, subject.device, fill=0),
-            torch.tensor([len(each) for each in members], device=subject.device),
-        )
+        size = subject.room.rows(len(sequences[order[start]]), limit)
+        yield chunk_of(subject, sequences, order[start : start + size])
         start += size
 
 
@@ -61,7 +77,39 @@ def in_order(parts: Sequence[Tensor], batches: Sequence[Chunk], dim: int = 0) ->
     return torch.cat(list(parts), dim).index_select(dim, back.to(parts[0].device))
 
 
+Reader = Callable[[Chunk, Tensor], Tensor]  # from a site's activation to a row for each sequence
+
+
+def readers_of(wanted: Sequence[tuple[str, Tensor]]) -> list[tuple[str, Reader]]:
+    def at(positions: Tensor, chunk: Chunk, x: Tensor) -> Tensor:
+        return at_positions(x.reshape(*chunk.ids.shape, -1), positions[chunk.index]).float()
+
+    return [(site, partial(at, positions)) for site, positions in wanted]
+
+
 @torch.no_grad()
+def gathered(
+    subject: Subject,
+    sequences: Sequence[Tokens],
+    readers: Sequence[tuple[str, Reader]],
+    limit: int | None,
+    run: Callable[[Chunk, Sequence[tuple[str, Hook]]], None],
+) -> list[Tensor]:
+    found: dict[int, Tensor] = {}
+
+    def keep(number: int, reader: Reader, chunk: Chunk, x: Tensor) -> None:
+        rows = reader(chunk, x)
+        if number not in found:
+            found[number] = rows.new_empty((len(sequences), *rows.shape[1:]))
+        found[number][chunk.index] = rows
+
+    for chunk in chunks(subject, sequences, limit):
+        run(
+            chunk, [(site, partial(keep, n, each, chunk)) for n, (site, each) in enumerate(readers)]
+        )
+    return [found[number] for number in range(len(readers))]
+
+
 def read(
     subject: Subject,
     sequences: Sequence[Tokens],
@@ -69,18 +117,9 @@ def read(
     limit: int | None = None,
 ) -> list[Tensor]:
     """For each site and its positions, the activations there: [sequences, positions, width]."""
-    batches = list(chunks(subject, sequences, limit))
-    seen: list[list[Tensor]] = [[] for _ in wanted]
 
-    def keep(into: list[Tensor], chunk: Chunk, positions: Tensor) -> Hook:
-        def hook(x: Tensor) -> None:
-            into.append(at_positions(x.reshape(*chunk.ids.shape, -1), positions[chunk.index]))
-
-        return hook
-
-    for chunk in batches:
-        hooks = [
-            (site, keep(into, chunk, at)) for (site, at), into in zip(wanted, seen, strict=True)
-        ]
+    def run(chunk: Chunk, hooks: Sequence[tuple[str, Hook]]) -> None:
         subject.run(chunk.ids, hooks)
-    return [in_order(parts, batches).float() for parts in seen]
+
+    readers = readers_of(wanted)
+    return subject.room.fitting(lambda: gathered(subject, sequences, readers, limit, run))

@@ -12,10 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pytest_ei.runtime.batches import ABSENT
+from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.parts import Part, Span, Units, Whole
 from pytest_ei.runtime.passes import Condition, Edit
 
 _COVARIANCE_SAMPLE = 256
+_TOKENS_AT_ONCE = 4096
 _MANY_UNITS = 5
 
 
@@ -27,13 +30,16 @@ class Counterpart:
     positions: Tensor
     sizes: Tensor  # [prompts, positions]: the length written into the residual stream
     wanted: Tensor  # [prompts, positions, width]: the same move, made on the whole clean site
-    activations: Tensor  # [samples, width]
+    activations: Tensor  # [prompts, positions, width], clean
+    order: list[int]  # of the prompts, by their content
 
     @cached_property
     def spread(self) -> Tensor:
         """Centred activations, so that a normal mixture of the rows has their covariance."""
-        chosen = np.random.default_rng(0).permutation(len(self.activations))[:_COVARIANCE_SAMPLE]
-        return self.activations[chosen] - self.activations[chosen].mean(0)
+        rows, slots = np.nonzero(self.positions.cpu().numpy()[self.order] >= 0)
+        chosen = np.random.default_rng(0).permutation(len(rows))[:_COVARIANCE_SAMPLE]
+        sample = self.activations[np.array(self.order)[rows[chosen]], slots[chosen]]
+        return sample - sample.mean(0)
 
 
 @dataclass(frozen=True)
@@ -118,18 +124,22 @@ def _matched(
 ) -> Edit:
     """One scale for all tokens. Matching token by token inflates a control where it is silent,
     which weakens it: ordinary neurons then passed nearly twice as often as alpha allows."""
-    sizes, wanted = counterpart.sizes, counterpart.wanted
-    own = part.written(coordinates_of(wanted)).norm(dim=-1)[counterpart.positions >= 0].sum()
-    scale, spare = sizes.sum() / own, part.coordinates(_normal(rng, part, part.width))
+    sizes, wanted, positions = counterpart.sizes, counterpart.wanted, counterpart.positions
+    parts = wanted.split(max(1, _TOKENS_AT_ONCE // wanted.shape[1]))
+    own = torch.cat([part.written(coordinates_of(some)).norm(dim=-1) for some in parts])
+    scale = sizes.sum() / own.where(positions >= 0, 0).sum()
     # A control that would not move at all, such as a dead neuron, moves along a random direction.
+    is_dead, spare = scale > 1e12, part.coordinates(_normal(rng, part, part.width))
     spare = spare / part.written(spare).norm().clamp(min=1e-30)
 
     def change(_x: Tensor, prompts: Tensor) -> Tensor:
         scaled = scale * coordinates_of(wanted[prompts])
-        return part.embed(scaled.where(~(scale > 1e12), sizes[prompts, :, None] * spare))
+        return part.embed(torch.where(is_dead, sizes[prompts, :, None] * spare, scaled))
 
-    return Edit(part.site, counterpart.positions, change)
+    if counterpart.part.is_sparse:
+        positions = positions.where(torch.where(is_dead, sizes, own) != 0, ABSENT)
+    return Edit(part.site, positions, change)
 
 
 def _normal(rng: np.random.Generator, part: Part, *shape: int) -> Tensor:
-    return torch.from_numpy(rng.standard_normal(shape, dtype=np.float32)).to(part.subject.device)
+    return sent(rng.standard_normal(shape, dtype=np.float32), part.subject.device)

@@ -7,9 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from pytest_ei.runtime.batches import ABSENT
 from pytest_ei.runtime.controls import Control, Counterpart, draw_controls, pools_of
 from pytest_ei.runtime.engine import Engine
 from pytest_ei.runtime.moves import Move
@@ -18,8 +20,8 @@ from pytest_ei.runtime.passes import Condition, Edit
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.stats.design import Floats
 
-_CONTROLS_AT_ONCE = 40
-_FIRST_CONTROLS = 20
+# A batch is half of what has been run, so that stopping early wastes at most a third.
+_FIRST_CONTROLS, _CONTROLS_AT_ONCE = 20, (40, 128)
 
 
 Router = Callable[[Sequence[Condition]], Sequence[Condition]]
@@ -54,14 +56,13 @@ class Trial(ABC):
 
     def controls(self, count: int) -> Iterator[tuple[Floats, bool]]:
         """Each control's metric per row, and whether it is real units. Run as they are read."""
-        drawn, done = self.draw(count), 0
-        while batch := list(
-            itertools.islice(drawn, _CONTROLS_AT_ONCE if done else _FIRST_CONTROLS)
-        ):
+        drawn, done, size = self.draw(count), 0, _FIRST_CONTROLS
+        while batch := list(itertools.islice(drawn, size)):
             self.setup.progress(f"control {done + 1} of {count}")
             values = self.engine.values(self.route([control.edits for control in batch]))
             yield from zip(values, (control.is_real for control in batch), strict=True)
             done += len(batch)
+            size = int(np.clip(done // 2, *_CONTROLS_AT_ONCE))
 
 
 class Comparison(Trial):
@@ -93,24 +94,34 @@ class Effect(Trial):
         self.moves, self.router = moves, router
         self.pools = [(size, len(pool)) for pool, size in pools_of([move.part for move in moves])]
         self._moved = torch.zeros((), dtype=torch.bool, device=engine.subject.device)
-        self._sizes: list[Tensor] = []
-        self._edits = [self._measuring(move) for move in moves]
-        self.baseline, self.values, self.reached = engine.compare(self.route([self._edits])[0])
+        edits = [move.edit() for move in moves]
+        self._positions = [
+            edit.positions.where(edit.positions <= engine.last_reads[:, None], ABSENT)
+            for edit in edits
+        ]
+        self._sizes = [torch.zeros(each.shape, device=each.device) for each in self._positions]
+        measuring = [self._measuring(number, edit) for number, edit in enumerate(edits)]
+        self.baseline, self.values, self.reached = engine.compare(self.route([measuring])[0])
         self.moved = bool(self._moved)
         named = any(any(move.positions) for move in moves)
-        self.comes_too_late = named and not any((e.positions >= 0).any() for e in self._edits)
+        self.comes_too_late = named and not any((each >= 0).any() for each in self._positions)
 
     def draw(self, count: int) -> Iterator[Control]:
-        return draw_controls(self._counterparts(), count, self.setup.seed)
+        return draw_controls(self._counterparts, count, self.setup.seed)
 
     def route(self, conditions: Sequence[Condition]) -> Sequence[Condition]:
         return self.router(conditions) if self.router else conditions
 
-    def _measuring(self, move: Move) -> Edit:
+    def _measuring(self, number: int, edit: Edit) -> Edit:
         """The move's edit, which also notes its own size as it is made."""
-        edit, part = move.edit(), move.part
-        positions = edit.positions.where(edit.positions <= self.engine.last_reads[:, None], -1)
-        self._sizes.append(sizes := torch.zeros(positions.shape, device=positions.device))
+        part, positions, sizes = (
+            self.moves[number].part,
+            self._positions[number],
+            self._sizes[number],
+        )
+        if part.is_sparse and len(self.moves) == 1:  # nothing before it can wake a silent token
+            moving = (part.coordinates(self._counterparts[0].wanted) != 0).any(-1)
+            positions = positions.where(moving, ABSENT)
 
         def change(x: Tensor, prompts: Tensor) -> Tensor:
             delta, present = edit.change(x, prompts), positions[prompts] >= 0
@@ -122,23 +133,16 @@ class Effect(Trial):
 
         return Edit(edit.site, positions, change)
 
+    @cached_property
     def _counterparts(self) -> list[Counterpart]:
         prompts, found = self.engine.readout.prompts, []
         everyone = torch.arange(len(prompts), device=self.engine.subject.device)
         seen = self.setup.read(prompts, [(move.part.site, move.positions) for move in self.moves])
-        for move, edit, sizes, clean in zip(
-            self.moves, self._edits, self._sizes, seen, strict=True
+        for move, positions, sizes, clean in zip(
+            self.moves, self._positions, self._sizes, seen, strict=True
         ):
             keys = [(prompt.tokens, at) for prompt, at in zip(prompts, move.positions, strict=True)]
             order = sorted(range(len(keys)), key=keys.__getitem__)
-            sample = clean[order][edit.positions[order] >= 0]
-            found.append(
-                Counterpart(
-                    move.part,
-                    edit.positions,
-                    sizes,
-                    move.wanted(move.part.view(clean), everyone),
-                    sample,
-                )
-            )
+            wanted = move.wanted(move.part.view(clean), everyone)
+            found.append(Counterpart(move.part, positions, sizes, wanted, clean, order))
         return found

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from pytest_ei.runtime.batches import Chunk, chunks, in_order, padded
-from pytest_ei.runtime.passes import Condition, Edit, Shortcut, Window
+from pytest_ei.runtime.batches import Chunk, chunks, in_order, on_host
+from pytest_ei.runtime.passes import Condition, Seen, Window, positions_on_host
 from pytest_ei.runtime.precision import noise_of
 from pytest_ei.runtime.readouts import Readout
 from pytest_ei.runtime.shortcuts import shortcut_for
@@ -21,8 +22,12 @@ from pytest_ei.stats.design import Floats
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
 
+T = TypeVar("T")
+
 
 class Engine:
+    """Takes the chunks one at a time, and each through all the conditions."""
+
     def __init__(
         self,
         traces: Traces,
@@ -31,12 +36,22 @@ class Engine:
         tick: Callable[[], None] = lambda: None,
     ) -> None:
         self.traces, self.readout, self.subject, self.tick = traces, readout, traces.subject, tick
-        self.chunks = list(chunks(self.subject, readout.sequences, batch_size))
-        self.shortcut = shortcut_for(self.subject, max(map(len, readout.sequences)))
+        self.batch_size = batch_size
+        longest = max(map(len, readout.sequences))
+        self.shortcut = self._fitting(lambda: shortcut_for(self.subject, longest))
+        self._chunks: dict[int, list[Chunk]] = {}
+        self._clean: dict[Chunk, Tensor] = {}
 
     @property
     def is_fastest(self) -> bool:
-        return self.shortcut is Shortcut.LAYERS_AND_TOKENS
+        return self.shortcut.skips_tokens
+
+    @property
+    def chunks(self) -> list[Chunk]:
+        if (halvings := self.subject.room.halvings) not in self._chunks:
+            made = list(chunks(self.subject, self.readout.sequences, self.batch_size))
+            self._chunks, self._clean = {halvings: made}, {}
+        return self._chunks[halvings]
 
     def noise(self) -> float:
         return noise_of(self)
@@ -53,20 +68,16 @@ class Engine:
         return self.differentiable(conditions).double().cpu().numpy()
 
     def differentiable(self, conditions: Sequence[Condition]) -> Tensor:
-        terms = []
-        for chunk, window in self._windows([edit for each in conditions for edit in each]):
-            scored = []
-            for group in window.groups(conditions):
-                (final,) = window.run(group, [self.subject.final])
-                scored.append(self.readout.score(final, chunk.index))
-                self.tick()
-            terms.append(torch.cat(scored))
-        return self.readout.combine(in_order(terms, self.chunks, dim=1))
+        def totals(window: Window) -> Tensor:
+            layouts = window.layouts(every_read=torch.is_grad_enabled())
+            return self._totals(window, map(window.run, layouts), len(conditions))
+
+        return self._combined(conditions, totals)
 
     @torch.no_grad()
     def states(self, condition: Condition, sites: Sequence[str]) -> list[Tensor]:
         """Each site's activations where the metric reads: [sequences, reads, width]."""
-        seen = [window.run([condition], sites) for _, window in self._windows(condition, sites)]
+        seen = self._fitting(lambda: [each.states() for each in self._windows([condition], sites)])
         return [in_order(parts, self.chunks, dim=1)[0] for parts in zip(*seen, strict=True)]
 
     @torch.no_grad()
@@ -75,24 +86,82 @@ class Engine:
 
         Both passes have the same shape, so where an edit has no path the two are equal.
         """
-        terms, reached = [], False
-        for chunk, window in self._windows(condition):
-            before, after = (
-                window.run([each], [self.subject.final])[0] for each in ((), condition)
-            )
-            terms.append(self.readout.score(torch.cat([before, after]), chunk.index))
-            same = (after - before).norm(dim=-1) <= self.subject.resolution * before.norm(dim=-1)
-            reached |= bool((~same[0] & (window.reads >= 0)).any())
+        reached = torch.zeros((), dtype=torch.bool, device=self.subject.device)
+
+        def both(window: Window) -> Iterator[Seen]:
+            for layout in window.layouts(every_read=False):
+                clean, seen = window.run(layout, edited=False), window.run(layout)
+                (before,), (after,) = clean.states, seen.states
+                rounding = self.subject.resolution * before.norm(dim=-1)
+                reached.logical_or_(~((after - before).norm(dim=-1) <= rounding).all())
+                yield clean
+                yield Seen(seen.states, seen.condition + 1, seen.row, seen.slot)
+
+        values = self._combined([condition], lambda window: self._totals(window, both(window), 2))
+        baseline, edited = values.double().cpu().numpy()
+        return baseline, edited, bool(reached)
+
+    @torch.no_grad()
+    def values_from(self, other: Callable[[Window, Tensor], Tensor]) -> Floats:
+        """The metric if the clean final states, [rows, reads, width], were others."""
+
+        def totals(window: Window) -> Tensor:
+            return self._terms(window, other(window, window.states()[0][0])).sum(1)[None]
+
+        return self._combined([()], totals).double().cpu().numpy()[0]
+
+    def _combined(
+        self, conditions: Sequence[Condition], totals: Callable[[Window], Tensor]
+    ) -> Tensor:
+        terms = self._fitting(lambda: list(map(totals, self._windows(conditions))))
+        return self.readout.combine(in_order(terms, self.chunks, dim=1))
+
+    def _totals(self, window: Window, passes: Iterable[Seen], conditions: int) -> Tensor:
+        """[conditions, rows, terms]. A read that no edit can reach keeps its clean term."""
+        scored, count = [], 0
+        for seen in passes:
+            terms = self.readout.score(seen.states[0], window.chunk.rows[seen.row], seen.slot)
+            scored.append((tuple(map(window.send, (seen.condition, seen.row, seen.slot))), terms))
+            count += len(terms)
             self.tick()
-        values = self.readout.combine(in_order(terms, self.chunks, dim=1)).double().cpu().numpy()
-        return values[0], values[1], reached
+        if count < conditions * (window.reads >= 0).sum():
+            table = self._clean_terms(window).repeat(conditions, 1, 1, 1)
+        else:
+            table = terms.new_zeros((conditions, *window.reads.shape, terms.shape[-1]))
+        for where, terms in scored:
+            table[where] = terms
+        return table.sum(2)
+
+    @torch.no_grad()
+    def _clean_terms(self, like: Window) -> Tensor:
+        if like.chunk not in self._clean:
+            (window,) = self._windows([()], among=[like.chunk])
+            self._clean[like.chunk] = self._terms(window, window.states()[0][0])
+        return self._clean[like.chunk]
+
+    def _terms(self, window: Window, final: Tensor) -> Tensor:
+        """From [rows, reads, width] to [rows, reads, terms]."""
+        row, slot = np.nonzero(window.reads >= 0)
+        where = window.send(row), window.send(slot)
+        terms = self.readout.score(final[where], window.chunk.rows[row], slot)
+        self.tick()
+        return terms.new_zeros((*window.reads.shape, terms.shape[-1])).index_put_(where, terms)
 
     def _windows(
-        self, edits: Sequence[Edit], watched: Sequence[str] = ()
-    ) -> Iterator[tuple[Chunk, Window]]:
-        for chunk in self.chunks:
-            prompts, reads = self.readout.prompt_of[chunk.index], self.readout.reads[chunk.index]
-            yield chunk, Window(self.traces, self.shortcut, chunk, prompts, reads, edits, watched)
+        self,
+        conditions: Sequence[Condition],
+        sites: Sequence[str] = (),
+        among: Sequence[Chunk] = (),
+    ) -> Iterator[Window]:
+        positions, sites = positions_on_host(conditions), sites or [self.subject.final]
+        for chunk in among or self.chunks:
+            prompts, reads = self.readout.owners[chunk.rows], self.readout.places[chunk.rows]
+            yield Window(
+                self.traces, self.shortcut, chunk, prompts, reads, conditions, sites, positions
+            )
+
+    def _fitting(self, work: Callable[[], T]) -> T:
+        return self.subject.room.fitting(work, self.traces.stash.shrink)
 
 
 @torch.no_grad()
@@ -100,18 +169,16 @@ def states_under(
     setup: Setup, conditions: Sequence[Condition], site: str, positions: Sequence[Tokens]
 ) -> Tensor:
     """A site's activations on the prompts: [conditions, prompts, positions, width]."""
-    subject, sequences = setup.subject, [prompt.tokens for prompt in setup.prompts]
-    shortcut, reads = (
-        shortcut_for(subject, max(map(len, sequences))),
-        padded(positions, subject.device),
-    )
-    batches, seen = list(chunks(subject, sequences, setup.study.options.batch_size)), []
-    edits = [edit for each in conditions for edit in each]
-    for chunk in batches:
-        window = Window(
-            setup.study.traces, shortcut, chunk, chunk.index, reads[chunk.index], edits, [site]
+    subject, traces, reads = setup.subject, setup.study.traces, on_host(positions)
+    sequences, edited = [prompt.tokens for prompt in setup.prompts], positions_on_host(conditions)
+
+    def work() -> Tensor:
+        shortcut = shortcut_for(subject, max(map(len, sequences)))
+        batches = list(chunks(subject, sequences, setup.study.options.batch_size))
+        windows = (
+            Window(traces, shortcut, each, each.rows, reads[each.rows], conditions, [site], edited)
+            for each in batches
         )
-        seen.append(
-            torch.cat([window.run(group, [site])[0] for group in window.groups(conditions)])
-        )
-    return in_order(seen, batches, dim=1).float()
+        return in_order([window.states()[0] for window in windows], batches, dim=1).float()
+
+    return subject.room.fitting(work, traces.stash.shrink)

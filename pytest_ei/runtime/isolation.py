@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pytest_ei.errors import Unknown
-from pytest_ei.runtime.batches import padded
+from pytest_ei.runtime.batches import ABSENT, padded
 from pytest_ei.runtime.controls import distinct_sets
 from pytest_ei.runtime.metrics import engine_for
 from pytest_ei.runtime.parts import Units, Whole
@@ -130,7 +130,7 @@ class Isolation:
             whole = (self.replacements[site][prompts] - x).unflatten(-1, (ablated.shape[-1], -1))
             return whole.where(ablated[prompts, ..., None], 0).flatten(-2)
 
-        return Edit(site, self.positions, change)
+        return Edit(site, self.positions.where(ablated.any(-1), ABSENT), change)
 
     def _replacements(self, kind: str) -> list[Tensor]:
         setup = self.setup

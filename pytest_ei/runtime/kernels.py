@@ -1,4 +1,4 @@
-"""Faster CPU kernels for the same float32 arithmetic."""
+"""Faster kernels for the same arithmetic."""
 
 from __future__ import annotations
 
@@ -7,8 +7,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformer_lens.model_bridge.generalized_components import NormalizationBridge
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
+
+from pytest_ei.runtime.focus import Focus
 
 # torch's default matrix product takes half speed on AMD processors; oneDNN's does not.
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and (
@@ -31,13 +34,17 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return nn.functional.linear(x, weight, bias)
 
 
-def use_fast_kernels(network: nn.Module) -> None:
+def use_fast_kernels(network: nn.Module) -> Focus:
+    focus = Focus()
     for module in network.modules():
         if type(module) in (nn.Linear, Conv1D):
             _lay_out(module)
-            vars(module)["forward"] = partial(_projection, module)
+            vars(module)["forward"] = partial(_projection, module, focus)
         elif type(module) is NewGELUActivation:
             vars(module)["forward"] = partial(nn.functional.gelu, approximate="tanh")
+        elif _is_plain_layer_norm(module):
+            vars(module)["forward"] = partial(_layer_norm, module)
+    return focus
 
 
 def _lay_out(module: Any) -> None:
@@ -48,5 +55,23 @@ def _lay_out(module: Any) -> None:
         module.weight.data = weight.T.contiguous().T if transposed else weight.contiguous()
 
 
-def _projection(module: Any, x: Tensor) -> Tensor:
-    return linear(x, module.weight.T if isinstance(module, Conv1D) else module.weight, module.bias)
+def _projection(module: Any, focus: Focus, x: Tensor) -> Tensor:
+    weight = module.weight.T if isinstance(module, Conv1D) else module.weight
+    project, selection = partial(linear, weight=weight, bias=module.bias), focus.of(module)
+    return selection.apply(project, x) if selection else project(x)
+
+
+def _is_plain_layer_norm(module: Any) -> bool:
+    return (
+        type(module) is NormalizationBridge
+        and type(module.original_component) is nn.LayerNorm
+        and not (module.use_native_layernorm_autograd or module.uses_rms_norm)
+    )
+
+
+def _layer_norm(bridge: Any, x: Tensor, **keys: Any) -> Tensor:
+    """In one step, unless a hook wants the steps in between."""
+    points, norm = (bridge.hook_scale, bridge.hook_normalized), bridge.original_component
+    if any(point._forward_hooks or point._backward_hooks for point in points):
+        return NormalizationBridge.forward(bridge, x, **keys)
+    return bridge.hook_out(nn.LayerNorm.forward(norm, bridge.hook_in(x)))

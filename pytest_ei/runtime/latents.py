@@ -13,6 +13,7 @@ from torch import Tensor
 
 from pytest_ei.errors import ClaimError, NoSuchPartError, Unknown
 from pytest_ei.runtime.batches import padded
+from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.dictionaries import Coder
 from pytest_ei.runtime.parts import Part, Units, written_by
 from pytest_ei.runtime.subject import Subject
@@ -23,12 +24,14 @@ if TYPE_CHECKING:
 
 _RATE_FACTOR = 2
 _POOL_SIZES = 8, 199
-_ROWS_AT_ONCE = 16
+_TOKENS_AT_ONCE = 512
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LatentUnits(Units):
     """Its view of the site is the latents in `columns`: the target's own, then its controls'."""
+
+    is_sparse = True
 
     coder: Coder
     columns: tuple[int, ...]
@@ -51,7 +54,7 @@ class LatentUnits(Units):
 
     @cached_property
     def _columns(self) -> Tensor:
-        return torch.tensor(self.columns, device=self.subject.device)
+        return sent(np.array(self.columns), self.subject.device)
 
     @cached_property
     def rows(self) -> Tensor:
@@ -69,14 +72,13 @@ class LatentUnits(Units):
     def width(self) -> int:
         return len(self.columns)
 
-    @property
+    @cached_property
     def pools(self) -> list[tuple[list[int], int]]:
         return [(list(pool), 1) for pool in self.rate_matched]
 
     def view(self, x: Tensor) -> Tensor:
-        return torch.cat(
-            [self.coder.weights(rows)[..., self._columns] for rows in x.split(_ROWS_AT_ONCE)]
-        )
+        parts = x.split(max(1, _TOKENS_AT_ONCE // x.shape[1:-1].numel()))
+        return torch.cat([self.coder.weights(rows)[..., self._columns] for rows in parts])
 
     def embed(self, coordinates: Tensor) -> Tensor:
         return coordinates @ self.rows

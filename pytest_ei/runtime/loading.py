@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-import os
-import re
-from functools import lru_cache
+import gc
+from collections.abc import Callable, Hashable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,58 +16,89 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging as transformers_logging
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.runtime.devices import (
+    Devices,
+    chosen_devices,
+    free_bytes,
+    spread,
+    take_share_of_cores,
+    weight_bytes,
+)
+from pytest_ei.runtime.faults import loading_fault
 from pytest_ei.runtime.kernels import use_fast_kernels
+from pytest_ei.runtime.memory import is_out_of_memory
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.spec.fingerprint import weights_digest
 from pytest_ei.spec.model import Model
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json")
+_MOST_KEPT_BYTES = 4 << 30
+
+_loaded: dict[Hashable, Subject] = {}  # the latest used is last
 
 
 def load_subject(model: Model, options: Options) -> Subject:
     """Load a resolved model."""
-    device = _device(options)
+    take_share_of_cores()
+    devices = chosen_devices(options.device)
     if not model.in_memory:
-        return _stored(model.but(bos=True), weights_digest(model), device)
+        key = model.but(bos=True), weights_digest(model), devices
+        return _kept(key, partial(_stored, *key))
     if hasattr(model.source, "original_model"):
         return Subject(model.source.eval(), model.tokenizer or model.source.tokenizer, "in memory")
-    network = _private_copy(model.source, getattr(torch, model.dtype), device)
-    return _bridged(network, model.tokenizer, "in memory")
+    network = _private_copy(model.source, getattr(torch, model.dtype), _first_stop(devices))
+    return _bridged(network, model.tokenizer, "in memory", devices)
 
 
 def forget_models() -> None:
-    _stored.cache_clear()
+    _loaded.clear()
 
 
 def untrained_copy(subject: Subject, seed: int) -> Subject:
-    config = copy.deepcopy(subject.network.config)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        network = AutoModelForCausalLM.from_config(config, dtype=subject.dtype)
-    return _bridged(network.to(subject.device), subject.tokenizer, f"untrained copy {seed}")
+    """It is kept and shared, so its weights must not be changed."""
+    config = subject.network.config
+    devices = tuple(dict.fromkeys(weight.device for weight in subject.network.parameters()))
+
+    def make() -> Subject:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            network = AutoModelForCausalLM.from_config(copy.deepcopy(config), dtype=subject.dtype)
+        return _bridged(network, subject.tokenizer, f"untrained copy {seed}", devices)
+
+    # The copy holds the tokenizer, so no other can take its id.
+    return _kept(
+        (config.to_json_string(), subject.dtype, id(subject.tokenizer), devices, seed), make
+    )
 
 
-def _device(options: Options) -> torch.device:
-    worker = int(re.sub(r"\D", "", os.environ.get("PYTEST_XDIST_WORKER", "")) or 0)
-    if (workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))) > 1:
-        torch.set_num_threads(max(1, _usable_cores() // workers))
-    if options.device:
+def _kept(key: Hashable, make: Callable[[], Subject]) -> Subject:
+    """The two latest models stay loaded, and earlier ones while they take little of the memory."""
+    subject = _loaded[key] = _loaded.pop(key, None) or _with_room(make)
+    most = min(_MOST_KEPT_BYTES, free_bytes(subject.device) // 2)
+    while len(_loaded) > 2 and sum(weight_bytes(each.network) for each in _loaded.values()) > most:
+        del _loaded[next(iter(_loaded))]
+        gc.collect()  # a bridge is full of cycles
+    return subject
+
+
+def _with_room(make: Callable[[], Subject]) -> Subject:
+    while True:
         try:
-            return torch.empty(0, device=options.device).device
-        except (RuntimeError, AssertionError) as error:
-            raise ClaimError(f"device `{options.device}` cannot be used: {error}") from None
-    if torch.cuda.is_available():
-        return torch.device("cuda", worker % torch.cuda.device_count())
-    return torch.device("cpu")
+            return make()
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+        if not _loaded:
+            raise ClaimError(
+                "the model does not fit in the device's memory; use fewer workers, "
+                "`dtype: bfloat16`, or `--ei-device auto` to spread it over several GPUs"
+            )
+        forget_models()
+        gc.collect()
 
 
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@lru_cache(maxsize=2)
-def _stored(model: Model, digest: str, device: torch.device) -> Subject:
+def _stored(model: Model, digest: str, devices: Devices) -> Subject:
     source, in_folder = str(model.source), isinstance(model.source, Path)
     pinned = {"revision": model.revision, "trust_remote_code": False}
     transformers_logging.disable_progress_bar()
@@ -81,18 +112,21 @@ def _stored(model: Model, digest: str, device: torch.device) -> Subject:
         )
         has_tokenizer = not in_folder or any(Path(source, f).exists() for f in _TOKENIZER_FILES)
         tokenizer = AutoTokenizer.from_pretrained(source, **pinned) if has_tokenizer else None
-    except (OSError, ValueError) as error:
-        raise ClaimError(
-            f"model `{source}` did not load: {str(error).splitlines()[0]} It must be a causal "
-            "language model with safetensors weights; `allow_pickle: true` admits older files."
-        ) from error
+    except Exception as error:  # the hub, its downloader and the file readers each have their own
+        if is_out_of_memory(error):
+            raise
+        raise ClaimError(f"model `{source}` did not load: {loading_fault(error)}") from error
     if missing := sorted(report["missing_keys"]):
         raise ClaimError(
             f"model `{source}` has no stored weights for {missing[0]} ({len(missing)} in all), "
             "which would be random; give a complete causal language model"
         )
-    name = f"{Path(source).name}@{digest[:7]}"
-    return _bridged(network.to(device), tokenizer, name)
+    return _bridged(network, tokenizer, f"{Path(source).name}@{digest[:7]}", devices)
+
+
+def _first_stop(devices: Devices) -> torch.device:
+    """A model that is to be spread may fit no single device, so it is opened on the CPU."""
+    return devices[0] if len(devices) == 1 else torch.device("cpu")
 
 
 def _private_copy(network: Any, dtype: torch.dtype, device: torch.device) -> Any:
@@ -107,21 +141,25 @@ def _private_copy(network: Any, dtype: torch.dtype, device: torch.device) -> Any
 
 
 @torch.no_grad()
-def _bridged(network: Any, tokenizer: Any, name: str) -> Subject:
-    network.eval().requires_grad_(False).set_attn_implementation("eager")
+def _bridged(network: Any, tokenizer: Any, name: str, devices: Devices) -> Subject:
+    network.to(_first_stop(devices)).eval().requires_grad_(False).set_attn_implementation("eager")
     sample = torch.arange(1, 7, device=network.device)[None] % network.config.vocab_size
     expected = network(sample, use_cache=False).logits.float()
     network.config.architectures = network.config.architectures or [type(network).__name__]
     try:
         architecture = determine_architecture_from_hf_config(network.config)
         bridge = build_bridge_from_module(network, architecture, hf_config=network.config)
-        use_fast_kernels(network)
-        subject = Subject(bridge.eval().requires_grad_(False), tokenizer, name)
-        final = subject.observe(sample, [subject.final])[subject.final]
+        if len(devices) > 1:
+            spread(network, bridge.blocks, devices)
+        focus = use_fast_kernels(network)
+        subject = Subject(bridge.eval().requires_grad_(False), tokenizer, name, focus)
+        final = subject.observe(sample.to(subject.device), [subject.final])[subject.final]
     except (ValueError, RuntimeError) as error:
+        if is_out_of_memory(error):
+            raise
         kind = type(network).__name__
         raise ClaimError(f"TransformerLens cannot open this {kind}: {error!s:.200}") from error
-    if not subject.agree(subject.logits(final), expected):
+    if not subject.agree(subject.logits(final), expected.to(subject.device)):
         raise ClaimError(
             f"model `{name}` gives other logits through TransformerLens than on its own, so no "
             "result could be trusted. A hook on its attention modules can cause this."

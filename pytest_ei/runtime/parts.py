@@ -6,11 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from pytest_ei.runtime.devices import sent
+from pytest_ei.runtime.kernels import linear
 from pytest_ei.runtime.subject import Subject, layer_of
 
 if TYPE_CHECKING:
@@ -22,6 +25,7 @@ class Part(ABC):
     subject: Subject
     site: str
     at: str | None = field(default=None, kw_only=True)  # its own tokens, in a circuit
+    is_sparse: ClassVar[bool] = False  # its coordinates are 0 at most tokens
 
     @abstractmethod
     def coordinates(self, x: Tensor) -> Tensor:
@@ -73,7 +77,7 @@ class Part(ABC):
 
 def written_by(subject: Subject, site: str, x: Tensor) -> Tensor:
     weights = subject.output_weights(site)
-    return x if weights is None else x @ weights.float()
+    return x if weights is None else linear(x, weights.T.float())
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,8 +100,8 @@ class Units(Part):
 
     @cached_property
     def index(self) -> Tensor:
-        starts = torch.tensor(self.units, device=self.subject.device)[:, None] * self.size
-        return (starts + torch.arange(self.size, device=starts.device)).flatten()
+        starts = np.array(self.units)[:, None] * self.size
+        return sent((starts + np.arange(self.size)).ravel(), self.subject.device)
 
     @property
     def names(self) -> list[str]:
@@ -105,7 +109,7 @@ class Units(Part):
             f"L{layer_of(self.site)}{'N' if self.size == 1 else 'H'}{unit}" for unit in self.units
         ]
 
-    @property
+    @cached_property
     def pools(self) -> list[tuple[list[int], int]]:
         """The units that a control may take in their place, and how many."""
         free = set(range(self.width // self.size)) - set(self.units) - self.taken
@@ -125,11 +129,10 @@ class Units(Part):
 
     def written(self, coordinates: Tensor) -> Tensor:
         weights = self.subject.output_weights(self.site)
-        return (
-            self.embed(coordinates)
-            if weights is None
-            else coordinates @ weights[self.index].float()
-        )
+        # For most of the units, gathering their rows costs more than multiplying zeros.
+        if weights is None or 2 * len(self.index) > len(weights):
+            return super().written(coordinates)
+        return coordinates @ weights.index_select(0, self.index).float()
 
     @property
     def push(self) -> Tensor | None:

@@ -1,33 +1,23 @@
-"""One forward pass that computes only what its edits can reach.
-
-Several conditions share a pass. Their copies of a row's live tokens are laid end to end, and the
-attention mask lets each copy see the row's clean prefix and itself alone. The prefix's keys and
-values are so held once for a row, however many controls there are.
-"""
+"""Forward passes that compute only what their edits can reach, for many conditions at once."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from enum import Enum
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from pytest_ei.runtime.batches import Chunk, at_positions, tokens_at_once
-from pytest_ei.runtime.subject import Hook, Subject, layer_of
-from pytest_ei.runtime.trace import Prefix, Traces
-
-# Attention among the copies is masked but still computed, so their total length is bounded.
-_PACKED_TOKENS = 96
-
-
-class Shortcut(Enum):
-    LAYERS_AND_TOKENS = "skips earlier layers and tokens"
-    LAYERS = "skips earlier layers only"
-    NONE = "runs whole passes"
+from pytest_ei.runtime.batches import Chunk
+from pytest_ei.runtime.devices import sent
+from pytest_ei.runtime.focus import Ints, Selection
+from pytest_ei.runtime.layout import Layout, packed, whole_rows
+from pytest_ei.runtime.subject import Hook
+from pytest_ei.runtime.trace import Piece, Prefix, Shortcut, Traces, skipping
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,112 +36,166 @@ class Edit:
 Condition = Sequence[Edit]
 
 
+@dataclass(frozen=True)
+class Seen:
+    """Each site's activations at some reads, as [reads, width], and whose reads those are."""
+
+    states: list[Tensor]
+    condition: Ints
+    row: Ints
+    slot: Ints
+
+
+def positions_on_host(conditions: Iterable[Condition]) -> dict[int, Ints]:
+    """Every edit's positions, by their `id`, in one transfer."""
+    distinct = {id(edit.positions): edit.positions for each in conditions for edit in each}
+    if not distinct:
+        return {}
+    joined = torch.cat([each.flatten() for each in distinct.values()]).cpu()
+    parts = joined.split([each.numel() for each in distinct.values()])
+    return {
+        key: part.view_as(distinct[key]).numpy() for key, part in zip(distinct, parts, strict=True)
+    }
+
+
+@dataclass
 class Window:
-    """The layers and tokens of one chunk that must be recomputed."""
+    """The layers and tokens of one chunk that must be recomputed to see `sites` at `reads`."""
 
-    def __init__(
-        self,
-        traces: Traces,
-        shortcut: Shortcut,
-        chunk: Chunk,
-        prompts: Tensor,
-        reads: Tensor,
-        edits: Sequence[Edit],
-        watched: Sequence[str] = (),
-    ) -> None:
-        self.subject, self.chunk, self.prompts, self.reads = traces.subject, chunk, prompts, reads
-        self.packed = shortcut is Shortcut.LAYERS_AND_TOKENS
-        sites = {edit.site for edit in edits} | set(watched)
-        skippable = min(
-            (_first_layer(self.subject, s) for s in sites), default=self.subject.n_layers
+    traces: Traces
+    shortcut: Shortcut
+    chunk: Chunk
+    prompts: Ints  # [rows]: whose edits each row takes
+    reads: Ints  # [rows, R], padded with -1
+    conditions: Sequence[Condition]
+    sites: Sequence[str]
+    positions: dict[int, Ints]
+    members: Ints | None = None  # [rows]: the chunk's sequence in each row, if not one for one
+
+    def __post_init__(self) -> None:
+        self.subject, self.stop = self.traces.subject, self.reads.max(1).clip(0) + 1
+        self.send = partial(sent, device=self.subject.device)
+        edited = {edit.site for each in self.conditions for edit in each}
+        self.first = self.subject.layers_between([*edited, *self.sites])[0]
+        self.depth = self.subject.layers_between(self.sites)[1]
+        # An edit above all that is watched changes none of it.
+        self.edited = {s for s in edited if self.subject.layers_between([s])[1] <= self.depth}
+
+    def layouts(self, *, every_read: bool) -> Iterator[Layout]:
+        """Unless `every_read` is set, reads that lie before all edits may be left out."""
+        if not self.shortcut.skips_tokens:
+            return whole_rows(len(self.conditions), self.stop)
+        firsts = {key: self._first(each[self.prompts]) for key, each in self.positions.items()}
+        start = np.stack(
+            [np.min([self.stop, *(firsts[id(e.positions)] for e in c)], 0) for c in self.conditions]
         )
-        self.skipped = 0 if shortcut is Shortcut.NONE else skippable
-        if shortcut is not Shortcut.NONE:
-            self.trace = traces.of(chunk, with_attention=self.packed)
-        self.start = torch.zeros_like(chunk.lengths)
-        if self.packed:
-            distinct = {id(edit.positions): edit.positions for edit in edits}.values()
-            touched = torch.cat([reads, *(each[prompts] for each in distinct)], dim=1)
-            self.start = touched.where(touched >= 0, chunk.lengths[:, None] - 1).amin(dim=1)
-        self.width, self.prefix = int((chunk.lengths - self.start).max()), int(self.start.max())
-        steps = self.start[:, None] + torch.arange(self.width, device=self.start.device)
-        self.live = steps.minimum(chunk.lengths[:, None] - 1) if self.packed else steps
-        self._slots: dict[int, tuple[Tensor, Tensor]] = {}
+        # The unedited model is run as the others are, so that their rounding is alike.
+        start[[not each for each in self.conditions]] = start.min(0)
+        if every_read:
+            start = np.minimum(start, self._first(self.reads))
+        return packed(start, self.stop, self.subject.room.tokens, self.subject.reach)
 
-    def groups(self, conditions: Sequence[Condition]) -> list[Sequence[Condition]]:
-        """As many conditions at a time as one pass takes."""
-        fit = min(tokens_at_once(self.subject) // self.live.numel(), _PACKED_TOKENS // self.width)
-        # Some models apply their window, or size their mask, by place in the packed sequence.
-        size = (
-            max(1, min(fit, (self.subject.reach - self.prefix) // self.width)) if self.packed else 1
-        )
-        return [conditions[start : start + size] for start in range(0, len(conditions), size)]
+    def run(self, layout: Layout, *, edited: bool = True) -> Seen:
+        subject, places = self.subject, layout.places(self.reads[layout.row])
+        copy, slot = np.nonzero(places >= 0)
+        order = np.lexsort((slot, layout.row[copy]))
+        copy, slot = copy[order], slot[order]
+        read, seen = self.send(places[copy, slot]), dict[str, Tensor]()
+        rows = self.send(layout.rows if self.members is None else self.members[layout.rows])
+        live, edits = self.send(layout.positions), self._edits(layout)
+        before, after, late = self._selections(layout, places[copy, slot], edits)
 
-    def run(self, conditions: Sequence[Condition], sites: Sequence[str]) -> list[Tensor]:
-        """Each site's activations at the read positions: [conditions, sequences, reads, width]."""
-        copies = len(conditions)
-        live = self.live.repeat(1, copies)
-        edited = dict.fromkeys(edit.site for condition in conditions for edit in condition)
-        seen: dict[str, Tensor] = {}
-        hooks = [(site, self._editor(site, conditions)) for site in edited]
-        hooks += [(site, self._reader(site, copies, seen)) for site in sites]
-        inputs: dict[str, Any] = {}
-        if self.packed:
-            inputs = {
-                "position_ids": live,
-                "attention_mask": self._mask(copies),
-                "past_key_values": Prefix(self.trace, self.prefix),
-                "use_cache": True,
-            }
+        def edit(site: str, activation: Tensor) -> Tensor:
+            subject.focus.selection = after
+            return self._apply(edits[site] if edited else [], activation, live.numel())
+
+        def note(site: str, activation: Tensor) -> None:
+            seen[site] = activation.reshape(live.numel(), -1).index_select(0, read)
+
+        def clean_output() -> Tensor:
+            output = trace["output", self.first - 1]
+            return output[rows.to(output.device)[:, None], live.to(output.device)]
+
+        hooks: list[tuple[str, Hook]] = [(site, partial(edit, site)) for site in edits]
+        hooks += [(site, partial(note, site)) for site in self.sites]
+        trace, inputs = self._trace, dict[str, Any]()
+        if self.shortcut.skips_tokens:
+            inputs = {"position_ids": live, "attention_mask": self._mask(layout), "use_cache": True}
+            inputs["past_key_values"] = Prefix(trace, rows, layout.prefix)
         with (
-            self.trace.skipping(self.subject, self.skipped, lambda x: at_positions(x, live))
-            if self.skipped
-            else nullcontext()
+            skipping(subject, 0 if self.shortcut is Shortcut.NONE else self.first, clean_output),
+            subject.focus.on(before, subject.late_maps(self.depth - 1), late),
         ):
-            self.subject.run(self.chunk.ids.gather(1, live), hooks, **inputs)
-        return [seen[site] for site in sites]
+            subject.run(self.chunk.ids[rows[:, None], live], hooks, **inputs)
+        return Seen([seen[s] for s in self.sites], layout.condition[copy], layout.row[copy], slot)
 
-    def _mask(self, copies: int) -> Tensor:
-        device, dtype, rows = self.start.device, self.subject.dtype, len(self.start)
-        token = torch.arange(copies * self.width, device=device)
-        own = (token[:, None] >= token) & (token[:, None] // self.width == token // self.width)
-        before = torch.arange(self.prefix, device=device) < self.start[:, None, None]
-        visible = torch.cat([before.expand(-1, len(token), -1), own.expand(rows, -1, -1)], dim=-1)
+    def states(self) -> list[Tensor]:
+        """Each site's activations, as [conditions, rows, reads, width]; 0 where none is read."""
+        shape, found = (len(self.conditions), *self.reads.shape), dict[int, Tensor]()
+        layouts = list(self.layouts(every_read=True))
+        for seen in map(self.run, layouts or whole_rows(1, self.stop)):
+            where = tuple(map(self.send, (seen.condition, seen.row, seen.slot)))
+            for number, x in enumerate(seen.states):
+                if number not in found:
+                    found[number] = x.new_zeros((*shape, x.shape[-1]))
+                found[number][where] = x
+        return list(found.values())
+
+    @cached_property
+    def _trace(self) -> dict[Piece, Tensor]:
+        if self.shortcut is Shortcut.NONE:
+            return {}
+        return self.traces.of(self.chunk, self.shortcut, self.first, self.depth)
+
+    def _first(self, positions: Ints) -> Ints:
+        return np.where(positions >= 0, positions, self.stop[:, None]).min(1).clip(max=self.stop)
+
+    def _edits(self, layout: Layout) -> dict[str, list[tuple[Edit, Ints, Ints]]]:
+        """By site: each edit, its prompts, and the places of its positions."""
+        found = defaultdict(list)
+        for number, copies in layout.by_condition():
+            prompts = self.prompts[layout.row[copies]]
+            for edit in self.conditions[number]:
+                if edit.site in self.edited:
+                    places = layout.places(self.positions[id(edit.positions)][prompts], copies)
+                    found[edit.site].append((edit, prompts, places))
+        return found
+
+    def _apply(self, edits: list[tuple[Edit, Ints, Ints]], activation: Tensor, size: int) -> Tensor:
+        # In place: at hook_resid_mid the block keeps this tensor as its residual.
+        x = activation.view(size, -1)
+        for edit, prompts, places in edits:
+            at = self.send(places.clip(0).ravel())
+            here = x.index_select(0, at).unflatten(0, places.shape).float()
+            change = edit.change(here, self.send(prompts)).expand_as(here).flatten(0, 1)
+            if (places < 0).any():
+                present = self.send(np.flatnonzero(places >= 0))
+                at, change = at[present], change.index_select(0, present)
+            x.index_add_(0, at, change.to(x.dtype))
+        return x.view_as(activation)
+
+    def _selections(
+        self, layout: Layout, read: Ints, edits: dict[str, list[tuple[Edit, Ints, Ints]]]
+    ) -> list[Selection | None]:
+        """The tokens to compute before the first edit, after it, and past the last attention."""
+        if self.shortcut is not Shortcut.FOCUSED or self.first >= self.depth:
+            return [None] * 3
+        needed = np.zeros(layout.positions.size, dtype=bool)
+        needed[read] = True
+        for site in edits:
+            if self.subject.layers_between([site])[1] == self.depth:
+                for _, _, places in edits[site]:
+                    needed[places[places >= 0]] = True
+        late = np.where(needed, np.arange(len(needed)), needed.argmax()).reshape(-1, layout.width)
+        tables = layout.unedited(), layout.unpadded(), late
+        return [Selection.of(table, self.subject.device) for table in tables]
+
+    def _mask(self, layout: Layout) -> Tensor:
+        device, dtype = self.subject.device, self.subject.dtype
+        copy, start = self.send(layout.copy_of), self.send(layout.start[layout.copy_of])
+        own = (copy[..., None] == copy[:, None]).tril()
+        visible = torch.cat(
+            [torch.arange(layout.prefix, device=device) < start[..., None], own], -1
+        )
         hidden = torch.zeros(visible.shape, dtype=dtype, device=device)
         return hidden.masked_fill_(~visible, torch.finfo(dtype).min)[:, None]
-
-    def _editor(self, site: str, conditions: Sequence[Condition]) -> Hook:
-        def hook(activation: Tensor) -> Tensor:
-            x = activation.view(len(self.start), len(conditions), self.width, -1)
-            for copy, condition in enumerate(conditions):
-                for edit in condition:
-                    if edit.site == site:
-                        slots, present = self._slots_of(edit.positions)
-                        change = edit.change(at_positions(x[:, copy], slots).float(), self.prompts)
-                        change = change.where(present, 0).to(x.dtype)
-                        # In place: at hook_resid_mid the block keeps this tensor as its residual.
-                        x[:, copy].scatter_add_(1, slots[..., None].expand_as(change), change)
-            return x.view_as(activation)
-
-        return hook
-
-    def _slots_of(self, positions: Tensor) -> tuple[Tensor, Tensor]:
-        if id(positions) not in self._slots:
-            here = positions[self.prompts]
-            slots = (here - self.start[:, None]).clamp(0, self.width - 1)
-            present = (here >= 0) & (here < self.chunk.lengths[:, None])
-            self._slots[id(positions)] = slots, present[..., None]
-        return self._slots[id(positions)]
-
-    def _reader(self, site: str, copies: int, into: dict[str, Tensor]) -> Hook:
-        def hook(activation: Tensor) -> None:
-            x = activation.reshape(len(self.start), copies, self.width, -1).transpose(1, 2)
-            into[site] = at_positions(x, self.reads - self.start[:, None]).permute(2, 0, 1, 3)
-
-        return hook
-
-
-def _first_layer(subject: Subject, site: str) -> int:
-    if not site.startswith("blocks."):
-        return subject.n_layers
-    return layer_of(site) + site.endswith("hook_resid_post")

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pytest_ei.runtime.batches import in_order, read
+from pytest_ei.runtime.batches import at_positions
+from pytest_ei.runtime.devices import sent
+from pytest_ei.runtime.passes import Window
 from pytest_ei.runtime.subject import Subject
 
 if TYPE_CHECKING:
@@ -22,19 +25,21 @@ _FLOAT32_JITTER = 32 * torch.finfo(torch.float32).eps
 @torch.no_grad()
 def noise_of(engine: Engine) -> float:
     """The mean gap to float32 for a half-precision model, and otherwise float32's own jitter."""
-    subject, readout, terms = engine.subject, engine.readout, []
-    (final,) = engine.states((), [subject.final])
-    if subject.dtype == torch.float32:
+    subject = engine.subject
+
+    def jittered(_window: Window, final: Tensor) -> Tensor:
         pattern = torch.randn(final.shape[-1], generator=torch.Generator().manual_seed(0))
-        other = final * (1 + _FLOAT32_JITTER * pattern.to(final.device))
-    else:
+        return final * (1 + _FLOAT32_JITTER * sent(pattern, final.device))
+
+    def exact(window: Window, _final: Tensor) -> Tensor:
+        seen: list[Tensor] = []
         with in_float32(subject):
-            (other,) = read(subject, readout.sequences, [(subject.final, readout.reads)])
-    for chunk in engine.chunks:
-        both = [readout.score(each[chunk.index][None], chunk.index) for each in (final, other)]
-        terms.append(torch.cat(both))
-    one, two = readout.combine(in_order(terms, engine.chunks, dim=1))
-    gaps = (one - two).abs()[one.isfinite()]
+            subject.run(window.chunk.ids, [(subject.final, seen.append)])
+        return at_positions(seen[0], window.send(window.reads))
+
+    (one,) = engine.values([()])
+    two = engine.values_from(jittered if subject.dtype == torch.float32 else exact)
+    gaps = np.abs(one[np.isfinite(one)] - two[np.isfinite(one)])
     return float(gaps.mean()) if len(gaps) else 0.0
 
 

@@ -7,15 +7,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.runtime.batches import ABSENT, padded
+from pytest_ei.runtime.batches import ABSENT, on_host, padded
+from pytest_ei.runtime.devices import sent
+from pytest_ei.runtime.focus import Ints
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.runtime.tokens import Prompt, Tokeniser, Tokens
 
-_READS_AT_ONCE = 512
+_PASS_TOKENS_A_READ = 4  # a read has a row of logits, so fewer are taken at once
+_FEW_TOKENS = 32
 
 
 class Readout(ABC):
@@ -29,35 +33,31 @@ class Readout(ABC):
         reads: Sequence[Sequence[int]],
     ) -> None:
         self.subject, self.prompts = subject, prompts
-        # Nothing after the last position that is read can change the metric.
-        self.sequences = [s[: max(at) + 1] for (_, s), at in zip(sequences, reads, strict=True)]
-        self.prompt_of = torch.tensor([index for index, _ in sequences], device=subject.device)
-        self.reads = padded(reads, subject.device)
+        # Nothing after the last read can change the metric. One token more is kept, so that
+        # `loss` shares its clean pass with all else that is read from the same prompts.
+        self.sequences = [s[: max(at) + 2] for (_, s), at in zip(sequences, reads, strict=True)]
+        self.owners, self.places = np.array([index for index, _ in sequences]), on_host(reads)
+        self.prompt_of, self.reads = (sent(x, subject.device) for x in (self.owners, self.places))
 
     @abstractmethod
-    def score(self, final: Tensor, index: Tensor) -> Tensor:
-        """From [conditions, sequences, reads, width] to [conditions, sequences, terms]."""
+    def terms(self, final: Tensor, sequences: Ints, slots: Ints) -> Tensor:
+        """From the final states at some reads, [reads, width], to [reads, terms]."""
+
+    def score(self, final: Tensor, sequences: Ints, slots: Ints) -> Tensor:
+        """The same, a few reads at a time."""
+        step = max(1, self.subject.room.tokens // _PASS_TOKENS_A_READ)
+        parts = (slice(start, start + step) for start in range(0, len(final), step))
+        return torch.cat([self.terms(final[each], sequences[each], slots[each]) for each in parts])
 
     def combine(self, terms: Tensor) -> Tensor:
-        """From the terms of all sequences to [conditions, rows]: by default, a mean over reads."""
-        rows = torch.tensor([p.index for p in self.prompts], device=terms.device)[self.prompt_of]
-        count = self.prompts[-1].index + 1
-        totals = terms.new_zeros((len(terms), count)).index_add(1, rows, terms[..., 0])
-        return totals / torch.bincount(rows, (self.reads >= 0).sum(1).float(), count)
+        """From each sequence's summed terms to [conditions, rows]: by default, a mean of reads."""
+        rows = np.array([prompt.index for prompt in self.prompts])[self.owners]
+        counts = np.bincount(rows, (self.places >= 0).sum(1)).astype(np.float32)
+        totals = terms.new_zeros((len(terms), len(counts)))
+        return totals.index_add(1, self._sent(rows), terms[..., 0]) / self._sent(counts)
 
-    def summed(self, final: Tensor, index: Tensor, term: Callable[..., Tensor]) -> Tensor:
-        """Sum `term(final, sequences, slots)` over each sequence's reads, a few at a time."""
-        present = (self.reads[index] >= 0).nonzero()
-        groups = present.split(max(1, _READS_AT_ONCE // len(final)))
-        terms = torch.cat([term(final[:, r, s], index[r], s) for r, s in (g.T for g in groups)], 1)
-        totals = terms.new_zeros((len(final), len(index), terms.shape[-1]))
-        return totals.index_add(1, present[:, 0], terms)
-
-    def log_probabilities(self, final: Tensor, tokens: Tensor, *, normalise: bool = True) -> Tensor:
-        logits = self.subject.chosen_logits(final, tokens.clamp(min=0))
-        if normalise:
-            logits = logits - self.subject.log_normaliser(final)[..., None]
-        return logits.where(tokens != ABSENT, 0)
+    def _sent(self, values: Any) -> Tensor:
+        return sent(values, self.subject.device)
 
 
 class Answers(Readout):
@@ -88,25 +88,23 @@ class Answers(Readout):
             [[len(prompts[i].tokens) - 1 + n for n in range(len(s) + 1)] for i, s in members],
         )
         most = max(map(len, members.values()))
-        tokens = torch.full((*self.reads.shape, most), ABSENT)
+        tokens = np.full((*self.reads.shape, most), ABSENT)
         place: dict[tuple[int, Tokens], int] = {}
         for sequence, ((index, _), choices) in enumerate(members.items()):
-            tokens[sequence, : len(choices[0]), : len(choices)] = torch.tensor(choices).T
+            tokens[sequence, : len(choices[0]), : len(choices)] = np.array(choices).T
             place |= {(index, each): sequence * most + n for n, each in enumerate(choices)}
-        self.tokens = tokens.to(self.subject.device)
+        self.tokens = tokens
         self.sides = [
             padded([[place[i, c] for c in row] for i, row in enumerate(side)], self.subject.device)
             for side in zip(*self.choices, strict=True)
         ]
         # In a difference of two next tokens the normaliser cancels, and with it the vocabulary.
-        self.normalise = metric != "logit_diff" or self.reads.shape[1] > 1
+        self.normalise = metric != "logit_diff" or self.reads.shape[1] > 1 or most > _FEW_TOKENS
 
-    def score(self, final: Tensor, index: Tensor) -> Tensor:
-        def term(final: Tensor, sequences: Tensor, slots: Tensor) -> Tensor:
-            tokens = self.tokens[sequences, slots]
-            return self.log_probabilities(final, tokens, normalise=self.normalise)
-
-        return self.summed(final, index, term)
+    def terms(self, final: Tensor, sequences: Ints, slots: Ints) -> Tensor:
+        tokens, subject = self._sent(self.tokens[sequences, slots]), self.subject
+        scored = subject.log_probabilities if self.normalise else subject.chosen_logits
+        return scored(final, tokens.clamp(min=0)).where(tokens != ABSENT, 0)
 
     def combine(self, terms: Tensor) -> Tensor:
         answer, *foil = (
@@ -124,13 +122,11 @@ class Loss(Readout):
     def __init__(self, subject: Subject, prompts: Sequence[Prompt], scored: list[Tokens]) -> None:
         super().__init__(subject, prompts, _own(prompts), [[p - 1 for p in at] for at in scored])
         tokens = [[p.tokens[i] for i in at] for p, at in zip(prompts, scored, strict=True)]
-        self.tokens = padded(tokens, subject.device)
+        self.tokens = on_host(tokens)
 
-    def score(self, final: Tensor, index: Tensor) -> Tensor:
-        def term(final: Tensor, sequences: Tensor, slots: Tensor) -> Tensor:
-            return -self.log_probabilities(final, self.tokens[sequences, slots, None])
-
-        return self.summed(final, index, term)
+    def terms(self, final: Tensor, sequences: Ints, slots: Ints) -> Tensor:
+        tokens = self._sent(self.tokens[sequences, slots, None])
+        return -self.subject.log_probabilities(final, tokens)
 
 
 class Divergence(Readout):
@@ -142,13 +138,12 @@ class Divergence(Readout):
         super().__init__(subject, prompts, _own(prompts), reads)
         self.reference = reference
 
-    def score(self, final: Tensor, index: Tensor) -> Tensor:
-        def term(final: Tensor, sequences: Tensor, slots: Tensor) -> Tensor:
-            clean = self.subject.logits(self.reference[sequences, slots]).log_softmax(-1)
-            edited = self.subject.logits(final).log_softmax(-1)
-            return (clean.exp() * (clean - edited)).sum(-1, keepdim=True)
-
-        return self.summed(final, index, term)
+    def terms(self, final: Tensor, sequences: Ints, slots: Ints) -> Tensor:
+        reads, which = np.unique(sequences * self.reads.shape[1] + slots, return_inverse=True)
+        reference = self.reference.flatten(0, 1)[self._sent(reads)]
+        clean = self.subject.logits(reference).log_softmax(-1).index_select(0, self._sent(which))
+        edited = self.subject.logits(final).log_softmax(-1)
+        return (clean.exp() * (clean - edited)).sum(-1, keepdim=True)
 
 
 class OwnMetric(Readout):
@@ -160,17 +155,9 @@ class OwnMetric(Readout):
         super().__init__(subject, prompts, _own(prompts), [[len(p.tokens) - 1] for p in prompts])
         self.function = function
 
-    def score(self, final: Tensor, index: Tensor) -> Tensor:
-        def term(final: Tensor, sequences: Tensor, _slots: Tensor) -> Tensor:
-            prompts = [self.prompts[each] for each in sequences.tolist()]
-            values = [
-                self._call(logits, prompt)
-                for condition in self.subject.logits(final)
-                for logits, prompt in zip(condition, prompts, strict=True)
-            ]
-            return torch.stack(values).view(len(final), -1, 1)
-
-        return self.summed(final, index, term)
+    def terms(self, final: Tensor, sequences: Ints, slots: Ints) -> Tensor:
+        pairs = zip(self.subject.logits(final), sequences, strict=True)
+        return torch.stack([self._call(logits, self.prompts[n]) for logits, n in pairs])[:, None]
 
     def _call(self, logits: Tensor, prompt: Prompt) -> Tensor:
         value = self.function(logits, prompt.row)

@@ -6,6 +6,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,18 +14,20 @@ from torch import Tensor
 
 from pytest_ei.runtime.batches import Chunk, chunks
 from pytest_ei.runtime.corpus import Corpus, Site
+from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.labelled import Labelled
 from pytest_ei.runtime.options import Options
-from pytest_ei.runtime.passes import Edit, Shortcut, Window
+from pytest_ei.runtime.passes import Edit, Window, positions_on_host
 from pytest_ei.runtime.precision import in_float32
 from pytest_ei.runtime.shortcuts import shortcut_for
 from pytest_ei.runtime.subject import Subject
-from pytest_ei.runtime.trace import Trace, Traces
+from pytest_ei.runtime.tokens import Tokens
+from pytest_ei.runtime.trace import Shortcut, Traces
 from pytest_ei.stats import sketches
 from pytest_ei.stats.design import Floats
 
 _PASSAGES_AT_ONCE = 256
-_KEY_TOKENS_AT_ONCE = 8192
+_REMOVALS_AT_ONCE = 512
 _RAISED_SHOWN = 3
 
 Removal = tuple[int, Site]  # a feature, and where
@@ -38,17 +41,6 @@ class Removed:
     before: Tensor
     after: Tensor
     fired: Tensor  # whether there was anything to remove
-
-
-class _Rows(Traces):
-    """A passage's clean pass, lent to each removal in it."""
-
-    def __init__(self, subject: Subject, trace: Trace, rows: Tensor) -> None:
-        super().__init__(subject)
-        self.trace, self.rows = trace, rows
-
-    def of(self, chunk: Chunk, *, with_attention: bool) -> Trace:
-        return self.trace.select(self.rows)
 
 
 @torch.no_grad()
@@ -71,12 +63,24 @@ def removals(
                 tokens = window.first + np.searchsorted(own_places, [places[n] for n in here])
                 spots.append([(n, wanted[n][0], int(t)) for n, t in zip(here, tokens, strict=True)])
                 sequences.append(window.tokens[: tokens.max() + 1])
-        for chunk in chunks(subject, sequences, options.batch_size):
-            own = [(row, *spot) for row, i in enumerate(chunk.index.tolist()) for spot in spots[i]]
-            shortcut = shortcut_for(subject, chunk.ids.shape[1])
-            with in_float32(subject):
-                found = list(_in_chunk(subject, features, chunk, own, shortcut))
-            yield from found
+        work = partial(_in_sequences, subject, features, sequences, spots, options.batch_size)
+        yield from subject.room.fitting(work)
+
+
+def _in_sequences(
+    subject: Subject,
+    features: Labelled,
+    sequences: Sequence[Tokens],
+    spots: Sequence[Sequence[tuple[int, int, int]]],
+    batch_size: int | None,
+) -> list[Removed]:
+    found: list[Removed] = []
+    for chunk in chunks(subject, sequences, batch_size):
+        own = [(row, *spot) for row, i in enumerate(chunk.rows) for spot in spots[i]]
+        shortcut = shortcut_for(subject, chunk.ids.shape[1])
+        with in_float32(subject):
+            found += _in_chunk(subject, features, chunk, own, shortcut)
+    return found
 
 
 def _in_chunk(
@@ -86,30 +90,24 @@ def _in_chunk(
     spots: Sequence[tuple[int, ...]],
     shortcut: Shortcut,
 ) -> Iterator[Removed]:
-    packed, seen = shortcut is Shortcut.LAYERS_AND_TOKENS, list[Tensor]()
-    keep = subject.points[features.site].register_forward_hook(
-        lambda _m, _i, x: seen.append(x.clone())
-    )
-    with keep:
-        trace = Trace.record(subject, chunk, with_attention=packed)
-    x = seen[0].reshape(*chunk.ids.shape, -1)
+    traces, seen = Traces(subject), list[Tensor]()
+    traces.run(chunk, shortcut, [(features.site, lambda x: seen.append(x.clone()))])
+    x = seen[-1].reshape(*chunk.ids.shape, -1)
     in_context = None if features.is_pointwise else features.values(x)
-    at_once = max(1, _KEY_TOKENS_AT_ONCE // chunk.ids.shape[1])
-    for some in torch.tensor(spots, device=subject.device).split(at_once):
-        rows, order, indices, tokens = some.T
+    at_once = _REMOVALS_AT_ONCE if shortcut.skips_tokens else subject.room.rows(x.shape[1])
+    for first in range(0, len(spots), at_once):
+        members, order, _, places = some = np.array(spots[first : first + at_once]).T
+        rows, _, indices, tokens = sent(some, subject.device)
         values = (
             features.values(x[rows, tokens]) if in_context is None else in_context[rows, tokens]
         )
         amounts = values.gather(1, indices[:, None])
         change = -(amounts * features.rows(indices))[:, None]
         edit = Edit(features.output_site, tokens[:, None], lambda _, which, c=change: c[which])  # type: ignore[misc]
-        own = Chunk((), torch.arange(len(some), device=subject.device), chunk.ids[rows], tokens + 1)
-        window = Window(
-            _Rows(subject, trace, rows), shortcut, own, own.index, edit.positions, [edit]
-        )
-        states = [window.run(group, [subject.final])[0] for group in window.groups([(), [edit]])]
-        before, after = torch.cat(states)[:, :, 0]
-        yield Removed(order.tolist(), before, after, amounts[:, 0] != 0)
+        both, own, reads = [(), [edit]], np.arange(len(order)), places[:, None]
+        at, sites = positions_on_host(both), [subject.final]
+        (states,) = Window(traces, shortcut, chunk, own, reads, both, sites, at, members).states()
+        yield Removed(order.tolist(), states[0, :, 0], states[1, :, 0], amounts[:, 0] != 0)
 
 
 @torch.no_grad()

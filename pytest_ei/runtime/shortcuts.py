@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 import torch
 
-from pytest_ei.runtime.batches import chunks, padded
-from pytest_ei.runtime.passes import Edit, Shortcut, Window
+from pytest_ei.runtime.batches import chunk_of, padded
+from pytest_ei.runtime.memory import is_out_of_memory
+from pytest_ei.runtime.passes import Edit, Window, positions_on_host
 from pytest_ei.runtime.subject import Subject
-from pytest_ei.runtime.trace import Traces
+from pytest_ei.runtime.trace import Shortcut, Traces
+
+_LENGTH_STEP = 32
 
 
 def shortcut_for(subject: Subject, length: int) -> Shortcut:
     """The best shortcut that is exact on sequences of up to this length."""
-    length = min(max(length, 6), subject.context)
+    most = subject.reach if length <= subject.reach else subject.context
+    length = min(-(-length // _LENGTH_STEP) * _LENGTH_STEP, most)
     checked = subject.checked_shortcuts
-    if any(length <= at and best is Shortcut.LAYERS_AND_TOKENS for at, best in checked.items()):
-        return Shortcut.LAYERS_AND_TOKENS
+    if any(length <= at and best is Shortcut.FOCUSED for at, best in checked.items()):
+        return Shortcut.FOCUSED
     if length not in checked:
         checked[length] = _best(subject, length)
     return checked[length]
@@ -25,29 +27,37 @@ def shortcut_for(subject: Subject, length: int) -> Shortcut:
 
 @torch.no_grad()
 def _best(subject: Subject, length: int) -> Shortcut:
+    """On a long row and a short one that begin alike, edited from two different tokens on."""
     random = torch.Generator().manual_seed(0)
     ids = torch.randint(subject.vocabulary, (length,), generator=random).tolist()
-    sequences = [tuple(ids), tuple(ids[:-5:-1])]
-    (chunk,) = chunks(subject, sequences, limit=2)
-    ends = padded([range(len(each))[-2:] for each in sequences], subject.device)
+    sequences = [tuple(ids), (*ids[:2], *ids[:-5:-1])[:length]]
+    chunk = chunk_of(subject, sequences, [0, 1])
+    reads, longer = (
+        padded([range(len(each))[-count:] for each in sequences], subject.device)
+        for count in (2, 4)
+    )
     site = "blocks.0.hook_resid_post"
     conditions = [
-        [Edit(site, ends, lambda x, _: x.roll(1, -1) - x)],
-        [Edit(site, ends, lambda x, _: x.flip(-1))],
+        [Edit(site, longer, lambda x, _: x.roll(1, -1) - x)],
+        [Edit(site, reads, lambda x, _: x.flip(-1))],
     ]
 
     def final_states(shortcut: Shortcut) -> torch.Tensor:
-        window = Window(Traces(subject), shortcut, chunk, chunk.index, ends, conditions[0])
-        groups = window.groups(conditions)
-        return torch.cat([window.run(group, [subject.final])[0] for group in groups])
+        at, positions = reads.cpu().numpy(), positions_on_host(conditions)
+        window = Window(
+            Traces(subject), shortcut, chunk, chunk.rows, at, conditions, [subject.final], positions
+        )
+        return window.states()[0]
 
-    whole, candidates = final_states(Shortcut.NONE), [Shortcut.LAYERS_AND_TOKENS, Shortcut.LAYERS]
-    # A sliding window that hides a token or two could pass for rounding.
-    if subject.reach < length:
-        del candidates[0]
-    for shortcut in candidates:
-        # A model that cannot take a shortcut refuses it in a way of its own.
-        with suppress(Exception):
+    whole = final_states(Shortcut.NONE)
+    for shortcut in list(Shortcut)[:-1]:
+        # A sliding window that hides a token or two could pass for rounding.
+        if shortcut.skips_tokens and subject.reach < length:
+            continue
+        try:
             if subject.agree(final_states(shortcut), whole):
                 return shortcut
+        except Exception as error:  # a model that cannot take it refuses in a way of its own
+            if is_out_of_memory(error):
+                raise
     return Shortcut.NONE

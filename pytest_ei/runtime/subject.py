@@ -5,14 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pytest_ei.errors import ClaimError, NoSuchPartError
+from pytest_ei.runtime.devices import free_bytes
+from pytest_ei.runtime.focus import Focus
 from pytest_ei.runtime.kernels import linear
+from pytest_ei.runtime.memory import Room
 from pytest_ei.spec.base import suggest
 
 Hook = Callable[[Tensor], Tensor | None]
@@ -21,7 +24,9 @@ _EDITABLE = re.compile(
     r"blocks\.(\d+)\.(hook_resid_(pre|mid|post)|hook_(attn|mlp)_out"
     r"|attn\.hook_[qkvz]|mlp\.hook_(in|pre|post)|ln[12]\.hook_(normalized|out))"
 )
-_VOCABULARY_BLOCK = 8192
+_VOCABULARY_BLOCK = 4096
+# What a pass holds for a token, in stream widths: its working tensors, and its trace by layer.
+_WORKING_WIDTHS, _WIDTHS_A_LAYER = 40, 3
 
 
 class _Finished(BaseException):
@@ -35,8 +40,9 @@ def layer_of(site: str) -> int:
 class Subject:
     final = "unembed.hook_in"
 
-    def __init__(self, bridge: Any, tokenizer: Any, name: str) -> None:
+    def __init__(self, bridge: Any, tokenizer: Any, name: str, focus: Focus | None = None) -> None:
         self.bridge, self.tokenizer, self.name = bridge, tokenizer, name
+        self.focus = focus or Focus()
         self.network = bridge.original_model
         self.blocks = list(bridge.blocks)
         self.points: dict[str, Any] = bridge.hook_dict
@@ -47,32 +53,85 @@ class Subject:
         self.context, self.vocabulary = int(bridge.cfg.n_ctx), len(self.unembedding.weight)
         # The engine's shortcuts that were checked, by the length at which they were.
         self.checked_shortcuts: dict[int, Any] = {}
-        self._widths: dict[str, int] = {}
+        self._output_weights: dict[str, Tensor] = {}
+
+    @cached_property
+    def room(self) -> Room:
+        widths = _WORKING_WIDTHS + _WIDTHS_A_LAYER * self.n_layers
+        return Room(
+            self.device, free_bytes(self.device), widths * self.unembedding.weight[0].nbytes
+        )
 
     def width(self, site: str) -> int:
         """The size of a site's activation at one token. The site must exist."""
-        if site not in self._widths:
-            sites = [name for name in self.points if _EDITABLE.fullmatch(name)]
-            if (layer := re.match(r"blocks\.(\d+)", site)) and int(layer[1]) >= self.n_layers:
-                last = self.n_layers - 1
-                raise NoSuchPartError(
-                    f"{self.name} has layers 0 to {last}, and no layer {layer[1]}"
+        if (layer := re.match(r"blocks\.(\d+)", site)) and int(layer[1]) >= self.n_layers:
+            last = self.n_layers - 1
+            raise NoSuchPartError(f"{self.name} has layers 0 to {last}, and no layer {layer[1]}")
+        if site not in (widths := self._forms[0]):
+            raise NoSuchPartError(f"{self.name} has no site `{site}`; {suggest(site, widths)}")
+        return widths[site]
+
+    @property
+    def block_extras(self) -> dict[int, tuple[None, ...]]:
+        """For the blocks that return a tuple, what follows the hidden states in it."""
+        return self._forms[1]
+
+    @cached_property
+    @torch.no_grad()
+    def _forms(self) -> tuple[dict[str, int], dict[int, tuple[None, ...]]]:
+        widths, extras = dict[str, int](), dict[int, tuple[None, ...]]()
+
+        def note_width(site: str, _module: Any, _inputs: Any, x: Tensor) -> None:
+            widths[site] = x.numel() // 2
+
+        def note_extras(layer: int, _module: Any, _inputs: Any, output: Any) -> None:
+            if not isinstance(output, Tensor):
+                extras[layer] = (None,) * (len(output) - 1)
+
+        with ExitStack() as stack:
+            for site in filter(_EDITABLE.fullmatch, self.points):
+                stack.enter_context(
+                    self.points[site].register_forward_hook(partial(note_width, site))
                 )
-            if site not in sites:
-                raise NoSuchPartError(f"{self.name} has no site `{site}`; {suggest(site, sites)}")
+            for layer, block in enumerate(self.blocks):
+                stack.enter_context(block.register_forward_hook(partial(note_extras, layer)))
             two_tokens = torch.zeros((1, 2), dtype=torch.long, device=self.device)
-            self._widths[site] = self.observe(two_tokens, [site])[site].shape[-1]
-        return self._widths[site]
+            self.run(two_tokens, [(self.final, lambda _: None)])
+        return widths, extras
+
+    def layers_between(self, sites: Iterable[str]) -> tuple[int, int]:
+        """The first layer that must run to reach all these sites, and one more than the last."""
+        spans = [
+            (layer_of(site) + site.endswith("hook_resid_post"), layer_of(site) + 1)
+            if site.startswith("blocks.")
+            else (self.n_layers, self.n_layers)
+            for site in sites
+        ]
+        return min(first for first, _ in spans), max(end for _, end in spans)
+
+    def late_maps(self, layer: int) -> list[nn.Module]:
+        """The modules of a block whose output at one token has no path to another in it."""
+        attention, mlp = (getattr(self.blocks[layer], name, None) for name in ("attn", "mlp"))
+        owners = getattr(attention, "q", None), getattr(attention, "o", None), mlp
+        return [
+            each for owner in owners if isinstance(owner, nn.Module) for each in owner.modules()
+        ]
 
     def output_weights(self, site: str) -> Tensor | None:
         """The matrix through which a site writes to the residual stream, if it is not there yet."""
-        block = self.blocks[layer_of(site)]
-        if site.endswith("attn.hook_z"):
-            return block.attn.W_O.flatten(0, 1)
-        return block.mlp.W_out if site.endswith("mlp.hook_post") else None
+        if not site.endswith(("attn.hook_z", "mlp.hook_post")):
+            return None
+        if site not in self._output_weights:
+            block = self.blocks[layer_of(site)]
+            weights = block.attn.W_O.flatten(0, 1) if "attn" in site else block.mlp.W_out
+            self._output_weights[site] = weights.detach().to(self.device)
+        return self._output_weights[site]
 
     def run(self, ids: Tensor, hooks: Sequence[tuple[str, Hook]], **inputs: Any) -> None:
-        """Run until each hook has fired. Only these hooks are removed afterwards."""
+        """Run until each hook has fired. Only these hooks are removed afterwards.
+
+        A hook gets its activation in one piece and on `device`, wherever its layer is.
+        """
         waiting = set(range(len(hooks)))
 
         def attached(index: int, hook: Hook) -> Callable[..., Tensor | None]:
@@ -80,10 +139,10 @@ class Subject:
                 if index not in waiting:
                     raise ClaimError(f"{self.name} passes `{hooks[index][0]}` more than once")
                 waiting.remove(index)
-                result = hook(activation)
+                result = hook(given := activation.to(self.device).contiguous())
                 if not waiting:
                     raise _Finished
-                return result
+                return result if given is activation or result is None else activation.copy_(result)
 
             return fire
 
@@ -97,25 +156,40 @@ class Subject:
     @torch.no_grad()
     def observe(self, ids: Tensor, sites: Iterable[str]) -> dict[str, Tensor]:
         """Each site's activations on a whole pass, as [rows, tokens, width]."""
-        seen: dict[str, Tensor] = {}
+        names = list(sites)
 
-        def keep(site: str) -> Hook:
-            return lambda x: seen.__setitem__(site, x.reshape(*ids.shape, -1).clone())
+        def some(rows: Tensor) -> dict[str, Tensor]:
+            seen: dict[str, Tensor] = {}
 
-        self.run(ids, [(site, keep(site)) for site in sites])
-        return seen
+            def keep(site: str, x: Tensor) -> None:
+                seen[site] = x.reshape(*rows.shape, -1).clone()
+
+            self.run(rows, [(site, partial(keep, site)) for site in names])
+            return seen
+
+        parts = self.room.fitting(lambda: list(map(some, ids.split(self.room.rows(1, len(ids))))))
+        return {site: torch.cat([part[site] for part in parts]) for site in names}
 
     def logits(self, final: Tensor) -> Tensor:
         return torch.cat(list(self._logit_blocks(final)), dim=-1)
 
-    def log_normaliser(self, final: Tensor) -> Tensor:
-        blocks = [block.logsumexp(-1) for block in self._logit_blocks(final)]
-        return torch.stack(blocks).logsumexp(0)
+    def log_probabilities(self, final: Tensor, tokens: Tensor) -> Tensor:
+        """Those of `tokens` [reads, k], from `final` [reads, width]. No row of logits is held."""
+        chosen, normalisers, start = final.new_zeros(tokens.shape, dtype=torch.float32), [], 0
+        for block in self._logit_blocks(final):
+            here = block.gather(1, (tokens - start).clamp(0, block.shape[1] - 1))
+            chosen, start = here.where(tokens >= start, chosen), start + block.shape[1]
+            if block.requires_grad:
+                normalisers.append(block.logsumexp(-1))
+            else:
+                top = block.amax(-1).nan_to_num(0, 0, 0)
+                normalisers.append(block.sub_(top[:, None]).exp_().sum(-1).log() + top)
+        return chosen - torch.stack(normalisers).logsumexp(0)[:, None]
 
     def chosen_logits(self, final: Tensor, tokens: Tensor) -> Tensor:
-        """Only the logits of `tokens` [reads, k], from `final` [copies, reads, width]."""
-        rows, bias = self.unembedding.weight[tokens].float(), self.unembedding.bias
-        raw = torch.einsum("crd,rkd->crk", final.float(), rows)
+        """Only the logits of `tokens` [reads, k], from `final` [reads, width]."""
+        rows, bias = nn.functional.embedding(tokens, self.unembedding.weight), self.unembedding.bias
+        raw = (rows.float() * final.float()[:, None]).sum(-1)
         return self._as_output(raw if bias is None else raw + bias[tokens], final.dtype)
 
     def _logit_blocks(self, final: Tensor) -> Iterator[Tensor]:
