@@ -66,3 +66,7 @@ class Focus:
             yield
         finally:
             self.selection, self._narrower = None, {}
+
+
+def focus_of(network: nn.Module) -> Focus:
+    return vars(network).setdefault("_focus", Focus())

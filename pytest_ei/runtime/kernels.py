@@ -11,7 +11,7 @@ from transformer_lens.model_bridge.generalized_components import NormalizationBr
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from pytest_ei.runtime.focus import Focus
+from pytest_ei.runtime.focus import Focus, focus_of
 
 # torch's default matrix product takes half speed on AMD processors; oneDNN's does not.
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and (
@@ -34,8 +34,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return nn.functional.linear(x, weight, bias)
 
 
-def use_fast_kernels(network: nn.Module) -> Focus:
-    focus = Focus()
+def use_fast_kernels(network: nn.Module) -> None:
+    focus = focus_of(network)
     for module in network.modules():
         if type(module) in (nn.Linear, Conv1D):
             _lay_out(module)
@@ -44,7 +44,6 @@ def use_fast_kernels(network: nn.Module) -> Focus:
             vars(module)["forward"] = partial(nn.functional.gelu, approximate="tanh")
         elif _is_plain_layer_norm(module):
             vars(module)["forward"] = partial(_layer_norm, module)
-    return focus
 
 
 def _lay_out(module: Any) -> None:

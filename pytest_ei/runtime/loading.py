@@ -151,8 +151,8 @@ def _bridged(network: Any, tokenizer: Any, name: str, devices: Devices) -> Subje
         bridge = build_bridge_from_module(network, architecture, hf_config=network.config)
         if len(devices) > 1:
             spread(network, bridge.blocks, devices)
-        focus = use_fast_kernels(network)
-        subject = Subject(bridge.eval().requires_grad_(False), tokenizer, name, focus)
+        use_fast_kernels(network)
+        subject = Subject(bridge.eval().requires_grad_(False), tokenizer, name)
         final = subject.observe(sample.to(subject.device), [subject.final])[subject.final]
     except (ValueError, RuntimeError) as error:
         if is_out_of_memory(error):

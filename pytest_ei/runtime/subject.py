@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from pytest_ei.errors import ClaimError, NoSuchPartError
 from pytest_ei.runtime.devices import free_bytes
-from pytest_ei.runtime.focus import Focus
+from pytest_ei.runtime.focus import focus_of
 from pytest_ei.runtime.kernels import linear
 from pytest_ei.runtime.memory import Room
 from pytest_ei.spec.base import suggest
@@ -40,10 +40,10 @@ def layer_of(site: str) -> int:
 class Subject:
     final = "unembed.hook_in"
 
-    def __init__(self, bridge: Any, tokenizer: Any, name: str, focus: Focus | None = None) -> None:
+    def __init__(self, bridge: Any, tokenizer: Any, name: str) -> None:
         self.bridge, self.tokenizer, self.name = bridge, tokenizer, name
-        self.focus = focus or Focus()
         self.network = bridge.original_model
+        self.focus = focus_of(self.network)
         self.blocks = list(bridge.blocks)
         self.points: dict[str, Any] = bridge.hook_dict
         self.unembedding = self.network.get_output_embeddings()
