@@ -33,6 +33,8 @@ class Scaffold:
         self.folder = folder = Path(os.path.abspath(folder))
         self.root = project_root(folder)
         self.model = resolve_model(model, Paths(Path.cwd(), Path.cwd()))
+        if self.model.in_memory:
+            raise ClaimError(f"`{model.source}` is not a hub id or a model's folder; give one")
         self.name = re.sub(r"[^\w.]+", "-", Path(self.model.source).name).strip("-.").lower()
         # Below another project's root, files are found only from the claim's own folder.
         claims = folder / "claims" if self.root in (None, folder) else folder

@@ -10,6 +10,7 @@ HINTS = {
     ("Claim", "rivals"): "Other accounts of the target, by name, each with a measurement.",
     ("Claim", "predicts"): "Interventions and what they will do, for gate 5.",
     ("Claim", "across"): "Other set-ups in which gate 6 repeats each prediction.",
+    ("Claim", "ladder"): "The null models that `general` needs, beyond the seven gates.",
     ("Claim", "not_claimed"): "What the claim does not say.",
     ("Claim", "expect"): "The disposition that makes the run green.",
     ("Model", "source"): "A hub id or a folder.",

@@ -23,7 +23,7 @@ def run(options: Namespace) -> int:
     from pytest_ei.spec.paths import write_together
 
     keys = {key: value for key, value in vars(options).items() if key in Model.model_fields}
-    scaffold = Scaffold(Model(options.model, **keys), options.folder)
+    scaffold = Scaffold(Model(source=options.model, **keys), options.folder)
     print(f"opening {options.model} ...", file=sys.stderr)
     files = scaffold.files()
     write_together(files)

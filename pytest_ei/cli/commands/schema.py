@@ -12,11 +12,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from pytest_ei.api import Claim, Dictionary, Model
     from pytest_ei.plugin.search import add_project_kinds
+    from pytest_ei.spec.base import Frozen
     from pytest_ei.spec.schema import schema_text
     from pytest_ei.spec.suite import Suite
     from pytest_ei.spec.taxonomy import Taxonomy
 
     add_project_kinds()
-    classes = dict(zip(_FILES, (Claim, Suite, Model, Dictionary, Taxonomy), strict=True))
-    print(schema_text(classes[options.file]), end="")
+    classes: list[type[Frozen]] = [Claim, Suite, Model, Dictionary, Taxonomy]
+    print(schema_text(classes[_FILES.index(options.file)]), end="")
     return 0
