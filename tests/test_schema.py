@@ -73,6 +73,8 @@ def verdicts(tmp_path, text):
         "across: {basis: [1, {degrees: 30}], bos: false, data: [a.csv, {path: b.csv}]}",
         "signature: {associates: {a: {mlps: 1}, b: {target: {mlps: 2}, moves: 1}}}",
         "system: {filter: 'f.py:hide', behaviour: {matches: 'a+'}}",
+        "ladder: {untrained: 3, mimic: {model: m, within: 1}, checkpoint: [a, {source: b}]}",
+        "ladder: {untrained: [a, {source: b}]}",
         "not_claimed:",
     ],
 )
@@ -99,6 +101,7 @@ def test_the_short_forms_that_the_reader_takes(tmp_path, text):
         "predicts: [{ablate: null, drops: 1}]",
         "rivals: {a: {attend: {to: x}}}",
         "across: {seed: 1}",
+        "ladder: {mimic: {modle: m}}",
         "source: a paper",
         "alpha: 0.5",
         "expect: proven",

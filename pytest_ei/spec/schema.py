@@ -103,7 +103,7 @@ class _Builder:
         if origin in (Union, UnionType):
             return _either(*(self._value(each, marks) for each in arguments))
         if origin is tuple:
-            return self._tuple(arguments, is_parsed)
+            return self._tuple(arguments, marks, is_parsed)
         if origin is dict:
             return _by_name(self._value(arguments[1]))
         if origin is collections.abc.Callable or declared is FunctionName:
@@ -112,7 +112,7 @@ class _Builder:
             return self._spec(declared, is_parsed)
         return _scalar(declared, marks)
 
-    def _tuple(self, items: tuple[Any, ...], is_parsed: bool) -> Json:
+    def _tuple(self, items: tuple[Any, ...], marks: Sequence[Any], is_parsed: bool) -> Json:
         if items[-1] is not Ellipsis:
             size = {"minItems": len(items), "maxItems": len(items)}
             return _list(_either(*map(self._value, items))) | size
@@ -123,7 +123,8 @@ class _Builder:
         if is_parsed and get_origin(item) is tuple and inner[0] in (str, Text):
             value = self._value(inner[1])  # pairs, which are written as a mapping
             return _either(_by_name(value), *[value] * (value == _TEXT))
-        one = self._value(item)
+        # A validator that replaces pydantic's for the whole list reads each item too.
+        one = self._value(item, [mark for mark in marks if isinstance(mark, PlainValidator)])
         if item in (Associate, Exclusion):
             named = _by_name(_either(self._value(Target), self.keys_of(item, without=["name"])))
             return _either(named, _list(one))
