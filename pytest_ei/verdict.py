@@ -47,6 +47,8 @@ class Disposition(StrEnum):
     REFUTED = "refuted"
 
 
+MUST_BE_ABSENT = ("untrained", "mimic")
+RUNGS = (*MUST_BE_ABSENT, "checkpoint", "architecture")
 MEASURED_GATES = (Gate.EVIDENCE, Gate.INTERVENTION, Gate.INVARIANCE)
 REFUTING_GATES = (Gate.EVIDENCE, Gate.INTERVENTION)
 

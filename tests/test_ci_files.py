@@ -31,6 +31,11 @@ def test_passes_though_marked(): pass
 @claim.check("invariance")
 def test_fails(): assert 1 > 2
 
+def out_of_reach():
+    @claim.check("firewall")
+    def test_never_collected(): pass
+out_of_reach()
+
 def test_unrelated(): pytest.skip("not a claim")
 """
 
@@ -54,7 +59,7 @@ def test_junit_never_shows_unknown_as_a_pass(project, workers):
     project.claim("ioi[gpt2]", across=None, expect="causal")
     project.claim("needed", across=None)
     project.module(OWN_CHECKS, register=False, expect="correlate")
-    project.run("-p", "pytest_ei.plugin.junit", *workers)
+    project.run(*workers)
     found = entries(project)
     assert found["ioi[gpt2].claim.yaml", "evidence"] == ("passed", "pass", "")
     assert found["test_a", "test_fails"][:2] == ("skipped", "fail")
@@ -63,6 +68,7 @@ def test_junit_never_shows_unknown_as_a_pass(project, workers):
         ("ioi[gpt2].claim.yaml", "invariance"): "skipped",
         ("needed.claim.yaml", "invariance"): "failure",
         ("test_a.claim", "intervention"): "skipped",
+        ("test_a.claim", "firewall"): "skipped",
         ("test_a", "test_skips"): "skipped",
         ("test_a", "test_raises"): "skipped",
         ("test_a", "test_passes_though_marked"): "skipped",
@@ -75,7 +81,7 @@ def test_junit_never_shows_unknown_as_a_pass(project, workers):
 
 def test_junit_shows_an_unknown_label_with_its_own_text(project):
     Lab(project).labels({0: "=<script>|"})
-    project.run("-p", "pytest_ei.plugin.junit")
+    project.run()
     ((outcome, status, message),) = entries(project).values()
     assert (outcome, status) == ("failure", "unknown")
     assert message.startswith('unknown: 0 "=<script>|": ')

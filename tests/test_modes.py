@@ -33,7 +33,7 @@ def test_a_mode_is_the_planted_subspace():
 
 
 def test_a_planted_mode_persists_and_its_spectrum_is_recorded():
-    found = observed(Recurrent(), ei.Persists())
+    found = observed(Recurrent(), ei.Persists(), rows=synthetic_rows(400))
     assert found.status == "pass"
     assert found.details["modes"][0]["half_life"] == pytest.approx(-1 / np.log2(0.95), rel=0.5)
     assert "does not show that it was learned" in found.notes[0]

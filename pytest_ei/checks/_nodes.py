@@ -51,17 +51,18 @@ class NodeStudy:
             yield draw
 
     def finding(
-        self, status: Status, reason: str, estimate: stats.Estimate, shares: dict[str, float]
+        self, status: Status, reason: str, worst: str, shares: dict[str, stats.Estimate], bar: float
     ) -> Finding:
+        estimate, values = shares[worst], {name: each.value for name, each in shares.items()}
         return Finding(
             "",
             status,
             reason,
             next_step=f"{more_data(self.design)}, or controls" * (status is Status.UNKNOWN),
-            notes=[", ".join(f"{name} {share:.0%}" for name, share in shares.items())],
+            notes=[", ".join(f"{name} {share:.0%}" for name, share in values.items())],
             estimate=estimate.value,
             interval=estimate.interval(self.setup.levels.alpha),
-            details=counts(self.design) | {"by_node": shares},
+            details=counts(self.design) | {"by_node": values, "bar": bar},
         )
 
 

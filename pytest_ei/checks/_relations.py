@@ -47,7 +47,7 @@ def associate(setup: Setup, other: Associate) -> Finding:
         f"under ablation it follows by {with_interval(follows, levels)} standard deviations, "
         f"predicted {other.moves:g} or more"
     )
-    return _finding(status, text, together, setup, design)
+    return _finding(status, text, together, setup, other.correlation)
 
 
 def exclusion(setup: Setup, other: Exclusion) -> Finding:
@@ -66,7 +66,8 @@ def exclusion(setup: Setup, other: Exclusion) -> Finding:
         f"active in {with_interval(both, setup.levels)} of the target's episodes; "
         f"predicted {other.at_most:g} or less"
     )
-    return _finding(stats.stays_under(both, other.at_most, setup.levels), text, both, setup, design)
+    status = stats.stays_under(both, other.at_most, setup.levels)
+    return _finding(status, text, both, setup, other.at_most)
 
 
 def _beside(setup: Setup, other: Associate | Exclusion) -> Setup:
@@ -97,14 +98,14 @@ def _active(activity: Floats) -> np.ndarray:
 
 
 def _finding(
-    status: Status, text: str, estimate: stats.Estimate, setup: Setup, design: stats.Design
+    status: Status, text: str, estimate: stats.Estimate, setup: Setup, bar: float
 ) -> Finding:
     return Finding(
         "",
         status,
         text,
-        next_step=more_data(design) * (status is Status.UNKNOWN),
+        next_step=more_data(setup.design) * (status is Status.UNKNOWN),
         estimate=estimate.value,
         interval=estimate.interval(setup.levels.alpha),
-        details=counts(design),
+        details=counts(setup.design) | {"bar": bar},
     )

@@ -71,4 +71,4 @@ class Complete(OnCircuit):
             )
             status = combine([status, rank.status])
             text += f"; {rank.as_strong} of {len(rank.null)} random circuits as complete"
-        return study.finding(status, text, shares[worst], {n: s.value for n, s in shares.items()})
+        return study.finding(status, text, worst, shares, self.gap)

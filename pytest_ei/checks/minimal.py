@@ -53,7 +53,7 @@ class Minimal(OnCircuit):
             rank = self._rank(study, node, rest, shares[node].value)
             status = combine([status, rank.status])
             text += f"; for {node}, {rank.as_strong} of {len(rank.null)} random nodes as strong"
-        return study.finding(status, text, shares[weakest], {n: s.value for n, s in shares.items()})
+        return study.finding(status, text, weakest, shares, self.each)
 
     def _rank(self, study: NodeStudy, node: str, rest: Floats, observed: float) -> stats.Rank:
         """Against random heads put into the circuit in the node's place."""

@@ -15,10 +15,10 @@ from pytest_ei.gates.repeats import finding_rule
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import Check, EvidenceSpec
 from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.ladder import MUST_BE_ABSENT, RUNGS, Ladder, Rung
+from pytest_ei.spec.ladder import Ladder, Rung
 from pytest_ei.spec.model import Model, beside, model_name
 from pytest_ei.stats import Levels
-from pytest_ei.verdict import Finding, Status, combine
+from pytest_ei.verdict import MUST_BE_ABSENT, RUNGS, Finding, Status, combine
 
 _EXAMPLES = {"untrained": "3", "mimic": "MODEL", "checkpoint": "MODEL", "architecture": "MODEL"}
 

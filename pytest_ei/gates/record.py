@@ -133,9 +133,9 @@ class ClaimRecord:
 
     def _heard(self, gate: Step) -> list[Json]:
         heard = [c for source in self.head["sources"][gate] for c in self.reported.get(source, ())]
-        return heard + self._absent(gate) if heard else []
+        return heard + self.absent(gate) if heard else []
 
-    def _absent(self, gate: Step) -> list[Json]:
+    def absent(self, gate: Step) -> list[Json]:
         advice = "define it at the top level of the claim's test module"
         return [
             Finding("own", Status.UNKNOWN, "pytest did not collect it", name, advice).to_record()
@@ -156,7 +156,7 @@ class ClaimRecord:
             check
             for source in self.head["sources"][gate]
             for check in self.reported.get(source, self._stand_ins(gate, source, "not run"))
-        ] + self._absent(gate)
+        ] + self.absent(gate)
         return {
             "status": combine(check["status"] for check in checks),
             "kind": "measured" if gate in (*MEASURED_GATES, *Beyond) else "declared",

@@ -16,7 +16,7 @@ from pytest_ei.plugin.recorder import Recorder
 
 __all__ = ["activations", "ei_setup", "load_model", "model"]
 
-pytest_plugins = ["pytest_ei.plugin.outputs", "pytest_ei.plugin.sharding"]
+pytest_plugins = ["pytest_ei.plugin.junit", "pytest_ei.plugin.outputs", "pytest_ei.plugin.sharding"]
 _CHOSE_DIST = pytest.StashKey[bool]()
 
 

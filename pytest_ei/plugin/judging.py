@@ -14,7 +14,7 @@ import pytest
 
 from pytest_ei.gates.cached import judged
 from pytest_ei.gates.guard import from_error
-from pytest_ei.gates.record import Json, header, is_red
+from pytest_ei.gates.record import ClaimRecord, Json, header, is_red
 from pytest_ei.gates.wording import under_the_ceiling
 from pytest_ei.report.terminal import describe
 from pytest_ei.runtime.options import Options, Progress
@@ -129,6 +129,10 @@ class Judging:
         # One string, because xdist ends the run on anything that it cannot serialise.
         report.ei = json.dumps(message | {"facts": strict_json(known)})  # type: ignore[attr-defined]
         if checks:
+            node, first = owners[0]
+            if first.own is None:
+                # An own check with no test has no other place to show as unknown.
+                checks = checks + ClaimRecord(self.header(node)).absent(first.gate)
             red = any(is_red(link.gate, checks, link.claim.expect) for _, link in owners)
             _report_checks(report, item, checks, red=red)
         return report

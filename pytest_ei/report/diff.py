@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_ei.report.markdown import printable, steps, suites, tried
-from pytest_ei.report.terminal import describe, outcome
+from pytest_ei.report.markdown import steps, suites, tried
+from pytest_ei.report.terminal import describe, outcome, printable
 from pytest_ei.verdict import MEASURED_GATES, STEPS, Beyond, Disposition, Step, at_least
 
 Json = Mapping[str, Any]

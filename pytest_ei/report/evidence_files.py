@@ -12,7 +12,7 @@ from typing import Any
 
 from pytest_ei.report import labels
 from pytest_ei.report.markdown import steps, suites
-from pytest_ei.report.publishable import RUNGS
+from pytest_ei.verdict import RUNGS
 
 Json = Mapping[str, Any]
 

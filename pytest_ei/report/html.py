@@ -12,8 +12,9 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from pytest_ei.report import figures
-from pytest_ei.report.markdown import printable, steps
+from pytest_ei.report.markdown import steps
 from pytest_ei.report.templating import environment
+from pytest_ei.report.terminal import printable
 from pytest_ei.verdict import MEASURED_GATES, STEPS, Gate
 
 Json = Mapping[str, Any]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pytest_ei.report import labels
-from pytest_ei.report.terminal import describe, outcome
+from pytest_ei.report.terminal import describe, outcome, printable
 from pytest_ei.verdict import MEASURED_GATES, STEPS, Gate, Step
 
 Json = Mapping[str, Any]
@@ -16,7 +16,6 @@ Json = Mapping[str, Any]
 MOST_BYTES = 900_000
 _LONGEST_LINE = 1000
 _NAMED = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _MARKUP = re.compile(
     # A backslash is an entity because the Hugging Face Hub reads `\\(` as the start of a formula.
     r"(?P<entity>[<>&\\]|[^\S ]|\A | \Z)"
@@ -32,10 +31,6 @@ def escape(text: str) -> str:
         return _NAMED.get(match[0], f"&#{ord(match[0])};") if match["entity"] else f"\\{match[0]}"
 
     return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(literal, printable(text)))
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub("\ufffd", text)
 
 
 def row(cells: Iterable[str]) -> str:

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.report.markdown import printable, steps, suites, tried
-from pytest_ei.verdict import Beyond, Gate, Status, combine, disposition
+from pytest_ei.report.markdown import steps, suites, tried
+from pytest_ei.report.terminal import printable
+from pytest_ei.verdict import RUNGS, Beyond, Gate, Status, combine, disposition
 
 Json = Mapping[str, Any]
 
-RUNGS = ("untrained", "mimic", "checkpoint", "architecture")
 _MOST_SHOWN = 10
 
 

@@ -21,7 +21,7 @@ Json = Mapping[str, Any]
 
 _STYLES = {"pass": "green", "fail": "red", "unknown": "yellow"}
 _MARKS = {"pass": "ok", "fail": "FAIL", "unknown": "?"}
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def render(record: Json, *, width: int = 80, colour: bool = False) -> str:
@@ -67,7 +67,7 @@ def outcome(claim: Json) -> str:
 
 
 def printable(words: str) -> str:
-    return _CONTROL_CHARACTERS.sub("?", words)
+    return _UNPRINTABLE.sub("\ufffd", words)
 
 
 def _text(words: str, style: str = "") -> Text:

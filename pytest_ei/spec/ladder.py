@@ -12,10 +12,6 @@ from pytest_ei.spec.data import DataLike
 from pytest_ei.spec.model import ModelLike
 from pytest_ei.spec.targets import TargetLike
 
-MUST_BE_ABSENT = ("untrained", "mimic")
-MUST_BE_FOUND = ("checkpoint", "architecture")
-RUNGS = (*MUST_BE_ABSENT, *MUST_BE_FOUND)
-
 
 class Rung(Frozen):
     """A model, with the rule and the items to use there if the claim's own do not fit it."""
