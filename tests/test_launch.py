@@ -242,6 +242,11 @@ def test_a_cluster_that_does_not_answer_ends_the_launch(cluster, verb):
     assert read("out.json")["errors"] == ["kubectl failed: the connection was refused"]
 
 
+def test_slurm_jobs_keep_the_name_by_which_they_are_followed(folder, capsys):
+    assert launch("--on", "slurm", "--sbatch", "job-name=mine") == 1
+    assert "leave out job_name" in capsys.readouterr().err
+
+
 def test_files_that_come_back_cut_short_are_no_record(tmp_path, monkeypatch):
     record = os.urandom(20_000).hex()
     monkeypatch.setattr(Task, "run", lambda task, _: task.file("json").write_text(record))

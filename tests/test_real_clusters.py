@@ -2,7 +2,10 @@
 
 They run only when asked for, as root, where there is no network but loopback:
 
-    EI_TEST_CLUSTERS=ray,slurm unshare --net sh -c 'ip link set lo up && pytest THIS_FILE'
+    EI_TEST_CLUSTERS=ray,slurm unshare --net sh -c \\
+        'ip link set lo up && ip address add 127.0.0.2/8 dev lo && pytest THIS_FILE'
+
+Slurm resolves no address on a host that has only 127.0.0.1, hence the second one.
 """
 
 import os
@@ -12,13 +15,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
 import sharded
 from sharded import read
 
+EI = Path(sys.executable).with_name("ei")
 SLURM = """
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
@@ -42,16 +46,18 @@ PartitionName=all Nodes=ALL Default=YES
 def daemon(*command, **keys):
     process = subprocess.Popen(command, start_new_session=True, **keys)
     try:
-        yield
+        yield process
     finally:
-        os.killpg(process.pid, signal.SIGTERM)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGTERM)
         process.wait(60)
 
 
-def until(ready):
+def until(ready, *needed):
     deadline = time.monotonic() + 240
     while not ready():
         assert time.monotonic() < deadline
+        assert all(process.poll() is None for process in needed)
         time.sleep(0.5)
 
 
@@ -62,13 +68,15 @@ def output(*command):
 def start_ray(stack, home, patch):
     patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on Linux too: use loopback
     patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    (home / "token").write_text(os.urandom(32).hex())
+    patch.setenv("RAY_AUTH_TOKEN_PATH", str(home / "token"))
     # Without this file Ray asks cloud metadata servers where it is, even with statistics off.
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     ray = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", "--num-cpus=2"]
     ray += ["--node-ip-address=127.0.0.1", "--include-dashboard=false", "--disable-usage-stats"]
     ray += [f"--temp-dir={home}", f"--object-store-memory={80 << 20}"]
-    stack.enter_context(daemon(*ray, env=os.environ | {"HOME": str(home)}))
-    until((home / "ray_current_cluster").exists)
+    head = stack.enter_context(daemon(*ray, env=os.environ | {"HOME": str(home)}))
+    until((home / "ray_current_cluster").exists, head)
     patch.setenv("RAY_ADDRESS", (home / "ray_current_cluster").read_text())
 
 
@@ -82,9 +90,8 @@ def start_slurm(stack, home, patch):
     files = [f"--{kind}-file={home}/munge.{kind}" for kind in ("key", "pid", "seed")]
     stack.enter_context(daemon("munged", "-F", f"--socket={home}/munge.socket", *files))
     until((home / "munge.socket").exists)
-    stack.enter_context(daemon("slurmctld", "-D"))
-    stack.enter_context(daemon("slurmd", "-D"))
-    until(lambda: output("sinfo", "--noheader", "--format=%T").strip() == "idle")
+    both = [stack.enter_context(daemon(name, "-D")) for name in ("slurmctld", "slurmd")]
+    until(lambda: output("sinfo", "--noheader", "--format=%T").strip() == "idle", *both)
 
 
 @pytest.fixture(scope="module", params=["ray", "slurm"])
@@ -114,6 +121,15 @@ def test_the_merged_record_equals_a_serial_run_though_a_task_is_killed(engine, p
     assert (result.ret, read("out.json")) == (0, serial)
 
 
+def test_shards_that_wait_for_room_are_not_taken_for_dead(engine, pytester):
+    sharded.write_project(pytester.path)
+    sharded.write_claim(pytester.path, "b", source=None)
+    pytester.runpytest_subprocess("--ei-json=serial.json", *sharded.CHEAP)
+    result = pytester.run(EI, "launch", ".", "--shards=4", "-o=out.json", "--", *sharded.CHEAP)
+    assert (result.ret, read("out.json")) == (1, read("serial.json"))
+    result.stderr.no_fnmatch_line("*try 2*")
+
+
 def test_a_cancelled_launch_leaves_nothing_running(engine, pytester):
     sharded.write_project(pytester.path)
     pytester.makeconftest(
@@ -124,9 +140,9 @@ def test_a_cancelled_launch_leaves_nothing_running(engine, pytester):
             signal.pause()
         """
     )
-    command = [Path(sys.executable).with_name("ei"), "launch", ".", "--shards=3", "-o=out.json"]
+    command = [EI, "launch", ".", "--shards=3", "-o=out.json"]
     launcher = subprocess.Popen(command)
-    until(lambda: any(pytester.path.glob("pid-*")))
+    until(lambda: any(pytester.path.glob("pid-*")), launcher)
     launcher.terminate()
     assert launcher.wait(120) == pytest.ExitCode.INTERRUPTED
     assert "the run was interrupted" in read("out.json")["errors"]

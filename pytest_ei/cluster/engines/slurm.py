@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,11 +13,16 @@ from pytest_ei.cluster.engines import Request, ask, need_programs, new_name
 from pytest_ei.cluster.task import Task
 from pytest_ei.errors import ClaimError
 
+_USERS_SETTINGS = re.compile(r"SLURM_(CONF|CONF_SERVER|CLUSTERS|JWT)|SBATCH_(?!JOB_NAME|ARRAY).*")
+_FOLLOWED_BY = {"job_name", "array", "clusters", "output"}
+
 
 class Engine:
     pause = 5.0
 
     def __init__(self, request: Request, say: Callable[[str], None]) -> None:
+        if taken := _FOLLOWED_BY & set(request.sbatch):
+            raise ClaimError(f"--sbatch: leave out {min(taken)}, by which the jobs are followed")
         need_programs("sbatch", "srun", "squeue", "scancel")
         self.request, self.say = request, say
         self.name = new_name()
@@ -32,8 +39,13 @@ class Engine:
             stderr_to_stdout=True,
             additional_parameters=dict(self.request.sbatch),
         )
+        # This hides the variables of a job that we are in, and with them the user's own.
+        kept = {
+            name: value for name, value in os.environ.items() if _USERS_SETTINGS.fullmatch(name)
+        }
         try:
             with submitit.helpers.clean_env():
+                os.environ.update(kept)
                 jobs = executor.map_array(Task.run, tasks, [self.request.cpus] * len(tasks))
         except submitit.core.utils.FailedJobError as error:
             raise ClaimError(f"Slurm refused the job: {error}") from None
