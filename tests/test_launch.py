@@ -175,6 +175,8 @@ def test_detection(folder, monkeypatch, programs, variable, image, expected):
         ),
         (["--on", "slurm", "--dry-run"], [], "--dry-run is for kubernetes"),
         (["--on", "slurm", "--sbatch", "a=1\nb"], [], "on one line"),
+        (ON_KUBERNETES, ["--ei-update"], "baselines on other machines"),
+        (["-o", "a.claim.yaml"], [], "another kind of file"),
         ([], ["--ei-json=x"], "use --shards and -o"),
         ([*ON_KUBERNETES, "--pod", "whole.yaml"], [], "whole.yaml:2: spec: give only what"),
         ([*ON_KUBERNETES, "--pod", "two.yaml"], [], "containers: give one at most"),

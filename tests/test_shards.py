@@ -127,6 +127,14 @@ def test_a_failed_plain_test_keeps_the_merge_red_and_is_named(shards, capsys):
     assert "FAILED test_m.py::test_plain" in capsys.readouterr().out
 
 
+def test_a_plugin_that_fails_the_run_at_its_end_keeps_the_merge_red(shards):
+    shards.pytester.makeconftest(
+        "import pytest\n@pytest.hookimpl(trylast=True)\n"
+        "def pytest_sessionfinish(session): session.exitstatus = 1"
+    )
+    assert shards.equals_serial(1, *CHEAP) == 1
+
+
 def test_a_claim_that_cannot_be_collected_ends_the_merge_as_it_ends_a_serial_run(shards):
     sharded.write_claim(shards.path, "b", rivls="x")
     assert shards.equals_serial(2, *CHEAP) == pytest.ExitCode.INTERRUPTED
@@ -216,6 +224,15 @@ def test_shards_of_different_runs_are_refused(shards, capsys, change, count, arg
     assert not (shards.path / "merged.json").exists()
 
 
+def test_a_changed_metric_is_another_version_of_its_claim(shards, capsys):
+    sharded.write_claim(shards.path, "c", metric="metric.py:score")
+    for index in (1, 2):
+        (shards.path / "metric.py").write_text(f"def score(logits, row): return {index}")
+        shards.one(index, 2, *CHEAP)
+    assert shards.merge(1, 2) == 1
+    assert "different versions of c.claim.yaml" in capsys.readouterr().err
+
+
 def test_shards_from_two_checkouts_merge(shards, tmp_path):
     shards.pytester.makepyfile(
         test_m="import os\n"
@@ -233,6 +250,7 @@ def test_files_that_are_not_one_shard_each_are_refused(shards, capsys):
     for files, out, message in [
         (["1.json", "2.json", "1.json"], "merged.json", "are both shard 1/2"),
         (["1.json", "serial.json"], "merged.json", "serial.json: the record of a whole run"),
+        (["2.json"], "1.json", "1.json is a shard's record"),
         (["absent.json"], "merged.json", "no shard could be read"),
         (["1.json", "2.json"], "./1.json", "is one of the files to merge"),
     ]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from pytest_ei.spec.base import Frozen
 from pytest_ei.spec.fingerprint import digest
+from pytest_ei.spec.functions import FunctionName
 from pytest_ei.spec.lock import LOCK_NAME
 from pytest_ei.spec.paths import Paths
 
@@ -32,6 +33,11 @@ class Versions:
         if isinstance(value, tuple):
             return [self._value(each, paths) for each in value]
         if isinstance(value, Path):
+            return self._file(paths.look_for(value))
+        if isinstance(value, FunctionName):
+            file, _, name = value.rpartition(":")
+            return [self._file(paths.look_for(file)), name]
+        if isinstance(value, str) and value.endswith((".yaml", ".yml")):  # such as a taxonomy
             return self._file(paths.look_for(value))
         if isinstance(value, str):
             return None if os.path.isabs(value) else value  # each machine has its own checkout

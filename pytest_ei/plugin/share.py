@@ -32,10 +32,10 @@ class Share:
         return self.config.pluginmanager.get_plugin("ei-recorder")
 
     def pytest_sessionstart(self) -> None:
-        self._write_unfinished()
-
-    def _write_unfinished(self) -> None:
         """A shard that is killed must not leave an earlier run's record to be merged."""
+        self._write()
+
+    def _write(self) -> None:
         if self.recorder and self.recorder.file and not self.config.option.collectonly:
             self.recorder.write(self.recorder.so_far())
 
@@ -67,7 +67,7 @@ class Share:
     def hear(self, collected: Json) -> None:
         if self.collected is None:
             self.collected = collected
-            self._write_unfinished()
+            self._write()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when not in ("setup", "call"):  # a teardown, or the death of its worker
@@ -75,8 +75,16 @@ class Share:
         if report.failed and not hasattr(report, "ei") and not hasattr(report, "ei_label"):
             self.failed.add(report.nodeid)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, Any]:
+        self._conclude(session)
+        result = yield
+        if session.exitstatus != self.exit:  # another plugin has failed the run
+            self.exit = int(session.exitstatus)
+            self._write()
+        return result
+
+    def _conclude(self, session: pytest.Session) -> None:
         self.exit = int(session.exitstatus)
         if not (self.recorder and self.collected):
             return

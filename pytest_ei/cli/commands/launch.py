@@ -108,6 +108,8 @@ def _flags(entries: Sequence[str]) -> dict[str, str | bool]:
 
 
 def _refuse_misfits(options: Namespace, given: Sequence[str], place: str, on: str) -> None:
+    from pytest_ei.plugin.destinations import check_file
+
     for key in given:
         if on not in _TAKEN_BY[key]:
             raise ClaimError(
@@ -116,8 +118,10 @@ def _refuse_misfits(options: Namespace, given: Sequence[str], place: str, on: st
             )
     if {each.partition("=")[0] for each in options.pytest} & {"--ei-json", "--ei-shard"}:
         raise ClaimError("`ei launch` sets --ei-shard and --ei-json itself; use --shards and -o")
-    if options.out and options.out.is_dir():
-        raise ClaimError(f"-o: {options.out} is a folder; name a file")
+    if "--ei-update" in options.pytest and on in ("ray", "kubernetes"):
+        raise ClaimError(f"on {on}, --ei-update would leave the baselines on other machines")
+    if options.out:
+        check_file("-o", options.out, (".json",))
 
 
 def _new_folder(parent: Path) -> Path:

@@ -14,8 +14,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from pytest_ei.cluster.merging import merge, read_shards
 
-    if options.out and options.out.resolve() in map(Path.resolve, options.files):
-        raise ClaimError(f"{options.out} is one of the files to merge; give -o another name")
+    if options.out:
+        _check_out(options.out, options.files)
     shards, faults = read_shards(options.files)
     if not shards:
         raise ClaimError("\n".join(["no shard could be read, so nothing was written", *faults]))
@@ -24,3 +24,17 @@ def run(options: Namespace) -> int:
         merged.write(options.out)
     merged.show()
     return merged.exit
+
+
+def _check_out(out: Path, files: list[Path]) -> None:
+    from pytest_ei.cluster.shards import read_shard
+    from pytest_ei.plugin.destinations import check_file
+
+    check_file("-o", out, (".json",))
+    if out.resolve() in map(Path.resolve, files):
+        raise ClaimError(f"{out} is one of the files to merge; give -o another name")
+    try:
+        read_shard(out)
+    except ClaimError:
+        return
+    raise ClaimError(f"{out} is a shard's record; give -o another name")
