@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from interventions import seconds
+from peer_work import seconds
 from sae_lens import StandardSAE, StandardSAEConfig
 from sae_lens.saes.sae import SAEMetadata
 from transformers import AutoModelForCausalLM

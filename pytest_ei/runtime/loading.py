@@ -74,7 +74,7 @@ def untrained_copy(subject: Subject, seed: int) -> Subject:
 
 def _kept(key: Hashable, make: Callable[[], Subject]) -> Subject:
     """The two latest models stay loaded, and earlier ones while they take little of the memory."""
-    subject = _loaded[key] = _loaded.pop(key, None) or _with_room(make)
+    subject = _loaded[key] = _loaded.pop(key) if key in _loaded else _with_room(make)
     most = min(_MOST_KEPT_BYTES, free_bytes(subject.device) // 2)
     while len(_loaded) > 2 and sum(weight_bytes(each.network) for each in _loaded.values()) > most:
         del _loaded[next(iter(_loaded))]

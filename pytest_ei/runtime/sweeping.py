@@ -28,7 +28,7 @@ def sweep(setup: Setup, rule: Sweep) -> Target:
         shares = attention_by_head(everyone, rule.attends)
         scores, design = shares - shares.mean(axis=0), here.design
     else:
-        scores, design = _effects(here, rule, layers), here.design
+        scores, design = ablation_effects(here, rule, layers), here.design
     units = np.stack([design.unit_means(each) for each in stats.design.finite(scores)])
     adjusted = sign_flip_sweep(units, seed=setup.seed)
     ranked = [
@@ -48,7 +48,8 @@ def sweep(setup: Setup, rule: Sweep) -> Target:
     return MLPs(mlps=tuple(layer for layer, _ in chosen), at=rule.at)
 
 
-def _effects(setup: Setup, rule: Sweep, layers: tuple[int, ...]) -> Floats:
+def ablation_effects(setup: Setup, rule: Sweep, layers: tuple[int, ...]) -> Floats:
+    """[candidates, rows]: how far ablating each moves the metric in the rule's direction."""
     anatomy, engine = (
         ModelAnatomy(setup.subject, setup.study.paths),
         engine_for(setup, setup.prompts),

@@ -1,0 +1,108 @@
+"""pytest-ei on the benchmark's work. Every condition is run, and the clean passes are charged."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from statistics import median
+
+import numpy as np
+import peer_work
+import yaml
+from peer_work import MODELS, SPARSE_LATENTS, SPARSE_LAYER, Result, pin_of, rows_of, take_peak
+
+
+def save_dictionary(work, folder):
+    """Sparse latents that each fire on one token in a hundred, then dense ones that reconstruct."""
+    import torch
+    from peer_tools import plain_hooks
+    from sae_lens import StandardSAE, StandardSAEConfig
+    from sae_lens.saes.sae import SAEMetadata
+
+    seen, ids = [], torch.tensor([row["prompt"] for row in rows_of(work)])
+    with torch.no_grad():
+        plain_hooks(work.model)(ids, {(SPARSE_LAYER, "stream"): seen.append}, logits_to_keep=1)
+    x = seen[0][:, 1:].flatten(0, 1)
+    basis = torch.linalg.qr(torch.randn(x.shape[1], x.shape[1], generator=torch.manual_seed(0)))[0]
+    sparse = basis[:SPARSE_LATENTS]
+    rows, name = torch.cat([sparse, basis, -basis]), f"blocks.{SPARSE_LAYER}.hook_resid_post"
+    config = StandardSAEConfig(
+        d_in=x.shape[1], d_sae=len(rows), metadata=SAEMetadata(hook_name=name)
+    )
+    sae = StandardSAE(config)
+    sae.W_enc.data, sae.W_dec.data = rows.T.contiguous(), rows
+    sae.b_enc.data[:SPARSE_LATENTS] = -(x @ sparse.T).quantile(1 - peer_work.FIRING_RATE, dim=0)
+    sae.W_dec.data[:SPARSE_LATENTS] *= 3
+    sae.save_model(folder)
+
+
+def changes_of(work, folder):
+    import pytest_ei as ei
+    from pytest_ei.runtime.options import Options
+    from pytest_ei.runtime.study import Study
+    from pytest_ei.runtime.sweeping import ablation_effects
+    from pytest_ei.spec.located import locate
+
+    is_latent = work.kind == "latent"
+    target = ei.Heads(work.heads, at="all" if work.kind == "sweep" else "last")
+    claim = ei.Claim(
+        "benchmark",
+        model=ei.Model(**pin_of(work.model), bos=is_latent),
+        target=ei.Latents([0], dictionary={"source": folder}, at="all") if is_latent else target,
+        data=rows_of(work),
+        metric="loss" if is_latent else "logit_diff",
+    )
+    setup = Study(locate(claim), Options(device="cpu")).setup
+    if work.kind == "sweep":
+        (layers, heads), rule = MODELS[work.model], ei.Sweep("heads", with_="resample", by="rise")
+        changes = ablation_effects(setup, rule, tuple(range(layers)))
+        return changes[[layer * heads + head for layer, head in peer_work.SWEPT_BY_PEERS]]
+    effect = ei.Ablate("zero", drops=1).intervene(setup)
+    assert sum(1 for _ in effect.controls(work.controls)) == work.controls
+    return (effect.values - effect.baseline)[None]
+
+
+def time_ours(works, folder):
+    """After the model is loaded and checked. Short work is the median of three runs."""
+    results = []
+    for work in works:
+        changes_of(replace(work, kind="heads", items=2, controls=1), folder)
+        take_peak()
+        times = []
+        while len(times) < 3 and sum(times) < 5:
+            start = time.perf_counter()
+            changes = changes_of(work, folder)
+            times.append(time.perf_counter() - start)
+        results.append(Result(median(times) / work.conditions, take_peak(), changes))
+    return results
+
+
+def time_cold(work, folder):
+    """A whole `pytest` process, with its imports, its loading and the other six gates."""
+    (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows_of(work)))
+    claim = {
+        "claim": "Five heads name the indirect object",
+        "model": pin_of(work.model),
+        "target": {"heads": [f"L{layer}H{head}" for layer, head in work.heads]},
+        "data": "rows.jsonl",
+        "metric": "logit_diff",
+        "predicts": [{"ablate": {"with": "resample", "drops": 1, "controls": work.controls}}],
+        "expect": "draft",
+    }
+    (folder / "cold.claim.yaml").write_text(yaml.safe_dump(claim))
+    options = ["--ei-no-cache", "--ei-device=cpu", "--ei-json=record.json", "cold.claim.yaml"]
+    with (folder / "output.txt").open("w") as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [sys.executable, "-m", "pytest", *options], cwd=folder, stdout=output
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        taken, process.returncode = time.perf_counter() - start, status
+    assert status == 0, (folder / "output.txt").read_text()
+    (judged,) = json.loads((folder / "record.json").read_text())["claims"]
+    check = judged["gates"]["intervention"]["checks"][0]
+    assert check["details"]["controls"]["draws"] == work.controls
+    changes = np.subtract([check["values"]], check["baseline"])
+    return Result(taken / work.conditions, usage.ru_maxrss / 1024, changes)

@@ -1,0 +1,101 @@
+"""A device that fills up, and clean passes that outgrow the memory kept for them."""
+
+import errno
+
+import numpy as np
+import pytest
+import torch
+import toys
+from toys import cue_rows, predict
+
+import pytest_ei as ei
+from pytest_ei.runtime import effects, metrics, moves, stash, trace
+from pytest_ei.runtime.memory import Room, is_out_of_memory
+from pytest_ei.runtime.subject import Subject
+
+HEAD, DROPS = ei.Heads("L0H0"), ei.Ablate("mean", drops=1, controls=19)
+
+
+def fill_up_at(tokens, monkeypatch):
+    """Larger passes fail half-way through. Returns the sizes of those that did."""
+    run, refused = Subject.run, []
+
+    def limited(subject, ids, hooks, **inputs):
+        def allocate(_):
+            if ids.numel() > tokens:
+                refused.append(ids.numel())
+                raise torch.OutOfMemoryError("CUDA out of memory")
+
+        run(subject, ids, [*hooks, (subject.final, allocate)], **inputs)
+
+    monkeypatch.setattr(Subject, "run", limited)
+    return refused
+
+
+@pytest.mark.parametrize("batch_size", [None, 64])
+def test_a_full_device_changes_no_value(monkeypatch, batch_size):
+    model = toys.in_memory(toys.planted_model())
+    roomy = predict(model, HEAD, cue_rows(), DROPS)
+    refused = fill_up_at(100, monkeypatch)
+    tight = predict(model, HEAD, cue_rows(), DROPS, batch_size=batch_size)
+    assert refused
+    assert tight.status == roomy.status == "pass"
+    assert tight.values == pytest.approx(roomy.values, abs=1e-5)
+    strengths = [each.details["controls"]["strengths"] for each in (tight, roomy)]
+    np.testing.assert_allclose(*strengths, atol=1e-5)
+
+
+def test_a_device_too_small_for_one_prompt_gives_no_verdict(monkeypatch):
+    fill_up_at(6, monkeypatch)
+    monkeypatch.setattr("gc.collect", lambda: None)
+    found = predict(toys.in_memory(toys.planted_model()), HEAD, cue_rows(), DROPS)
+    assert (found.status, found.crashed) == ("unknown", True)
+    assert "ran out of memory even with one prompt" in found.reason
+
+
+def test_the_cpus_own_refusal_is_recognised_and_other_errors_are_not_retried():
+    with pytest.raises(RuntimeError) as refusal:
+        torch.empty(1 << 60, dtype=torch.uint8)
+    assert is_out_of_memory(refusal.value)
+    room = Room(torch.device("cpu"), 1 << 40, 1)
+    with pytest.raises(RuntimeError, match="size"):
+        room.fitting(lambda: torch.ones(2) + torch.ones(3))
+    assert room.halvings == 0
+
+
+def test_passes_are_sized_to_the_free_memory():
+    sizes = [Room(torch.device("cuda"), gib << 30, 4 << 20).tokens for gib in (0, 4, 7, 8, 4000)]
+    assert sizes == [1, 256, 256, 512, 16384]
+
+
+def controls_and_clean_passes(planted, monkeypatch):
+    passes, run = [], trace.Traces._run
+    claim = ei.Claim("c", model=planted, target=HEAD, data=cue_rows(), metric="logit_diff")
+    setup = toys.study_of(claim, batch_size=8).setup
+    engine = metrics.engine_for(setup, setup.prompts)
+    with monkeypatch.context() as patch:
+        patch.setattr(trace.Traces, "_run", lambda *args: passes.append(1) or run(*args))
+        effect = effects.Effect(setup, engine, moves.ablation(setup, "zero"))
+        values = [each for each, _ in effect.controls(61)]
+    return values, len(passes), setup.study.traces.stash
+
+
+def test_clean_passes_that_outgrow_the_memory_are_not_run_again(planted, monkeypatch):
+    expected, passes, roomy = controls_and_clean_passes(planted, monkeypatch)
+    monkeypatch.setattr(trace, "_KEPT_ON_A_CPU", roomy.in_memory // 10)
+    values, again, tight = controls_and_clean_passes(planted, monkeypatch)
+    assert tight.in_memory <= roomy.in_memory // 10 < tight.on_disk
+    assert again == passes
+    np.testing.assert_array_equal(values, expected)
+
+
+def test_with_a_full_disk_they_are_run_again(planted, monkeypatch):
+    def full(**_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    expected, passes, _ = controls_and_clean_passes(planted, monkeypatch)
+    monkeypatch.setattr(trace, "_KEPT_ON_A_CPU", 0)
+    monkeypatch.setattr(stash.tempfile, "TemporaryFile", full)
+    values, again, _ = controls_and_clean_passes(planted, monkeypatch)
+    assert again > passes
+    np.testing.assert_array_equal(values, expected)
