@@ -13,7 +13,15 @@ from threadpoolctl import threadpool_limits
 from pytest_ei.errors import ClaimError
 from pytest_ei.gates.guard import guarded
 from pytest_ei.runtime.options import Progress
-from pytest_ei.selftest import arrays, coalitions, interventions, labels, observations, ordinary
+from pytest_ei.selftest import (
+    arrays,
+    coalitions,
+    interventions,
+    labels,
+    observations,
+    ordinary,
+    sources,
+)
 from pytest_ei.selftest.rates import Tally, mark_faults, pooled
 from pytest_ei.selftest.world import World
 from pytest_ei.spec.base import suggest
@@ -21,8 +29,8 @@ from pytest_ei.spec.base import suggest
 
 def all_worlds(folder: Path) -> list[World]:
     """A world saves its model under `folder` when it is first tried."""
-    sources = interventions, ordinary, observations, coalitions, labels, arrays
-    return [world for source in sources for world in source.worlds(folder)]
+    modules = interventions, ordinary, observations, coalitions, labels, arrays, sources
+    return [world for module in modules for world in module.worlds(folder)]
 
 
 def calibrate(

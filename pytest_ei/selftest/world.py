@@ -16,7 +16,7 @@ from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import EVIDENCE
 from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.located import Located
-from pytest_ei.verdict import Finding, Gate
+from pytest_ei.verdict import Finding, Gate, Step
 
 # The fewest trials in which a check that never passes is caught.
 FEWEST_TRIALS = 5
@@ -44,18 +44,21 @@ class World:
     is_exact: bool = False
 
 
+def findings(step: Step, folder: Path, rng: Generator, keys: Keys) -> list[Finding]:
+    """Judges a claim with these keys in `folder`, where no lock file of the user's can be met."""
+    claim = Claim.parse({"claim": "A trial", "seed": int(rng.integers(2**31)), **keys})
+    located = Located(claim, folder, folder / "trial.claim.yaml", None)
+    return judge(Study(located, Options(device="cpu", cache=False)), step)
+
+
 def judged(kind: str, check: Keys, rng: Generator, **keys: Any) -> Finding:
-    """What the check's own gate finds, for a claim with no other check; or else of its rival."""
+    """On a saved network, what the check's gate finds of it; or of its rival, if it has one."""
     gate, under = Gate.INTERVENTION, "predicts"
     if kind in EVIDENCE.kinds:
         gate, under = Gate.EVIDENCE, "evidence"
-    usual = {"claim": "A trial", "metric": "logit_diff", "seed": int(rng.integers(2**31))}
-    claim = Claim.parse({**usual, under: [{kind: check}], **keys})
-    # Beside the model, where no lock file or pin of the user's can be met.
-    folder = Path(keys["model"].source).parent
-    located = Located(claim, folder, folder / "trial.claim.yaml", None)
-    findings = judge(Study(located, Options(device="cpu", cache=False)), gate)
-    return findings[1 if claim.rivals else 0]
+    claim = {"metric": "logit_diff", under: [{kind: check}], **keys}
+    found = findings(gate, Path(keys["model"].source).parent, rng, claim)
+    return found[1 if "rivals" in keys else 0]
 
 
 def either_side(
