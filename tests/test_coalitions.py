@@ -211,6 +211,15 @@ def test_a_random_edit_counts_against_a_group_in_either_direction(world):
     check = ei.Groups(rises=0.1, controls=19)
     found = predict(world.model, world.target(k=2), rows, check, discovery=known)
     assert min(found.details["by_group"][0]["controls"]) > 0
+    assert found.details["by_group"][0]["status"] != "fail"
+
+
+def test_controls_that_share_a_large_groups_members_cannot_refute_it(world):
+    """All three words that matter are in the group, and so in most sets as large."""
+    check = ei.Ablate("zero", rises=0.5, controls=39)
+    found = world.predict(check, target=world.latents(list(range(44))))
+    assert (found.status, found.details["controls"]["as_strong"]) == ("unknown", 10)
+    assert "name fewer" in found.next_step
 
 
 def test_one_loud_member_does_not_make_unrelated_ones_tight(world):

@@ -143,6 +143,9 @@ class Prediction(PredictionSpec):
             )
         verdict = combine([status, rank.status])
         advice = more_data(design) if status is Status.UNKNOWN else "raise `controls` to decide"
+        if verdict is Status.FAIL and trial.overlaps_random_edits and real < len(rank.null):
+            verdict = Status.UNKNOWN
+            advice = "so few other units are left that controls share the target's: name fewer"
         controls = {"draws": len(rank.null), "as_strong": rank.as_strong, "real": real}
         return replace(
             _with(finding, p=rank.p, controls=controls | {"strengths": rank.null}),

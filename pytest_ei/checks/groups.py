@@ -53,7 +53,10 @@ class Groups(OnGroup):
                 estimate.value, each["controls"], self.controls, setup.levels, noise=noise
             )
             corrected = Status.PASS if p <= setup.levels.alpha else Status.UNKNOWN
-            status = combine([size, rank.status, corrected]) if each["moved"] else Status.UNKNOWN
+            beats = (
+                Status.UNKNOWN if each["overlaps"] and rank.status is Status.FAIL else rank.status
+            )
+            status = combine([size, beats, corrected]) if each["moved"] else Status.UNKNOWN
             each |= {"p": p, "status": status}
         statuses = [each["status"] for each in tried]
         text = (
@@ -104,6 +107,7 @@ class Groups(OnGroup):
             "controls": [*widened(real, effect.pools, setup.levels.alpha), *map(abs, random)],
             "noise": effect.noise,
             "moved": effect.moved,
+            "overlaps": effect.overlaps_random_edits and bool(random),
             "loudness": np.abs(means).sum(axis=1).mean(),
             "spectrum": shares,
             "passages": [setup.items.rows[row]["prompt"] for row in top],

@@ -54,6 +54,12 @@ def pools_of(parts: Sequence[Part]) -> list[tuple[list[int], int]]:
     return [pool for part in groups for pool in part.pools] * (len(groups) == len(parts))
 
 
+def shares_its_units(part: Part) -> bool:
+    """Whether, once other sets run out, its controls may take some of its own units."""
+    is_large = isinstance(part, Units) and len(part.units) >= _MANY_UNITS
+    return is_large and any(pool for pool, _ in pools_of([part]))
+
+
 def draw_controls(counterparts: Sequence[Counterpart], count: int, seed: int) -> Iterator[Control]:
     """Distinct sets of neighbouring units first, and random edits when those run out."""
     rng = np.random.default_rng(seed)
@@ -90,7 +96,7 @@ def _random(counterpart: Counterpart, rng: np.random.Generator) -> Edit:
     """An edit that follows the site's covariance and is as consistent across rows as a real one."""
     part = counterpart.part
     if isinstance(part, Units) and (neighbours := [u for pool, _ in part.pools for u in pool]):
-        if len(part.units) >= _MANY_UNITS:
+        if shares_its_units(part):
             # Mixed signs would cancel where a real set adds up: take a set that shares units.
             chosen = rng.choice([*part.units, *neighbours], len(part.units), replace=False)
             other = part.others(chosen.tolist())

@@ -12,7 +12,13 @@ import torch
 from torch import Tensor
 
 from pytest_ei.runtime.batches import ABSENT
-from pytest_ei.runtime.controls import Control, Counterpart, draw_controls, pools_of
+from pytest_ei.runtime.controls import (
+    Control,
+    Counterpart,
+    draw_controls,
+    pools_of,
+    shares_its_units,
+)
 from pytest_ei.runtime.engine import Engine
 from pytest_ei.runtime.moves import Move
 from pytest_ei.runtime.parts import written_by
@@ -39,6 +45,7 @@ class Trial(ABC):
     values: Floats
     moved = reached = True
     comes_too_late = False
+    overlaps_random_edits = False  # which can then withhold a pass, but not refute
     pools: Sequence[tuple[int, int]] = ()
 
     def __init__(self, setup: Setup, engine: Engine) -> None:
@@ -93,6 +100,7 @@ class Effect(Trial):
         super().__init__(setup, engine)
         self.moves, self.router = moves, router
         self.pools = [(size, len(pool)) for pool, size in pools_of([move.part for move in moves])]
+        self.overlaps_random_edits = any(shares_its_units(move.part) for move in moves)
         self._moved = torch.zeros((), dtype=torch.bool, device=engine.subject.device)
         edits = [move.edit() for move in moves]
         self._positions = [
