@@ -179,12 +179,14 @@ def test_detection(folder, monkeypatch, programs, variable, image, expected):
         (["-o", "a.claim.yaml"], [], "another kind of file"),
         ([], ["--ei-json=x"], "use --shards and -o"),
         ([*ON_KUBERNETES, "--pod", "whole.yaml"], [], "whole.yaml:2: spec: give only what"),
+        ([*ON_KUBERNETES, "--pod", "fenced.yaml"], [], "line 1"),
         ([*ON_KUBERNETES, "--pod", "two.yaml"], [], "containers: give one at most"),
     ],
 )
 def test_refusals_start_nothing(folder, monkeypatch, capsys, options, pytests, message):
     monkeypatch.setattr(engines, "find_spec", lambda _: None)
     (folder / "whole.yaml").write_text("kind: Pod\nspec: {}\n")
+    (folder / "fenced.yaml").write_text("```yaml\nhostname: a\n```\n")
     (folder / "two.yaml").write_text("containers: [{name: a}, {name: b}]\n")
     assert launch(*options, pytests=pytests) == 1
     assert message in capsys.readouterr().err

@@ -75,7 +75,6 @@ def start_ray(stack, home, patch):
     ray = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", "--num-cpus=2"]
     ray += ["--node-ip-address=127.0.0.1", "--include-dashboard=false", "--disable-usage-stats"]
     ray += [f"--temp-dir={home}", f"--object-store-memory={80 << 20}"]
-    ray += ["--no-monitor"]  # the autoscaler's metrics server looks up its own name
     head = stack.enter_context(daemon(*ray, env=os.environ | {"HOME": str(home)}))
     until((home / "ray_current_cluster").exists, head)
     patch.setenv("RAY_ADDRESS", (home / "ray_current_cluster").read_text())

@@ -76,7 +76,8 @@ def run(options: Namespace) -> int:
     say = partial(print, file=sys.stderr, flush=True)
     given = {key: value for key, value in vars(options).items() if key in _TAKEN_BY}
     keys = {key: value for key, value in given.items() if key != "dry_run"}
-    request = Request(**keys | {"sbatch": _flags(given.get("sbatch", ()))})
+    keys["sbatch"] = _flags(keys.get("sbatch", ()))
+    request = Request(**keys)
     on, why = (options.on, "--on") if options.on else detect(request)
     _refuse_misfits(options, list(given), f"{on} ({why})", on)
     shard = partial(Task, count=options.shards, arguments=[*options.paths, *options.pytest])

@@ -83,4 +83,8 @@ def _container(request: Request, tasks: Sequence[Task], given: dict[str, Any]) -
 
 def _read_pod(path: Path) -> dict[str, Any]:
     load_yaml(path, _Pod)  # for its limits and messages; it would leave numbers as text
-    return yaml.safe_load(path.read_bytes())
+    try:
+        with path.open("rb") as file:
+            return yaml.safe_load(file)
+    except yaml.YAMLError as error:
+        raise ClaimError(f"--pod: not YAML as Kubernetes reads it: {error}") from None
