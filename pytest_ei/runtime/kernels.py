@@ -71,6 +71,7 @@ def _is_plain_layer_norm(module: Any) -> bool:
 def _layer_norm(bridge: Any, x: Tensor, **keys: Any) -> Tensor:
     """In one step, unless a hook wants the steps in between."""
     points, norm = (bridge.hook_scale, bridge.hook_normalized), bridge.original_component
-    if any(point._forward_hooks or point._backward_hooks for point in points):
+    is_hooked = any(point._forward_hooks or point._backward_hooks for point in points)
+    if is_hooked or getattr(norm.weight, "dtype", x.dtype) != x.dtype:
         return NormalizationBridge.forward(bridge, x, **keys)
     return bridge.hook_out(nn.LayerNorm.forward(norm, bridge.hook_in(x)))

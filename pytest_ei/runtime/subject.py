@@ -109,13 +109,17 @@ class Subject:
         ]
         return min(first for first, _ in spans), max(end for _, end in spans)
 
-    def late_maps(self, layer: int) -> list[nn.Module]:
+    def late_maps(self, layer: int) -> set[nn.Module]:
         """The modules of a block whose output at one token has no path to another in it."""
-        attention, mlp = (getattr(self.blocks[layer], name, None) for name in ("attn", "mlp"))
-        owners = getattr(attention, "q", None), getattr(attention, "o", None), mlp
-        return [
-            each for owner in owners if isinstance(owner, nn.Module) for each in owner.modules()
-        ]
+
+        def inside(owner: Any, name: str) -> set[nn.Module]:
+            return set(getattr(owner, name).modules()) if hasattr(owner, name) else set()
+
+        block = self.blocks[layer]
+        attention = getattr(block, "attn", None)
+        # Where the MLP has no module of its own, the bridge's stands for the whole block.
+        mlp = inside(block, "mlp") - inside(block, "attn")
+        return inside(attention, "q") | inside(attention, "o") | mlp
 
     def output_weights(self, site: str) -> Tensor | None:
         """The matrix through which a site writes to the residual stream, if it is not there yet."""
