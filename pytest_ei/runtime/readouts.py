@@ -102,8 +102,8 @@ class Answers(Readout):
         self.normalise = metric != "logit_diff" or self.reads.shape[1] > 1 or most > _FEW_TOKENS
 
     def terms(self, final: Tensor, sequences: Ints, slots: Ints) -> Tensor:
-        tokens, subject = self._sent(self.tokens[sequences, slots]), self.subject
-        scored = subject.log_probabilities if self.normalise else subject.chosen_logits
+        tokens, output = self._sent(self.tokens[sequences, slots]), self.subject.output
+        scored = output.log_probabilities if self.normalise else output.chosen
         return scored(final, tokens.clamp(min=0)).where(tokens != ABSENT, 0)
 
     def combine(self, terms: Tensor) -> Tensor:
@@ -126,7 +126,7 @@ class Loss(Readout):
 
     def terms(self, final: Tensor, sequences: Ints, slots: Ints) -> Tensor:
         tokens = self._sent(self.tokens[sequences, slots, None])
-        return -self.subject.log_probabilities(final, tokens)
+        return -self.subject.output.log_probabilities(final, tokens)
 
 
 class Divergence(Readout):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from typing import Any
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from pytest_ei.errors import ClaimError, NoSuchPartError
 from pytest_ei.runtime.devices import free_bytes
 from pytest_ei.runtime.focus import focus_of
-from pytest_ei.runtime.kernels import linear
+from pytest_ei.runtime.logits import Logits
 from pytest_ei.runtime.memory import Room
 from pytest_ei.spec.base import suggest
 
@@ -24,7 +24,6 @@ _EDITABLE = re.compile(
     r"blocks\.(\d+)\.(hook_resid_(pre|mid|post)|hook_(attn|mlp)_out"
     r"|attn\.hook_[qkvz]|mlp\.hook_(in|pre|post)|ln[12]\.hook_(normalized|out))"
 )
-_VOCABULARY_BLOCK = 4096
 # What a pass holds for a token, in stream widths: its working tensors, and its trace by layer.
 _WORKING_WIDTHS, _WIDTHS_A_LAYER = 40, 3
 
@@ -47,6 +46,7 @@ class Subject:
         self.blocks = list(bridge.blocks)
         self.points: dict[str, Any] = bridge.hook_dict
         self.unembedding = self.network.get_output_embeddings()
+        self.output = Logits(self.unembedding, bridge.adapter.apply_output_logits_transform)
         self.device: torch.device = self.network.get_input_embeddings().weight.device
         self.dtype: torch.dtype = self.unembedding.weight.dtype
         self.n_layers, self.n_heads = len(self.blocks), int(bridge.cfg.n_heads or 0)
@@ -175,37 +175,7 @@ class Subject:
         return {site: torch.cat([part[site] for part in parts]) for site in names}
 
     def logits(self, final: Tensor) -> Tensor:
-        return torch.cat(list(self._logit_blocks(final)), dim=-1)
-
-    def log_probabilities(self, final: Tensor, tokens: Tensor) -> Tensor:
-        """Those of `tokens` [reads, k], from `final` [reads, width]. No row of logits is held."""
-        chosen, normalisers, start = final.new_zeros(tokens.shape, dtype=torch.float32), [], 0
-        for block in self._logit_blocks(final):
-            here = block.gather(1, (tokens - start).clamp(0, block.shape[1] - 1))
-            chosen, start = here.where(tokens >= start, chosen), start + block.shape[1]
-            if block.requires_grad:
-                normalisers.append(block.logsumexp(-1))
-            else:
-                top = block.amax(-1).nan_to_num(0, 0, 0)
-                normalisers.append(block.sub_(top[:, None]).exp_().sum(-1).log() + top)
-        return chosen - torch.stack(normalisers).logsumexp(0)[:, None]
-
-    def chosen_logits(self, final: Tensor, tokens: Tensor) -> Tensor:
-        """Only the logits of `tokens` [reads, k], from `final` [reads, width]."""
-        rows, bias = nn.functional.embedding(tokens, self.unembedding.weight), self.unembedding.bias
-        raw = (rows.float() * final.float()[:, None]).sum(-1)
-        return self._as_output(raw if bias is None else raw + bias[tokens], final.dtype)
-
-    def _logit_blocks(self, final: Tensor) -> Iterator[Tensor]:
-        weight, bias, wide = self.unembedding.weight, self.unembedding.bias, final.float()
-        for start in range(0, len(weight), _VOCABULARY_BLOCK):
-            block = slice(start, start + _VOCABULARY_BLOCK)
-            raw = linear(wide, weight[block].float(), None if bias is None else bias[block].float())
-            yield self._as_output(raw, final.dtype)
-
-    def _as_output(self, raw: Tensor, dtype: torch.dtype) -> Tensor:
-        # Rounded as the model's own logits are.
-        return self.bridge.adapter.apply_output_logits_transform(raw.to(dtype)).float()
+        return self.output.whole(final)
 
     @cached_property
     def reach(self) -> int:
