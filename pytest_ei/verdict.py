@@ -127,6 +127,11 @@ def combine(statuses: Iterable[str]) -> Status:
     return Status.PASS if seen == {Status.PASS} else Status.UNKNOWN
 
 
+def opposite(status: Status) -> Status:
+    """The status of the claim that it is not so."""
+    return {Status.PASS: Status.FAIL, Status.FAIL: Status.PASS}.get(status, Status.UNKNOWN)
+
+
 def disposition(gates: Mapping[Step, Status]) -> Disposition:
     """The most that may be claimed. A gate that is left out is unknown."""
     if any(gates.get(gate) == Status.FAIL for gate in REFUTING_GATES):

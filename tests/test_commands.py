@@ -7,8 +7,11 @@ import pytest
 import toys
 from scipy.stats import ttest_1samp
 
+import pytest_ei as ei
 from pytest_ei.cli.main import main
+from pytest_ei.gates.outlook import outlook
 from pytest_ei.runtime.study import Study
+from pytest_ei.runtime.synthetic import Recurrent, planted_claim
 from pytest_ei.stats.power import detectable
 
 ABLATE = {"with": "mean", "drops": 1}
@@ -55,6 +58,20 @@ def test_a_design_that_falls_short(project, capsys, monkeypatch, changes, ceilin
     assert code == 1
     assert f"could reach {ceiling}, so `expect: validated` is out of reach" in said
     assert words in said
+
+
+@pytest.mark.parametrize(
+    ("changes", "ceiling"),
+    [
+        ({}, "general"),
+        ({"ladder": {}}, "hypothesis"),
+        ({"model": ei.Stored(state=np.ones((400, 8, 4)))}, "correlate"),
+        ({"ladder": planted_claim(8)["ladder"] | {"checkpoint": Recurrent()}}, "validated"),
+        ({"evidence": [ei.Persists(), ei.Probe(label="absent", accuracy=0.8)]}, "hypothesis"),
+    ],
+)
+def test_the_ceiling_of_a_design_on_a_source(changes, ceiling):
+    assert outlook(toys.study_of(ei.Claim(**planted_claim() | changes)))["ceiling"] == ceiling
 
 
 def test_too_few_controls_for_alpha_are_refused(project, capsys):

@@ -6,15 +6,20 @@ import toys
 
 import pytest_ei as ei
 from pytest_ei.gates.judge import judge
-from pytest_ei.runtime.synthetic import Convolutional, Recurrent, planted_claim
+from pytest_ei.runtime.synthetic import Convolutional, Recurrent, planted_claim, synthetic_rows
 from pytest_ei.verdict import Beyond
 
 FIND = {"find": {"sweep": "heads", "attends": "cue"}, "controls": 19}
 
 
 def rung_of(keys, kind, given):
-    claim = ei.Claim(**keys | {"ladder": {kind: given}})
-    return judge(toys.study_of(claim), Beyond.LADDER)[0]
+    copies = (
+        {"untrained": keys["ladder"]["untrained"]}
+        if kind == "checkpoint" and "ladder" in keys
+        else {}
+    )
+    claim = ei.Claim(**keys | {"ladder": copies | {kind: given}})
+    return next(each for each in judge(toys.study_of(claim), Beyond.LADDER) if each.kind == kind)
 
 
 def test_a_causal_mode_shared_by_two_architectures_is_general(tmp_path):
@@ -30,11 +35,12 @@ def test_a_causal_mode_shared_by_two_architectures_is_general(tmp_path):
     ("kind", "source", "status", "words"),
     [
         ("untrained", Recurrent(1), "fail", "must be absent"),
-        ("untrained", Convolutional(has_mode=False), "unknown", "it is a Convolutional"),
-        ("mimic", Convolutional(), "fail", "must be absent"),
+        ("untrained", Convolutional(1, has_mode=False), "unknown", "it is a Convolutional"),
+        ("mimic", Convolutional(1), "fail", "must be absent"),
         ("mimic", Recurrent(has_mode=False), "unknown", "not admitted"),
         ("checkpoint", Recurrent(), "unknown", "own model"),
         ("checkpoint", Recurrent(1, has_mode=False), "fail", "not there"),
+        ("architecture", type("Renamed", (Recurrent,), {})(), "unknown", "own model"),
         ("architecture", Recurrent(1), "unknown", "own architecture"),
         ("architecture", Convolutional(has_mode=False), "fail", "not there"),
     ],
@@ -59,6 +65,29 @@ def test_heads_are_absent_from_an_untrained_copy_and_found_in_a_checkpoint(plant
         later.lm_head.weight *= 1.1
     assert rung_of(keys, "checkpoint", toys.in_memory(later)).status == "pass"
     assert rung_of(keys, "untrained", toys.in_memory(later)).status == "fail"
+
+
+def test_a_rung_may_not_look_for_something_else():
+    mimic = {"model": Convolutional(1), "target": {"mode": "oscillating", "site": "state"}}
+    assert "another rule" in rung_of(planted_claim(200), "mimic", mimic).reason
+
+
+def test_a_rule_that_misses_the_structure_in_the_model_shows_no_absence(planted):
+    keys = toys.true_claim(
+        planted, across={"find": {"sweep": "heads", "layers": 1, "attends": "filler"}}
+    )
+    found = rung_of(keys, "untrained", 1)
+    assert found.status == "unknown"
+    assert "does not find it in the claim's own model" in found.reason
+
+
+def test_a_rungs_items_are_grouped_as_the_claims_are():
+    keys = planted_claim(200)
+    keys["data"] = {"rows": [r | {"set": r["prompt"]} for r in keys["data"]["rows"]], "unit": "set"}
+    one_group = {"rows": [row | {"set": "new"} for row in synthetic_rows(60, 1000)]}
+    found = rung_of(keys, "architecture", {"model": Convolutional(1), "data": one_group})
+    assert found.status == "unknown"
+    assert "1 group" in found.notes[0]
 
 
 def test_indices_alone_climb_no_rung(planted):

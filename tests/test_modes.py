@@ -13,6 +13,8 @@ SLOW = ei.Mode("slow", site=SITE)
 
 
 def observed(source, evidence, target=SLOW, rows=ROWS, **keys):
+    if isinstance(source, Recurrent):
+        keys.setdefault("ladder", {"untrained": Recurrent(9, has_mode=False)})
     return toys.observe(ei.Model(source), target, rows, evidence, metric=None, **keys)
 
 
@@ -36,7 +38,40 @@ def test_a_planted_mode_persists_and_its_spectrum_is_recorded():
     found = observed(Recurrent(), ei.Persists(), rows=synthetic_rows(400))
     assert found.status == "pass"
     assert found.details["modes"][0]["half_life"] == pytest.approx(-1 / np.log2(0.95), rel=0.5)
-    assert "does not show that it was learned" in found.notes[0]
+
+
+def test_a_network_with_no_untrained_copy_is_not_shown_to_persist():
+    found = observed(Recurrent(), ei.Persists(), ladder={})
+    assert (found.status, found.crashed) == ("unknown", False)
+    assert (
+        observed(Recurrent(), ei.Persists(), ladder={"untrained": Recurrent()}).status == "unknown"
+    )
+
+
+def test_absence_of_persistence_needs_a_planted_mode_to_be_found():
+    def status(x):
+        return on_arrays(x, target=ei.Layer(SITE), at_most=0.05).status
+
+    rows = synthetic_rows(400)
+    x, noise = (Recurrent(has_mode=m).trajectory(rows, SITE) for m in (True, False))
+    as_slow_as_each_other = np.random.default_rng(0).normal(size=(400, 32, 6)).cumsum(axis=1)
+    assert list(map(status, [noise, x, as_slow_as_each_other])) == ["pass", "fail", "unknown"]
+
+
+def test_copies_of_an_array_stay_on_one_side_of_the_split():
+    rng = np.random.default_rng(0)
+    x, labels = rng.normal(size=(100, 2, 200)), rng.integers(2, size=100)
+    rows = [{"prompt": i, "label": labels[i % 100]} for i in range(400)]
+    fitted = ei.Direction(SITE, direction={"fit": "mean_difference"})
+    source = ei.Stored(state=np.tile(x, (4, 1, 1)))
+    assert observed(source, ei.Contrast("label", auroc=0.8), fitted, rows).status == "fail"
+
+
+def test_padding_that_is_declared_is_left_out():
+    x, lengths = Recurrent().trajectory(ROWS, SITE), 20 + np.arange(len(ROWS)) % 12
+    padded = np.where(np.arange(32)[:, None] < lengths[:, None, None], x, np.nan)
+    source = ei.Stored(lengths, state=padded)
+    assert observed(source, ei.Persists(), rows=list(range(len(x)))).status == "pass"
 
 
 def test_autocorrelated_noise_does_not_persist():

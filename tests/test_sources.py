@@ -1,5 +1,7 @@
 """Subjects that are not language models."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 import torch
@@ -74,10 +76,14 @@ def test_a_mode_takes_each_kind_of_edit(prediction):
     assert found.status == "pass", found.reason
 
 
-def test_a_source_that_drops_the_edit_refutes_nothing():
+@pytest.mark.parametrize("jitter", [0, 1e-4])
+def test_a_source_that_drops_the_edit_refutes_nothing(jitter):
     class Forgetful(Convolutional):
+        rng = np.random.default_rng(0)
+
         def intervene(self, rows, edit):
-            return super().intervene(rows, lambda site, state: (edit(site, state), state)[1])
+            values = super().intervene(rows, lambda site, state: (edit(site, state), state)[1])
+            return values + jitter * self.rng.normal(size=len(rows))
 
     found = predicted(Forgetful())
     assert (found.status, found.crashed) == ("unknown", False)
@@ -135,11 +141,37 @@ def test_a_source_from_a_file_is_registered_with_its_code(tmp_path):
         ei.register(file)
 
 
-def test_a_sources_weights_are_in_its_hash():
-    changed = Gru()
-    changed.cell.weight_hh.data[0, 0] += 1
-    assert weights_digest(ei.Model(Gru())) == weights_digest(ei.Model(Gru()))
-    assert weights_digest(ei.Model(Gru())) != weights_digest(ei.Model(changed))
+@dataclass(slots=True)
+class Wrapper:
+    inner: object
+    calls: int = 0
+
+    def trajectory(self, rows, site):
+        self.calls += 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda net: net.cell.weight_hh.data.add_(1),
+        lambda net: net.eval(),
+        lambda net: setattr(net.embed, "max_norm", 1),
+    ],
+)
+def test_what_a_source_holds_is_in_its_hash(change):
+    model = ei.Model(Wrapper(net := Gru()))
+    before = weights_digest(model)
+    model.source.source.trajectory([], "")
+    assert before == weights_digest(model) == weights_digest(ei.Model(Wrapper(Gru())))
+    change(net)
+    assert weights_digest(model) != before
+
+
+def test_every_value_of_a_ragged_array_is_in_the_hash():
+    ragged = np.array([np.zeros((n, 64)) for n in (40, 50)], dtype=object)
+    before = weights_digest(model := ei.Model(ei.Stored(state=ragged)))
+    ragged[1][25, 30] = 1
+    assert weights_digest(model) != before
 
 
 def test_a_missing_site_fails_gate_2_and_heads_are_unknown():

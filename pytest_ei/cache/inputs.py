@@ -121,7 +121,7 @@ class Inputs:
         return [kind.__module__, kind.__name__, sorted(spec.model_fields_set), fields]
 
     def _watch_pin(self, named: object, paths: Paths) -> None:
-        if isinstance(named, str) and (pin := paths.look_for(f"models/{named}.yaml")):
+        if isinstance(named, str) and (pin := paths.pin(named)):
             self.watch(pin)
 
     def _stored(self, model: Model, *, by_content: bool) -> list[Any]:

@@ -45,8 +45,8 @@ class Contrast(Evidence):
         return True
 
     @property
-    def needs_counterfactual(self) -> bool:
-        return self.against == "counterfactual"
+    def needed_columns(self) -> tuple[str, ...]:
+        return (self.against,)
 
     def measure(self, setup: Setup) -> Measurement:
         from pytest_ei.runtime import features

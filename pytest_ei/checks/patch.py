@@ -36,8 +36,8 @@ class Patch(Recovery):
         return True
 
     @property
-    def needs_counterfactual(self) -> bool:
-        return True
+    def needed_columns(self) -> tuple[str, ...]:
+        return ("counterfactual",)
 
     def intervene(self, setup: Setup) -> Trial:
         from pytest_ei.runtime import metrics, moves

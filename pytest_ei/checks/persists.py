@@ -14,8 +14,9 @@ from pytest_ei.checks._format import counts, more_data, with_interval
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.spec.checks import EVIDENCE
 from pytest_ei.spec.mode import Rank
+from pytest_ei.spec.model import Model
 from pytest_ei.stats.design import Floats
-from pytest_ei.verdict import Finding, Status, combine
+from pytest_ei.verdict import Finding, Status, combine, opposite
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
@@ -40,6 +41,10 @@ class Persists(Evidence):
     statistic: Literal["gap", "rotation"] | None = None
     over_untrained: PositiveFloat = _MARGIN
     untrained_copies: PositiveInt = 3
+    # The mode that is planted to show power, before absence is reported.
+    size: PositiveFloat = 1.0
+    half_life: PositiveFloat = 16.0
+    frequency: Annotated[float, Field(gt=0, lt=0.5)] = 0.125
 
     @property
     def floor(self) -> float | None:
@@ -53,6 +58,9 @@ class Persists(Evidence):
     def holds_out(self) -> bool:
         return True
 
+    def untrained_needed(self, model: Model) -> bool:
+        return self.at_most is None and not model.is_stored
+
     def measure(self, setup: Setup) -> Measurement:
         return self._measured(setup, None)
 
@@ -63,9 +71,9 @@ class Persists(Evidence):
         from pytest_ei import analysis
         from pytest_ei.runtime.untrained import untrained_copies
 
-        if self.at_most is not None:
-            return super().run(setup)
         finding, result = self._held_out(setup)
+        if self.at_most is not None:
+            return replace(finding, status=opposite(finding.status))
         details = {**finding.details, "surrogate_p": result.surrogate_p}
         modes = analysis.modes(self._splits(setup, None)[0], seed=setup.seed)[:_MODES_SHOWN]
         details["modes"] = [
@@ -77,10 +85,16 @@ class Persists(Evidence):
         if finding.status is Status.FAIL or finding.estimate is None:
             return finding
         copies = [self._measured(setup, c) for c in untrained_copies(setup, self.untrained_copies)]
-        if not copies:
-            note = "no untrained copy is listed, so this does not show that it was learned"
-            return replace(finding, notes=[note])
-        return self._against(copies, finding, result.values, setup)
+        if copies:
+            return self._against(copies, finding, result.values, setup)
+        if setup.study.model.is_stored:
+            return replace(finding, notes=["of these arrays only: not shown to be learned"])
+        return replace(
+            finding,
+            status=Status.UNKNOWN,
+            reason=f"{finding.reason}; there is no untrained copy to compare with",
+            next_step="list some under `ladder: {untrained: ...}`",
+        )
 
     def _against(
         self, copies: list[Measurement], finding: Finding, values: Floats, setup: Setup
@@ -106,14 +120,18 @@ class Persists(Evidence):
         from pytest_ei.analysis.held_out import judge_persistence
 
         (train, test, design), (rank, statistic) = self._splits(setup, None), self._form(setup)
+        bar = self.at_most or self.at_least or _MARGIN
         result = judge_persistence(
             train,
             test,
             design,
             rank=rank,
             statistic=statistic,
-            margin=self.floor or _MARGIN,
+            margin=bar,
             levels=setup.levels,
+            size=self.size,
+            half_life=self.half_life,
+            frequency=self.frequency,
             seed=setup.seed,
         )
         finding = Finding(
@@ -123,7 +141,7 @@ class Persists(Evidence):
             next_step=result.next_step,
             estimate=result.estimate,
             interval=result.interval,
-            details=counts(design) | {"family": self.family, "bar": self.floor},
+            details=counts(design) | {"family": self.family, "bar": bar},
         )
         if result.status is Status.PASS:
             assert result.basis is not None

@@ -14,6 +14,7 @@ from pytest_ei.checks._format import more_data, with_interval
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.base import Share, Text
 from pytest_ei.spec.checks import EVIDENCE
+from pytest_ei.spec.model import Model
 from pytest_ei.stats import classify
 from pytest_ei.stats.classify import Labels
 from pytest_ei.stats.design import Floats
@@ -55,6 +56,13 @@ class Probe(Evidence):
     @property
     def holds_out(self) -> bool:
         return True
+
+    @property
+    def needed_columns(self) -> tuple[str, ...]:
+        return (self.label,)
+
+    def untrained_needed(self, model: Model) -> bool:
+        return self.at_most is None
 
     def measure(self, setup: Setup) -> Measurement:
         return self._scored(setup, self._predictions(setup))

@@ -54,8 +54,8 @@ class Steer(SignedPrediction):
         return self.along == "counterfactual"
 
     @property
-    def needs_counterfactual(self) -> bool:
-        return self.uses_counterfactual
+    def needed_columns(self) -> tuple[str, ...]:
+        return ("counterfactual",) * self.uses_counterfactual
 
     def intervene(self, setup: Setup, dose: float | None = None) -> Effect:
         from pytest_ei.runtime import metrics, moves

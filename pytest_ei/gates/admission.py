@@ -2,32 +2,49 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from pytest_ei import stats
 from pytest_ei.checks._format import with_interval
 from pytest_ei.errors import Unknown
-from pytest_ei.runtime.discovery import held_out
+from pytest_ei.gates.repeats import finding_rule
 from pytest_ei.runtime.study import Study
+from pytest_ei.spec.base import Frozen
 from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.fingerprint import weights_digest
-from pytest_ei.spec.items import Items
 from pytest_ei.spec.ladder import Mimic, Rung
+from pytest_ei.spec.targets import Target
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY
 from pytest_ei.verdict import Status
+
+_SAME_ARCHITECTURE = {"untrained": True, "mimic": None, "checkpoint": True, "architecture": False}
+_PLACES = ("site", "layer", "layers", "dictionary")
 
 
 def admit(own: Study, other: Study, kind: str, rung: Rung) -> list[str]:
     """Notes on why it may. If it may not, the rung is unknown."""
-    is_a_copy = kind == "untrained" and not own.claim.ladder.given_untrained
-    if not is_a_copy and weights_digest(own.model) == weights_digest(other.model):
-        raise Unknown("this is the claim's own model", "list another")
-    if isinstance(rung, Mimic):
-        return [_behaves_alike(own, other, rung)]
-    ours, theirs = _architecture(own), _architecture(other)
-    if kind == "architecture" and ours == theirs:
-        raise Unknown(f"it has the claim's own architecture, {ours}", "list another")
-    if kind != "architecture" and ours != theirs:
-        raise Unknown(f"it is a {theirs}, and the claim's model is a {ours}", "list another")
-    return []
+    from pytest_ei.runtime.kinship import require_another
+
+    require_another(own, other, same_architecture=_SAME_ARCHITECTURE[kind])
+    return [_behaves_alike(own, other, rung)] if isinstance(rung, Mimic) else []
+
+
+def rule_on(claim: Claim, rung: Rung) -> Target:
+    """A rung may say where to look, and not what to look for."""
+    rule = finding_rule(claim)
+    # More units would dilute a mean, and so hide what a mimic has.
+    free = _PLACES if isinstance(rung, Mimic) else (*_PLACES, "top")
+    if rung.target and _apart_from(free, rung.target) != _apart_from(free, rule):
+        raise Unknown(
+            f"its `target` is another rule than {rule.label}",
+            f"change only {', '.join(f'`{key}`' for key in free)}",
+        )
+    return rung.target or rule
+
+
+def _apart_from(keys: tuple[str, ...], value: Any) -> Any:
+    if isinstance(value, Frozen):
+        return type(value), {k: _apart_from(keys, v) for k, v in value if k not in keys}
+    return [_apart_from(keys, each) for each in value] if isinstance(value, tuple) else value
 
 
 def margin_of(claim: Claim, mimic: Mimic) -> float:
@@ -42,23 +59,11 @@ def margin_of(claim: Claim, mimic: Mimic) -> float:
     return min(*bars, mimic.within or bars[0])
 
 
-def compared_on(study: Study) -> Items:
-    return held_out(study, study.items()) if study.claim.target.is_fitted else study.items()
-
-
-def _architecture(study: Study) -> str:
-    if study.model.is_source:
-        return study.model.source.architecture
-    return study.subject.network.config.model_type
-
-
 def _behaves_alike(own: Study, other: Study, mimic: Mimic) -> str:
     from pytest_ei.runtime.metrics import engine_for
 
-    if mimic.data is not None:
-        raise Unknown("a mimic is compared on the claim's own items", "remove its `data`")
     margin = margin_of(own.claim, mimic)
-    setups = [each.setup.using(given_items=compared_on(own)) for each in (own, other)]
+    setups = [each.setup.using(given_items=own.setup.items) for each in (own, other)]
     ours, theirs = (engine_for(each, each.prompts).values([()])[0] for each in setups)
     design, levels = setups[0].design, stats.Levels(own.claim.alpha)
     design.require_enough()

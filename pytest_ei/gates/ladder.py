@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_ei.errors import Unknown
 from pytest_ei.gates import admission
 from pytest_ei.gates.guard import guarded, missing
 from pytest_ei.gates.measured import run_check, with_controls
-from pytest_ei.gates.repeats import finding_rule
+from pytest_ei.gates.repeats import finding_rule, other_items
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import Check, EvidenceSpec
 from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.ladder import Ladder, Rung
 from pytest_ei.spec.model import Model, beside, model_name
 from pytest_ei.stats import Levels
-from pytest_ei.verdict import MUST_BE_ABSENT, RUNGS, Finding, Status, combine
+from pytest_ei.verdict import MUST_BE_ABSENT, RUNGS, Finding, Status, combine, opposite
+
+if TYPE_CHECKING:
+    from pytest_ei.runtime.setup import Setup
 
 _EXAMPLES = {"untrained": "3", "mimic": "MODEL", "checkpoint": "MODEL", "architecture": "MODEL"}
 
@@ -75,11 +78,15 @@ def _planned(study: Study) -> Iterator[tuple[str, str, Callable[[], Rung]]]:
             yield kind, model_name(rung.model) or f"model {number}", rung.but
 
 
+def require_copyable(study: Study) -> None:
+    if study.model.is_source:
+        raise Unknown("a source cannot be copied", "list untrained ones under `untrained`")
+
+
 def _untrained(study: Study, number: int) -> Rung:
     from pytest_ei.runtime.loading import untrained_copy
 
-    if study.model.is_source:
-        raise Unknown("a source cannot be copied", "list untrained ones under `untrained`")
+    require_copyable(study)
     copy = untrained_copy(study.subject, study.claim.seed + number)
     own = study.model
     return Rung(
@@ -95,12 +102,17 @@ def _climb(study: Study, kind: str, make: Callable[[], Rung], rungs: int) -> Fin
     there = _study_on(study, kind, rung)
     admitted = admission.admit(study, there, kind, rung)
     if kind in MUST_BE_ABSENT:
+        _require_a_fair_search(study, described)
         shared = len(described) * rungs
         found = _absent(there, described, _Reversed(claim.alpha / shared, shared))
     else:
         changes = [with_controls(claim, c) for c in claim.predicts if c.predicts_change]
-        checks = [*described, *changes]
-        found = _present(there, checks, Levels(claim.alpha, len(checks) * rungs))
+        checks = [*(_seen_from(there, check, study) for check in described), *changes]
+        setup = there.setup.using(
+            levels=Levels(claim.alpha, len(checks) * rungs), data=other_items(claim, rung.data)
+        )
+        # A source's untrained copies are of its own architecture, and say nothing of another.
+        found = _present(setup, checks, alone=kind == "architecture" and there.model.is_source)
     return replace(found, notes=[*admitted, *found.notes])
 
 
@@ -108,31 +120,52 @@ def _study_on(study: Study, kind: str, rung: Rung) -> Study:
     claim = study.claim
     there = claim.but(
         model=beside(claim.model, rung.model, study.paths),
-        target=rung.target or finding_rule(claim),
-        data=rung.data.over(claim.data) if rung.data else claim.data,
+        target=admission.rule_on(claim, rung),
         discovery=rung.discovery or claim.discovery,
     )
     # To show absence, a search must keep its best candidates even if none stands out.
     return study.of(there.model_copy(update={"alpha": 1.0}) if kind in MUST_BE_ABSENT else there)
 
 
+def _require_a_fair_search(study: Study, checks: list[EvidenceSpec]) -> None:
+    """A rule that would miss the structure in the model itself shows nothing by missing it."""
+    if (rule := finding_rule(study.claim)) == study.claim.target:
+        return
+    setup = study.variant(target=rule).setup.using(levels=Levels(study.claim.alpha, len(checks)))
+    found = study.once("fair search", partial(_present, setup, checks, alone=True))
+    if found.status is not Status.PASS:
+        reason = f"{rule.label} does not find it in the claim's own model: {'; '.join(found.notes)}"
+        raise Unknown(reason, "give another rule as `find`")
+
+
+def _seen_from(there: Study, check: EvidenceSpec, own: Study) -> EvidenceSpec:
+    """A comparison with the rung's own model is made from the other side."""
+    named = getattr(check, "model", None)
+    if named and beside(own.claim.model, named, own.paths) == there.model:
+        return check.but(model=own.model, target=own.claim.target)
+    return check
+
+
 def _absent(there: Study, checks: list[EvidenceSpec], levels: Levels) -> Finding:
     """Predictions are left out: they fail in any model that lacks the behaviour."""
-    findings = [
-        run_check(there, check, lambda: there.setup.using(levels=levels), how=check.alone)
-        for check in checks
-    ]
-    opposite = {Status.PASS: Status.FAIL, Status.FAIL: Status.PASS}
-    status = combine(opposite.get(each.status, Status.UNKNOWN) for each in findings)
+    findings = _tried(there.setup.using(levels=levels), checks, alone=True)
+    status = combine(opposite(each.status) for each in findings)
     said = {Status.PASS: "absent, as it must be", Status.FAIL: "present, and must be absent"}
     return _summed(status, said.get(status, "not shown to be absent"), findings)
 
 
-def _present(there: Study, checks: list[Check], levels: Levels) -> Finding:
-    findings = [run_check(there, c, lambda: there.setup.using(levels=levels)) for c in checks]
+def _present(setup: Setup, checks: Sequence[Check], *, alone: bool) -> Finding:
+    findings = _tried(setup, checks, alone=alone)
     status = combine(each.status for each in findings)
     said = {Status.PASS: "found again, as it must be", Status.FAIL: "not there, and must be"}
     return _summed(status, said.get(status, "not shown to be there"), findings)
+
+
+def _tried(setup: Setup, checks: Sequence[Check], *, alone: bool) -> list[Finding]:
+    return [
+        run_check(setup.study, check, lambda: setup, how=check.alone if alone else None)
+        for check in checks
+    ]
 
 
 def _summed(status: Status, reason: str, findings: list[Finding]) -> Finding:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from pytest_ei.errors import Unknown
 from pytest_ei.gates import admission, evidence, intervention, invariance, ladder, repeats
-from pytest_ei.gates.guard import from_error
+from pytest_ei.gates.guard import from_error, missing
 from pytest_ei.gates.judge import judge
 from pytest_ei.gates.measured import with_controls
 from pytest_ei.gates.record import Json
@@ -16,8 +17,10 @@ from pytest_ei.runtime import discovery
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import Check, PredictionSpec
 from pytest_ei.spec.data import Data
-from pytest_ei.spec.fingerprint import models_of
+from pytest_ei.spec.fingerprint import models_of, weights_digest
 from pytest_ei.spec.items import Items
+from pytest_ei.spec.ladder import Mimic, Rung
+from pytest_ei.spec.model import beside, model_name
 from pytest_ei.stats import Design
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY
 from pytest_ei.stats.power import detectable
@@ -72,7 +75,7 @@ def _raised(tries: list[Callable[[], object]], title: str = "") -> list[Finding]
 def _tested_on(study: Study, check: Check, data: Data | None = None) -> Items:
     items = study.items(check.data.over(data) if check.data else data)
     is_split = study.claim.target.is_fitted or check.holds_out
-    return discovery.held_out(study, items) if is_split else items
+    return discovery.held_out(study, items, Items.ties) if is_split else items
 
 
 def _design(items: Items) -> Design:
@@ -87,12 +90,23 @@ def _enough(study: Study, check: Check, data: Data | None = None) -> list[Findin
             raise Unknown(
                 f"{design.n_items} items cannot show no change", f"{MIN_ITEMS_TO_STAY} can"
             )
-        if check.needs_counterfactual and not items.has("counterfactual"):
-            raise Unknown(f"{items.name} has no counterfactuals", "add a `counterfactual` column")
+        for column in check.needed_columns:
+            if not items.has(column):
+                raise Unknown(f"{items.name} has no `{column}`", "add that column")
+        _require_of_a_source(study, check)
         if getattr(check, "controls", None) == 0:
             raise Unknown("with no controls it cannot pass", "remove `controls: 0`")
 
     return _raised([count], check.full_title + (f", on {data.name}" if data else ""))
+
+
+def _require_of_a_source(study: Study, check: Check) -> None:
+    if not (model := study.model).is_source:
+        return
+    if isinstance(check, PredictionSpec) and not hasattr(model.source.source, "intervene"):
+        raise Unknown("the source cannot be edited", "give it `behaviour` and `intervene`")
+    if check.untrained_needed(model) and not study.claim.ladder.given_untrained:
+        raise Unknown("it needs untrained copies", "list some under `ladder: {untrained: ...}`")
 
 
 def _evidence(study: Study) -> Iterator[Finding]:
@@ -114,7 +128,12 @@ def _invariance(study: Study) -> Iterator[Finding]:
     claim, across = study.claim, study.claim.across
     # What other dictionaries vary is known only once they are loaded.
     met = {"dictionary seeds", "dictionary sizes", "layers"} if across.dictionaries else set()
+    # No architecture allows a rotation of neurons, and some allow none of queries and keys.
+    if all(re.search(r"\.mlp\.|hook_[qk]$", site) for site in claim.target.named_sites):
+        met.add("basis")
     yield from invariance.untried(study, met)
+    if across.bos and not _raised([lambda: study.model]) and study.model.is_source:
+        yield missing("axis", "an activation source has no BOS", "under `across`, vary `at`")
     if across.checkpoints or across.models:
         yield from _raised([partial(repeats.finding_rule, claim)])
     own = [c for c in claim.predicts if c.data is None or not c.data.has_source]
@@ -134,16 +153,27 @@ def _ladder(study: Study) -> Iterator[Finding]:
     claim = study.claim
     yield from ladder.missing_rungs(claim.ladder)
     copies = isinstance(claim.ladder.untrained, int) and claim.ladder.untrained
-    if copies or any(rung.target is None for rung in claim.ladder.rungs):
-        yield from _raised([partial(repeats.finding_rule, claim)])
-    for mimic in claim.ladder.mimic:
-        yield from _raised([partial(admission.margin_of, claim, mimic)], "mimic")
-        yield from _raised([partial(_could_admit, study)], "mimic")
+    if copies:
+        yield from _raised(
+            [partial(repeats.finding_rule, claim), partial(ladder.require_copyable, study)]
+        )
+    for rung in claim.ladder.rungs:
+        yield from _raised(
+            [partial(_could_admit, study, rung)], model_name(rung.model) or "a model"
+        )
+        for check in claim.evidence if rung.data else ():
+            yield from _enough(study, check, rung.data)
 
 
-def _could_admit(study: Study) -> None:
-    if (count := _design(admission.compared_on(study)).n_items) < MIN_ITEMS_TO_STAY:
-        raise Unknown(f"{count} items cannot admit one", f"{MIN_ITEMS_TO_STAY} can")
+def _could_admit(study: Study, rung: Rung) -> None:
+    claim = study.claim
+    admission.rule_on(claim, rung)
+    if weights_digest(beside(claim.model, rung.model, study.paths)) == weights_digest(study.model):
+        raise Unknown("this is the claim's own model", "list another")
+    if isinstance(rung, Mimic):
+        admission.margin_of(claim, rung)
+        if (count := _design(_tested_on(study, claim.predicts[0])).n_items) < MIN_ITEMS_TO_STAY:
+            raise Unknown(f"{count} items cannot admit a mimic", f"{MIN_ITEMS_TO_STAY} can")
 
 
 _MEASURED: dict[Step, Callable[[Study], Iterator[Finding]]] = {

@@ -56,6 +56,10 @@ def repeats(claim: Claim) -> Iterator[Repeat]:
             yield Repeat(axis, setting, index, check, vary)
 
 
+def other_items(claim: Claim, data: Data | None) -> Data | None:
+    return data and data.but(span=data.span or (claim.data.span if claim.data else None))
+
+
 def _using(**changes: Any) -> Vary:
     return lambda study: study.setup.using(**changes)
 
@@ -66,9 +70,8 @@ def _settings(claim: Claim, check: PredictionSpec) -> Iterator[tuple[str, str, V
         for axis in ("data", "kept_back", "changed_object"):
             for number, data in enumerate(getattr(across, axis), 1):
                 name = data.path.name if data.path else f"rows {number}"
-                span = data.span or (claim.data.span if claim.data else None)
                 said = "" if axis == "data" else f"{axis.replace('_', ' ')}: "
-                yield axis, said + name, _using(data=data.but(span=span))
+                yield axis, said + name, _using(data=other_items(claim, data))
         for column in across.counterfactual if check.uses_counterfactual else ():
             data = Data(columns={"counterfactual": column})
             yield "counterfactual", f"counterfactual {column}", _using(data=data)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -16,12 +17,14 @@ if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
     from pytest_ei.runtime.study import Study
 
+Ties = Callable[[Items], list[set[str]]]
+
 
 def discovery_items(setup: Setup) -> Items:
-    return set_aside(setup.study)
+    return set_aside(setup.study, setup.study.setup.ties)
 
 
-def set_aside(study: Study) -> Items:
+def set_aside(study: Study, ties: Ties) -> Items:
     """The claim's `discovery` data, or else half of the groups in its `data`."""
     claim = study.claim
 
@@ -29,7 +32,7 @@ def set_aside(study: Study) -> Items:
         if claim.discovery is not None:
             return load_items(claim.discovery, study.paths, like=claim.data)
         items = study.items()
-        items = items.only(split(items.ties(), [1, 1], seed=claim.seed) == 0)
+        items = items.only(split(ties(items), [1, 1], seed=claim.seed) == 0)
         if not items.rows:
             raise Unknown(
                 f"the rows of {items.name} are all linked, so none can be held out",
@@ -37,12 +40,13 @@ def set_aside(study: Study) -> Items:
             )
         return items
 
-    return study.once("discovery", load)
+    return study.once(("discovery", ties), load)
 
 
-def held_out(study: Study, items: Items) -> Items:
+def held_out(study: Study, items: Items, ties: Ties) -> Items:
     """Those that share no text and no group with the discovery items."""
-    shared = items.ties_to(set_aside(study))
+    seen = set[str]().union(*ties(set_aside(study, ties)))
+    shared = [row & seen for row in ties(items)]
     was_split = study.claim.discovery is None and items.name == study.items().name
     if any(shared) and (not was_split or all(shared)):
         example = min(tie for row in shared for tie in row)

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import safetensors.torch
 from torch import Tensor
 
-from pytest_ei.runtime.batches import padded, read
+from pytest_ei.runtime.batches import padded
+from pytest_ei.runtime.clean import read
 from pytest_ei.runtime.reuse import ACTIVATIONS
 from pytest_ei.runtime.study import Study
 from pytest_ei.runtime.tokens import Tokens
@@ -32,7 +33,7 @@ def recalled(
             return [stored[str(index)].to(subject.device) for index in range(len(wanted))]
         start = time.perf_counter()
         places = [(site, padded(at, subject.device)) for site, at in wanted]
-        seen = read(subject, sequences, places, study.options.batch_size)
+        seen = read(study.traces, sequences, places, study.options.batch_size)
         if shelf and pays(time.perf_counter() - start, sum(each.nbytes for each in seen)):
             tensors = {str(index): each.cpu().contiguous() for index, each in enumerate(seen)}
             shelf.put(name, safetensors.torch.save(tensors))

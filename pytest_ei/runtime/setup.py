@@ -89,7 +89,13 @@ class Setup:
     def items(self) -> Items:
         """The items to test on, which a fitted target has not seen."""
         fresh = self.given_items is not None or not self.target.is_fitted
-        return self.all_items if fresh else held_out(self.study, self.all_items)
+        return (
+            self.all_items if fresh else held_out(self.study, self.all_items, self.study.setup.ties)
+        )
+
+    def ties(self, items: Items) -> list[set[str]]:
+        """What keeps rows on one side of a split."""
+        return items.ties()
 
     def node(self, name: str) -> Setup:
         """One node of a circuit, on the same items. Its controls still avoid the other nodes."""
@@ -99,7 +105,7 @@ class Setup:
         return self.using(given_items=discovery_items(self))
 
     def on_held_out(self) -> Setup:
-        return self.using(given_items=held_out(self.study, self.all_items))
+        return self.using(given_items=held_out(self.study, self.all_items, self.study.setup.ties))
 
     @cached_property
     def parts(self) -> list[Part]:

@@ -56,7 +56,7 @@ class SourceEngine(Engine):
 
     def compare(self, condition: Condition) -> tuple[Floats, Floats, bool]:
         before, after = self._edited(()), self._edited(condition)
-        reached = not np.array_equal(before, after)
+        reached = self._differ(before, after)
         for edit in () if reached else condition:
             self._require_effective(edit.site, before)
         return before, after, reached
@@ -77,12 +77,17 @@ class SourceEngine(Engine):
             for move, amounts in zip(moves, made, strict=True)
         ]
 
+    def _differ(self, one: Floats, other: Floats) -> bool:
+        """By more than two unedited runs do. A value that is not finite is reported elsewhere."""
+        repeated = np.nan_to_num(np.abs(self._edited(()) - self._edited(()))).mean()
+        return not np.abs(one - other).mean() <= 3 * repeated
+
     def _require_effective(self, site: str, baseline: Floats) -> None:
         """A source that drops what `edit` returns would otherwise refute every claim."""
         steps = torch.arange(int(self.last_reads.max()) + 1).expand(len(self.prompts), -1)
         everywhere = steps.where(steps <= self.last_reads[:, None], -1)
         upheaval = Edit(site, everywhere, lambda x, _: 3 * x.flip(-1) + 1)
-        if np.array_equal(self._edited([upheaval]), baseline):
+        if not self._differ(self._edited([upheaval]), baseline):
             raise Unknown(
                 f"no edit at `{site}` changes the behaviour",
                 "in `intervene`, go on with the state that `edit` returns",

@@ -67,6 +67,16 @@ class SourceSetup(Setup):
         keys = [self.subject.identity(prompt.tokens[0], self.site) for prompt in self.prompts]
         return Design(keys, self.items.units())
 
+    def ties(self, items: Items) -> list[set[str]]:
+        """Rows with equal activations are copies, whatever their prompts."""
+        keys = [
+            prompt.tokens[0] for prompt in _Rows(self.subject, self.site).prompts(items, "prompt")
+        ]
+        return [
+            tie | {f"activations {self.subject.identity(key, self.site)}"}
+            for tie, key in zip(items.ties(), keys, strict=True)
+        ]
+
     def read(
         self, prompts: Sequence[Prompt], wanted: Sequence[tuple[str, Sequence[Tokens]]]
     ) -> list[Tensor]:

@@ -16,7 +16,6 @@ from pytest_ei.spec.items import Items, load_items
 from pytest_ei.spec.located import Located
 from pytest_ei.spec.lock import Registration, registration
 from pytest_ei.spec.model import Model, listed_checkpoints, resolve_model
-from pytest_ei.spec.sources import Stored
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.dictionaries import Coder
@@ -82,7 +81,7 @@ class Study:
     def items(self, data: Data | None = None) -> Items:
         """All rows of `data`, or of the claim's own. Stored arrays need none."""
         data = data or self.claim.data
-        if data is None and self.model.is_source and isinstance(self.model.source.source, Stored):
+        if data is None and self.model.is_stored:
             data = Data(rows=range(self.model.source.source.count))
         if data is None:
             raise Unknown("the claim has no items", "add `data: {path: FILE}`")

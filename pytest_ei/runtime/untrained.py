@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from pytest_ei.errors import Unknown
 from pytest_ei.runtime.batches import padded, read
+from pytest_ei.runtime.kinship import require_another
 from pytest_ei.runtime.latents import LatentUnits
 from pytest_ei.runtime.loading import untrained_copy
 from pytest_ei.runtime.parts import Part, Span, Whole
@@ -49,6 +49,5 @@ def untrained_copies(setup: Setup, count: int) -> Iterator[Untrained]:
         return
     for rung in study.claim.ladder.given_untrained:
         other = study.variant(model=rung.model)
-        if not other.model.is_source:
-            raise Unknown("the untrained copy of a source must be a source too", "list another")
+        require_another(study, other, same_architecture=True)
         yield Untrained(other.subject, other)

@@ -13,6 +13,7 @@ from pytest_ei.spec.base import AnyCase, Frozen, Text
 from pytest_ei.spec.data import DataLike
 from pytest_ei.spec.kinds import Kind, Registry
 from pytest_ei.spec.metric import Metric
+from pytest_ei.spec.model import Model
 from pytest_ei.spec.targets import TargetLike
 from pytest_ei.verdict import Finding, Gate
 
@@ -29,6 +30,10 @@ class Check(Kind):
     def run(self, setup: Any) -> Finding:
         """Judge the check on a `Setup` to which its own `data` and `at` have been applied."""
 
+    def alone(self, setup: Any) -> Finding:
+        """The check without any comparison to untrained copies, as it is run on those."""
+        return self.run(setup)
+
     def applied_to(self, setup: Any) -> Any:
         here = setup.using(data=self.data, at=self.at)
         return here.node(self.node) if self.node else here
@@ -39,8 +44,12 @@ class Check(Kind):
         return False
 
     @property
-    def needs_counterfactual(self) -> bool:
-        return getattr(self, "with_", None) == "resample"
+    def needed_columns(self) -> tuple[str, ...]:
+        """Those that it cannot do without."""
+        return ("counterfactual",) * (getattr(self, "with_", None) == "resample")
+
+    def untrained_needed(self, model: Model) -> bool:
+        return False
 
     @property
     def title(self) -> str:
@@ -71,10 +80,6 @@ class EvidenceSpec(Check):
         if self.cases == "negative" and self.at_most is None:
             raise ValueError("negative cases need `at_most`: how quiet the target must be on them")
         return self
-
-    def alone(self, setup: Any) -> Finding:
-        """The check without any comparison to untrained copies, as it is run on those."""
-        return self.run(setup)
 
     @property
     def floor(self) -> float | None:

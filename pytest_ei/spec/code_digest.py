@@ -55,6 +55,8 @@ def describe_code(value: Any, seen: frozenset[int] = frozenset()) -> Any:
         if not _is_users(value):
             return value.__name__
         methods = [each for each in vars(value).values() if inspect.isfunction(each)]
+        # Those that `dataclass` writes have no source, and follow from the class's.
+        methods = [m for m in methods if inspect.unwrap(m).__code__.co_filename != "<string>"]
         return [_source(value), inner([methods, value.__bases__])]
     if hasattr(value, "__wrapped__"):
         return inner(value.__wrapped__)

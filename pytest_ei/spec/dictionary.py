@@ -72,7 +72,7 @@ def resolve_dictionary(dictionary: str | Dictionary, paths: Paths) -> tuple[Dict
     """A name's pin, and the places from which its own paths are found."""
     if isinstance(dictionary, Dictionary):
         return dictionary, paths
-    if pin := paths.look_for(f"models/{dictionary}.yaml"):
+    if pin := paths.pin(dictionary):
         return load_yaml(pin, Dictionary), Paths(pin.parent, paths.root)
     if paths.look_for(dictionary):
         return Dictionary(source=Path(dictionary)), paths

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import PlainValidator, PositiveFloat, field_validator
+from pydantic import PlainValidator, PositiveFloat, field_validator, model_validator
 
 from pytest_ei.spec.base import Frozen, OneOrMore, listed
 from pytest_ei.spec.data import DataLike
@@ -42,11 +42,20 @@ class Mimic(Rung):
 
     within: PositiveFloat | None = None
 
+    @model_validator(mode="after")
+    def _same_items(self) -> Self:
+        if self.data or self.discovery:
+            raise ValueError("a mimic is tried on the claim's own items; remove its own")
+        return self
+
 
 def _untrained(value: Any) -> int | tuple[Rung, ...]:
     if isinstance(value, int | str) and str(value).isdecimal():
         return int(value)
-    return tuple(map(Rung.parse, listed(value)))
+    rungs = tuple(map(Rung.parse, listed(value)))
+    if any(rung.model_fields_set != {"model"} for rung in rungs):
+        raise ValueError("an untrained copy is tried as the model is; give only the model")
+    return rungs
 
 
 _Rungs = Annotated[tuple[Annotated[Rung, PlainValidator(Rung.parse)], ...], OneOrMore]

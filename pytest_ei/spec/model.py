@@ -51,6 +51,10 @@ class Model(Frozen):
         """Whether, once resolved, it is an activation source and not a language model."""
         return isinstance(self.source, Held)
 
+    @property
+    def is_stored(self) -> bool:
+        return self.is_source and isinstance(self.source.source, Stored)
+
 
 ModelLike = Annotated[
     str | Model,
@@ -107,7 +111,7 @@ def resolve_model(model: str | Model, paths: Paths) -> Model:
 
 
 def _from_name(name: str, paths: Paths) -> tuple[Model, Paths]:
-    if pin := paths.look_for(f"models/{name}.yaml"):
+    if pin := paths.pin(name):
         return load_yaml(pin, Model), Paths(pin.parent, paths.root)
     if "/" in name or ".py:" in name or name.endswith(".npz") or paths.look_for(name):
         return Model(source=name), paths

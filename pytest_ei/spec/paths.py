@@ -35,6 +35,9 @@ class Paths:
     def look_for(self, name: str | Path) -> Path | None:
         return next(filter(os.path.exists, self._candidates(name)), None)
 
+    def pin(self, name: str) -> Path | None:
+        return self.look_for(f"models/{name}.yaml") or self.look_for(f"models/{name}.yml")
+
     def find(self, name: str | Path) -> Path:
         if (found := self.look_for(name)) is None:
             bases = " and ".join(dict.fromkeys(map(str, (self.folder, self.root))))

@@ -6,7 +6,7 @@ import hashlib
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,6 +14,7 @@ from pytest_ei.errors import ClaimError
 from pytest_ei.spec.code_digest import describe_code
 
 Rows = Sequence[Mapping[str, Any]]
+_IN_A_MODULE = ("_modules", "_parameters", "_buffers")
 
 
 class EditState(Protocol):
@@ -35,11 +36,15 @@ class ActivationSource(Protocol):
 
 
 class Stored:
-    """Arrays of [items, tokens, d], by site. A row's `prompt` is its index in them."""
+    """Arrays of [items, tokens, d], by site. A row's `prompt` is its index in them.
 
-    def __init__(self, **sites: Any) -> None:
-        self.sites = sites
-        if len(counts := set(map(len, sites.values()))) != 1:
+    `lengths` says how many of each item's tokens are not padding.
+    """
+
+    def __init__(self, lengths: Any = None, **sites: Any) -> None:
+        self.sites, self.lengths = sites, lengths
+        given = [*sites.values(), *[lengths] * (lengths is not None)]
+        if not sites or len(counts := set(map(len, given))) != 1:
             raise ClaimError("stored activations need one or more sites, each with the same items")
         self.count = counts.pop()
 
@@ -57,7 +62,8 @@ class Stored:
             ) from None
 
     def trajectory(self, rows: Rows, site: str) -> list[Any]:
-        return [self.sites[site][self._index(str(row["prompt"]).strip())] for row in rows]
+        x, indices = self.sites[site], [self._index(str(row["prompt"]).strip()) for row in rows]
+        return [x[i][: None if self.lengths is None else int(self.lengths[i])] for i in indices]
 
     def _index(self, prompt: str) -> int:
         if not (prompt.isdecimal() and int(prompt) < self.count):
@@ -78,27 +84,55 @@ class Held:
     def architecture(self) -> str:
         return str(getattr(self.source, "architecture", type(self.source).__name__))
 
-    @cached_property
+    @property
     def content(self) -> Any:
-        """Taken before the source first runs, as running may change its attributes."""
-        source = self.source
-        state = {"weights": source.state_dict()} if hasattr(source, "state_dict") else {}
-        public = {k: v for k, v in getattr(source, "__dict__", {}).items() if k != "_modules"}
-        return [describe_code(type(source)), _described(public | state), self.origin]
+        """Arrays and weights as they are now; the rest as it was, since running may change it."""
+        at_first, with_arrays = self._first_look
+        now = _attributes(self.source)
+        return [at_first, {name: _described(now.get(name), []) for name in with_arrays}]
+
+    @cached_property
+    def _first_look(self) -> tuple[Any, list[str]]:
+        plain, with_arrays = {}, []
+        for name, value in _attributes(self.source).items():
+            described = _described(value, arrays := list[Any]())
+            if arrays:
+                with_arrays.append(name)
+            else:
+                plain[name] = described
+        return [describe_code(type(self.source)), plain, self.origin], with_arrays
 
 
-def _described(value: Any) -> Any:
-    """As `describe_code`, but arrays by their bytes, since they may be a network's weights."""
+def _attributes(value: Any) -> dict[str, Any]:
+    slots = (name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ()))
+    found = {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
+    found |= getattr(value, "__dict__", {})
+    if not hasattr(value, "state_dict"):
+        return found
+    # A torch module's other private attributes vary with the version of torch.
+    return {k: v for k, v in found.items() if k[0] != "_" or k in _IN_A_MODULE}
+
+
+def _described(value: Any, arrays: list[Any], within: tuple[int, ...] = ()) -> Any:
+    """As `describe_code`, but arrays by their bytes, as they may be large. Notes each array."""
+    if id(value) in within:
+        return "itself"
+    inner = partial(_described, arrays=arrays, within=(*within, id(value)))
+    if isinstance(value, type):
+        return describe_code(value)
     if hasattr(value, "state_dict"):
-        return [describe_code(type(value)), _described(value.state_dict())]
+        return [describe_code(type(value)), inner(_attributes(value))]
     if hasattr(value, "get_vocab"):
         return value.get_vocab()
+    if hasattr(value, "to_diff_dict"):  # a transformers configuration
+        return value.to_diff_dict() | {"transformers_version": None}
     if isinstance(value, Mapping):
-        return {str(key): _described(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_described, value))
+        return {str(key): inner(each) for key, each in value.items()}
     if hasattr(value, "detach"):
         value = value.detach().cpu().double().numpy()
-    if hasattr(value, "tobytes") and hasattr(value, "shape") and not value.dtype.hasobject:
+    if hasattr(value, "tobytes") and getattr(value, "ndim", 0) and not value.dtype.hasobject:
+        arrays.append(value.shape)
         return [value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
+    if isinstance(value, list | tuple) or (hasattr(value, "tobytes") and getattr(value, "ndim", 0)):
+        return list(map(inner, value))
     return describe_code(value)

@@ -1,7 +1,6 @@
 """Write a model card's interpretability section from a record, or check it."""
 
 import shlex
-import stat
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -50,17 +49,14 @@ def _write(options: Namespace, section: str) -> None:
     from pytest_ei.spec.paths import write_whole
 
     path = options.card
-    mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else None
-    old = "" if mode is None else read_card(path)
+    old = read_card(path) if path.exists() else ""
     is_marked = marked_part(old, path) is not None
     if not is_marked and path.suffix.casefold() != ".md":
         raise ClaimError(f"{path}: not a .md file; to use it, add the lines {START} and {END}")
     if (new := with_section(old, section, path)) == old:
         print(f"{path}: unchanged")
         return
-    write_whole(path.resolve(), new)
-    if mode is not None:
-        path.chmod(mode)
+    write_whole(path, new)
     print(f"{path}: {'updated the marked part' if is_marked else 'added a marked part at the end'}")
 
 
