@@ -12,6 +12,10 @@ from pytest_ei.verdict import Beyond
 FIND = {"find": {"sweep": "heads", "attends": "cue"}, "controls": 19}
 
 
+class Renamed(Recurrent):
+    pass
+
+
 def rung_of(keys, kind, given):
     copies = (
         {"untrained": keys["ladder"]["untrained"]}
@@ -40,7 +44,7 @@ def test_a_causal_mode_shared_by_two_architectures_is_general(tmp_path):
         ("mimic", Recurrent(has_mode=False), "unknown", "not admitted"),
         ("checkpoint", Recurrent(), "unknown", "own model"),
         ("checkpoint", Recurrent(1, has_mode=False), "fail", "not there"),
-        ("architecture", type("Renamed", (Recurrent,), {})(), "unknown", "own model"),
+        ("architecture", Renamed(), "unknown", "own model"),
         ("architecture", Recurrent(1), "unknown", "own architecture"),
         ("architecture", Convolutional(has_mode=False), "fail", "not there"),
     ],

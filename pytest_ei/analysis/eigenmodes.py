@@ -24,6 +24,7 @@ from pytest_ei.analysis.trajectories import (
 from pytest_ei.errors import Unknown
 from pytest_ei.stats.design import Floats
 
+Complexes = NDArray[np.complex128]
 _RIDGE = 1e-6
 _SLOWEST = 1 - 1e-4
 # A smaller step down to the floor may be a sloping spectrum, whose noise is not known.
@@ -70,11 +71,11 @@ def modes(x: Any, *, rank: int | None = None, floor: bool = True, seed: int = 0)
     if not (kept := min(noise.above, most, len(leading.axes))):
         return Modes([], "no component is above the noise floor" + remark)
     variances = leading.variances[:kept]
-    fitted, vectors = np.linalg.eig(propagator(white.holding(white.rows[:, :kept])))
-    # What is read off a mode is part noise, which pulls its eigenvalue to the noise's rate.
-    weights = np.abs(np.linalg.pinv(vectors)) ** 2
+    above = white.holding(white.rows[:, :kept])
+    fitted, vectors = np.linalg.eig(propagator(above))
+    weights = np.abs(filters := np.linalg.pinv(vectors)) ** 2
     shares = weights @ (noise.variance / variances) / weights.sum(axis=1)
-    poles = _unbiased((fitted - shares * noise.rate) / (1 - shares) + 0j, data.lengths)
+    poles = _poles(above, filters, fitted + 0j, shares, noise.rate)
     found = []
     for index in np.flatnonzero(fitted.imag >= 0):
         vector, modulus = vectors[:, index], float(abs(poles[index]))
@@ -92,6 +93,29 @@ def modes(x: Any, *, rank: int | None = None, floor: bool = True, seed: int = 0)
         )
     found.sort(key=lambda mode: (-mode.modulus, -mode.energy))
     return Modes(found, f"fitted in {kept} component{'s' * (kept != 1)}{remark}")
+
+
+def _poles(
+    data: Trajectories, filters: Complexes, fitted: Complexes, shares: Floats, rate: float
+) -> Complexes:
+    """Noise that is added to a mode pulls its eigenvalue to the noise's `rate`; noise that drives
+    it does not. Which it is shows in how much further the mode moves in two steps than in one."""
+    driven = _unbiased(fitted, data.lengths)
+    if not shares.any():
+        return driven
+    added = _unbiased((fitted - shares * rate) / (1 - shares), data.lengths)
+
+    def moved(lag: int) -> Floats:
+        steps = (data.rows[lag:] - data.rows[:-lag])[np.nonzero(data.alive)[1][lag:] >= lag]
+        return ((filters @ (steps.T @ steps)) * filters.conj()).sum(axis=1).real / len(steps)
+
+    def ratio(poles: Complexes) -> Floats:
+        poles = poles * _SLOWEST / np.maximum(np.abs(poles), _SLOWEST)
+        return (1 - (poles**2).real) / (1 - poles.real)
+
+    seen, noise = moved(2) / moved(1), shares * (1 - rate) / (1 - fitted.real)
+    if_added = noise * (1 + rate) + (1 - noise) * ratio(added)
+    return np.where(np.abs(seen - if_added) < np.abs(seen - ratio(driven)), added, driven)
 
 
 def propagator(data: Trajectories) -> Floats:
@@ -136,7 +160,7 @@ def _lagged_sums(data: Trajectories) -> Floats:
     return np.einsum("nd,nd->d", rows[1:], rows[:-1]) - across
 
 
-def _unbiased(fitted: NDArray[np.complex128], lengths: Indices) -> NDArray[np.complex128]:
+def _unbiased(fitted: Complexes, lengths: Indices) -> Complexes:
     """The poles of AR(1) processes that give these estimates once item means are subtracted.
 
     Uncorrected, a half-life of 13.5 tokens reads as about 6 in items of 64.
