@@ -97,4 +97,4 @@ def _gpt2(vocabulary: int, width: int, layers: int, heads: int, seed: int = 0, *
 def _saved(network: Any, folder: Path) -> Model:
     transformers_logging.disable_progress_bar()
     network.save_pretrained(folder)
-    return Model(folder)
+    return Model(source=folder)
