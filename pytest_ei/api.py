@@ -31,7 +31,7 @@ from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.coalition import Coalition
 from pytest_ei.spec.data import Data
 from pytest_ei.spec.dictionary import Dictionary
-from pytest_ei.spec.ladder import Ladder, Mimic, Rung
+from pytest_ei.spec.ladder import Ladder, Mimic, Rung, Student
 from pytest_ei.spec.latents import Latents
 from pytest_ei.spec.located import load_claim as load
 from pytest_ei.spec.mode import Mode
@@ -104,6 +104,7 @@ __all__ = [
     "Status",
     "Steer",
     "Stored",
+    "Student",
     "Subset",
     "Sweep",
     "System",

@@ -71,6 +71,18 @@ def test_heads_are_absent_from_an_untrained_copy_and_found_in_a_checkpoint(plant
     assert rung_of(keys, "untrained", toys.in_memory(later)).status == "fail"
 
 
+def test_a_student_is_admitted_only_once_it_behaves_alike(planted):
+    rows = [row | {"unit": row["pair"]} for row in toys.cue_rows(120)]
+    keys = toys.true_claim(planted, across=FIND, data={"rows": rows, "unit": "unit"})
+
+    def mimic(steps):
+        claim = ei.Claim(**keys, ladder={"student": {"steps": steps, "layers": 1}})
+        return judge(toys.study_of(claim), Beyond.LADDER)[0]
+
+    assert mimic(1).reason.startswith("not admitted")
+    assert mimic(60).notes[0].startswith("admitted")
+
+
 def test_a_rung_may_not_look_for_something_else():
     mimic = {"model": Convolutional(1), "target": {"mode": "oscillating", "site": "state"}}
     assert "another rule" in rung_of(planted_claim(200), "mimic", mimic).reason

@@ -15,7 +15,7 @@ from pytest_ei.gates.repeats import finding_rule, other_items
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import Check, EvidenceSpec
 from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.ladder import Ladder, Rung
+from pytest_ei.spec.ladder import Ladder, Rung, Student
 from pytest_ei.spec.model import Model, beside, model_name
 from pytest_ei.stats import Levels
 from pytest_ei.verdict import MUST_BE_ABSENT, RUNGS, Finding, Status, combine, opposite
@@ -49,7 +49,7 @@ def missing_rungs(given: Ladder) -> list[Finding]:
             title=kind,
         )
         for kind in RUNGS
-        if not getattr(given, kind)
+        if not (getattr(given, kind) or (kind == "mimic" and given.student))
     ]
 
 
@@ -70,6 +70,8 @@ def descriptions(claim: Claim) -> list[EvidenceSpec]:
 def _planned(study: Study) -> Iterator[tuple[str, str, Callable[[], Rung]]]:
     for kind in RUNGS:
         rungs = getattr(study.claim.ladder, kind)
+        if kind == "mimic" and (student := study.claim.ladder.student):
+            yield kind, "a student", partial(_student, study, student)
         if isinstance(rungs, int):
             for number in range(rungs):
                 yield kind, f"copy {number + 1}", partial(_untrained, study, number)
@@ -92,6 +94,13 @@ def _untrained(study: Study, number: int) -> Rung:
     return Rung(
         model=Model(source=copy.bridge, tokenizer=copy.tokenizer, dtype=own.dtype, bos=own.bos)
     )
+
+
+def _student(study: Study, recipe: Student) -> Rung:
+    from pytest_ei.runtime.student import trained_student
+
+    study.options.progress.begin(f"{study.located.id}, mimic")
+    return recipe.as_mimic(trained_student(study.setup, recipe))
 
 
 def _climb(study: Study, kind: str, make: Callable[[], Rung], rungs: int) -> Finding:

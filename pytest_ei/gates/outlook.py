@@ -157,6 +157,8 @@ def _ladder(study: Study) -> Iterator[Finding]:
         yield from _raised(
             [partial(repeats.finding_rule, claim), partial(ladder.require_copyable, study)]
         )
+    if student := claim.ladder.student:
+        yield from _raised([partial(_could_mimic, study, student.as_mimic(claim.model))], "student")
     for rung in claim.ladder.rungs:
         yield from _raised(
             [partial(_could_admit, study, rung)], model_name(rung.model) or "a model"
@@ -171,9 +173,15 @@ def _could_admit(study: Study, rung: Rung) -> None:
     if weights_digest(beside(claim.model, rung.model, study.paths)) == weights_digest(study.model):
         raise Unknown("this is the claim's own model", "list another")
     if isinstance(rung, Mimic):
-        admission.margin_of(claim, rung)
-        if (count := _design(_tested_on(study, claim.predicts[0])).n_items) < MIN_ITEMS_TO_STAY:
-            raise Unknown(f"{count} items cannot admit a mimic", f"{MIN_ITEMS_TO_STAY} can")
+        _could_mimic(study, rung)
+
+
+def _could_mimic(study: Study, mimic: Mimic) -> None:
+    claim = study.claim
+    admission.rule_on(claim, mimic)
+    admission.margin_of(claim, mimic)
+    if (count := _design(_tested_on(study, claim.predicts[0])).n_items) < MIN_ITEMS_TO_STAY:
+        raise Unknown(f"{count} items cannot admit a mimic", f"{MIN_ITEMS_TO_STAY} can")
 
 
 _MEASURED: dict[Step, Callable[[Study], Iterator[Finding]]] = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import PlainValidator, PositiveFloat, field_validator, model_validator
+from pydantic import PlainValidator, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from pytest_ei.spec.base import Frozen, OneOrMore, listed
 from pytest_ei.spec.data import DataLike
@@ -49,6 +49,19 @@ class Mimic(Rung):
         return self
 
 
+class Student(Frozen):
+    """A mimic that is trained on the spot: a small GPT-2, fitted to the model's metric."""
+
+    layers: PositiveInt = 2
+    heads: PositiveInt = 4
+    steps: PositiveInt = 300
+    within: PositiveFloat | None = None
+    target: TargetLike | None = None
+
+    def as_mimic(self, model: ModelLike) -> Mimic:
+        return Mimic(model=model, within=self.within, target=self.target)
+
+
 def _untrained(value: Any) -> int | tuple[Rung, ...]:
     if isinstance(value, int | str) and str(value).isdecimal():
         return int(value)
@@ -62,10 +75,14 @@ _Rungs = Annotated[tuple[Annotated[Rung, PlainValidator(Rung.parse)], ...], OneO
 
 
 class Ladder(Frozen):
-    """`untrained` is a number of copies to make, or models like the others."""
+    """`untrained` is a number of copies to make, or models like the others.
+
+    A `student` is a mimic.
+    """
 
     untrained: Annotated[int | tuple[Rung, ...], PlainValidator(_untrained)] = 0
     mimic: Annotated[tuple[Annotated[Mimic, PlainValidator(Mimic.parse)], ...], OneOrMore] = ()
+    student: Student | None = None
     checkpoint: _Rungs = ()
     architecture: _Rungs = ()
 
