@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := torch==2.13.0
 
-.PHONY: claims test lint bench
+.PHONY: claims test lint selftest bench
 
 claims: .venv/installed
 	$(BIN)/pytest claims/
 
 test: .venv/installed
 	$(BIN)/pytest tests/
+
+selftest: .venv/installed
+	$(BIN)/ei selftest
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -17,9 +20,12 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 bench: .venv/installed
+	$(BIN)/pip install -q '$(TORCH)' -e '.[bench]'
 	$(BIN)/python benchmarks/interventions.py
 	$(BIN)/python benchmarks/label_cost.py
 	$(BIN)/python benchmarks/group_ablation.py
+	$(BIN)/python benchmarks/dynamics_speed.py
+	$(BIN)/python benchmarks/second_run.py
 
 # Without a GPU, take torch's CPU build: from pip's own sources if they have it, else from
 # PyTorch's index. On macOS the plain build is already the CPU one.
