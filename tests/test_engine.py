@@ -8,7 +8,7 @@ import toys
 from toys import cue_rows, ids, in_memory, predict, random_model
 
 import pytest_ei as ei
-from pytest_ei.runtime import effects, metrics, moves
+from pytest_ei.runtime import effects, lending, metrics, moves
 from pytest_ei.runtime.trace import Shortcut
 
 ROWS = cue_rows(6)
@@ -241,6 +241,37 @@ def test_a_users_hook_that_defeats_the_shortcut_still_gives_true_values():
     found = predict(in_memory(model), ei.Heads("L1H0"), ROWS, ablate())
     edits = [(1, "z", plain.setting(-2, slice(16)))]
     close(found.values, expected(model, lambda _: edits))
+
+
+def test_a_hook_on_the_first_block_that_depends_on_position_is_found_too():
+    model = random_model()
+    not_first = (torch.arange(32) > 0)[:, None]
+    model.transformer.h[0].mlp.register_forward_hook(lambda _m, _i, x: x * not_first[: x.shape[1]])
+    found = predict(in_memory(model), ei.Heads("L0H0"), ROWS, ablate())
+    close(found.values, expected(model, lambda _: [(0, "z", plain.setting(-2, slice(16)))]))
+
+
+def test_half_precision_admits_no_shortcut_that_float32_refuses():
+    found = predict(in_memory(random_model("mpt"), dtype="bfloat16"), ei.MLPs(1), ROWS, ablate())
+    assert any(Shortcut.LAYERS.value in note for note in found.notes)
+
+
+def test_a_borrowers_hook_sees_whole_passes_and_nothing_else(model):
+    setup, doses = effect_of(model, ei.Heads("L1H0")).setup, torch.arange(6.0)[:, None, None]
+    site, prompt = "blocks.1.hook_mlp_out", ROWS[0]["prompt"]
+    with lending.lent(setup.subject) as bridge:
+        bridge.add_hook("blocks.0.hook_resid_post", lambda x, hook: x + doses * toys.SIGNAL)
+        wanted = bridge.run_with_cache(torch.tensor([tokens(ROWS[0])] * 6))[1][site][:, -1]
+        close(lending.activations(setup, [prompt] * 6, site=site), wanted)
+
+
+def test_an_edit_to_the_mlps_input_stays_out_of_the_stream_that_it_reads_directly():
+    model = random_model("olmo2")
+    target = ei.Direction("blocks.1.mlp.hook_in", direction=toys.SIGNAL, at="all")
+    found = predict(in_memory(model), target, ROWS, ei.Steer(doses=[0.5, 1], rises=1, controls=0))
+    push = (torch.arange(32) > 0)[:, None] * toys.SIGNAL
+    model.model.layers[1].mlp.register_forward_pre_hook(lambda _, x: x[0] + push[: x[0].shape[1]])
+    close(found.values, expected(model, lambda _: []))
 
 
 def test_a_hook_that_the_bridge_would_bypass_is_refused():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -39,7 +39,7 @@ def lent(subject: Subject) -> Iterator[Any]:
     saved = [(owner, name, owner[name].copy()) for owner, name in tables if name in owner]
     before = _state(subject)
     try:
-        with lent_out():
+        with lent_out(), _whole_passes(subject):
             yield bridge
     finally:
         for owner, name, hooks in saved:
@@ -47,6 +47,16 @@ def lent(subject: Subject) -> Iterator[Any]:
         bridge.eval()
         if _state(subject) != before:
             forget_models()
+
+
+@contextmanager
+def _whole_passes(subject: Subject) -> Iterator[None]:
+    _ = subject.block_extras  # its pass is made now, before the borrower's hooks are on
+    before, subject.is_lent = subject.is_lent, True
+    try:
+        yield
+    finally:
+        subject.is_lent = before
 
 
 def lend_model(stack: ExitStack, paths: Paths, options: Options, model: Any) -> Any:
@@ -81,6 +91,6 @@ def activations(
     if prompts is not None:
         rows = Data(rows=[prompts] if isinstance(prompts, str) else prompts)
         here = here.using(given_items=load_items(rows, study.paths, like=setup.claim.data))
-    return (
-        torch.from_numpy(finite(features.coordinates(here, parts))).float().to(setup.subject.device)
-    )
+    with _whole_passes(setup.subject) if isinstance(setup.subject, Subject) else nullcontext():
+        found = finite(features.coordinates(here, parts))
+    return torch.from_numpy(found).float().to(setup.subject.device)

@@ -107,7 +107,10 @@ class Window:
 
         def edit(site: str, activation: Tensor) -> Tensor:
             subject.focus.selection = after
-            return self._apply(edits[site] if edited else [], activation, live.numel())
+            # Here the block keeps this very tensor as its residual. Elsewhere it may keep it too.
+            own = activation if site.endswith("hook_resid_mid") else activation.clone()
+            self._apply(edits[site] if edited else [], own.view(live.numel(), -1))
+            return own
 
         def note(site: str, activation: Tensor) -> None:
             seen[site] = activation.reshape(live.numel(), -1).index_select(0, read)
@@ -161,9 +164,7 @@ class Window:
                     found[edit.site].append((edit, prompts, places))
         return found
 
-    def _apply(self, edits: list[tuple[Edit, Ints, Ints]], activation: Tensor, size: int) -> Tensor:
-        # In place: at hook_resid_mid the block keeps this tensor as its residual.
-        x = activation.view(size, -1)
+    def _apply(self, edits: list[tuple[Edit, Ints, Ints]], x: Tensor) -> None:
         for edit, prompts, places in edits:
             at = self.send(places.clip(0).ravel())
             here = x.index_select(0, at).unflatten(0, places.shape).float()
@@ -172,7 +173,6 @@ class Window:
                 present = self.send(np.flatnonzero(places >= 0))
                 at, change = at[present], change.index_select(0, present)
             x.index_add_(0, at, change.to(x.dtype))
-        return x.view_as(activation)
 
     def _selections(
         self, layout: Layout, read: Ints, edits: dict[str, list[tuple[Edit, Ints, Ints]]]

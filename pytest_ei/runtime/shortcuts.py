@@ -7,6 +7,7 @@ import torch
 from pytest_ei.runtime.batches import chunk_of, padded
 from pytest_ei.runtime.memory import is_out_of_memory
 from pytest_ei.runtime.passes import Edit, Window, positions_on_host
+from pytest_ei.runtime.precision import in_float32
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.runtime.trace import Shortcut, Traces
 
@@ -15,13 +16,16 @@ _LENGTH_STEP = 32
 
 def shortcut_for(subject: Subject, length: int) -> Shortcut:
     """The best shortcut that is exact on sequences of up to this length."""
+    if subject.is_lent:  # the borrower's hooks may do anything, and should see whole passes
+        return Shortcut.NONE
     most = subject.reach if length <= subject.reach else subject.context
     length = min(-(-length // _LENGTH_STEP) * _LENGTH_STEP, most)
     checked = subject.checked_shortcuts
     if any(length <= at and best is Shortcut.FOCUSED for at, best in checked.items()):
         return Shortcut.FOCUSED
     if length not in checked:
-        checked[length] = _best(subject, length)
+        with in_float32(subject):  # half precision's rounding would hide a real difference
+            checked[length] = _best(subject, length)
     return checked[length]
 
 
@@ -36,18 +40,22 @@ def _best(subject: Subject, length: int) -> Shortcut:
         padded([range(len(each))[-count:] for each in sequences], subject.device)
         for count in (2, 4)
     )
-    site = "blocks.0.hook_resid_post"
-    conditions = [
-        [Edit(site, longer, lambda x, _: x.roll(1, -1) - x)],
-        [Edit(site, reads, lambda x, _: x.flip(-1))],
-    ]
+    at, final = reads.cpu().numpy(), [subject.final]
+
+    def states_from(site: str, traces: Traces, shortcut: Shortcut) -> torch.Tensor:
+        conditions = [
+            [Edit(site, longer, lambda x, _: x.roll(1, -1) - x)],
+            [Edit(site, reads, lambda x, _: x.flip(-1))],
+        ]
+        edited = positions_on_host(conditions)
+        return Window(traces, shortcut, chunk, chunk.rows, at, conditions, final, edited).states()[
+            0
+        ]
 
     def final_states(shortcut: Shortcut) -> torch.Tensor:
-        at, positions = reads.cpu().numpy(), positions_on_host(conditions)
-        window = Window(
-            Traces(subject), shortcut, chunk, chunk.rows, at, conditions, [subject.final], positions
-        )
-        return window.states()[0]
+        """From the embedding on, and from a block's kept output on."""
+        traces, sites = Traces(subject), ("blocks.0.hook_resid_pre", "blocks.0.hook_resid_post")
+        return torch.cat([states_from(site, traces, shortcut) for site in sites])
 
     whole = final_states(Shortcut.NONE)
     for shortcut in list(Shortcut)[:-1]:

@@ -53,6 +53,7 @@ class Subject:
         self.context, self.vocabulary = int(bridge.cfg.n_ctx), len(self.unembedding.weight)
         # The engine's shortcuts that were checked, by the length at which they were.
         self.checked_shortcuts: dict[int, Any] = {}
+        self.is_lent = False
         self._output_weights: dict[str, Tensor] = {}
 
     @cached_property
@@ -146,7 +147,9 @@ class Subject:
                 result = hook(given := activation.to(self.device).contiguous())
                 if not waiting:
                     raise _Finished
-                return result if given is activation or result is None else activation.copy_(result)
+                if result is given and given is not activation:  # changed in place, in a copy
+                    return activation.copy_(given)
+                return None if result is None else result.to(activation.device)
 
             return fire
 
