@@ -16,7 +16,7 @@ from pytest_ei.gates.cached import judged
 from pytest_ei.gates.guard import from_error
 from pytest_ei.gates.record import ClaimRecord, Json, header, is_red
 from pytest_ei.gates.wording import under_the_ceiling
-from pytest_ei.report.terminal import describe
+from pytest_ei.report.words import describe
 from pytest_ei.runtime.options import Options, Progress
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import OwnCheck

@@ -125,7 +125,7 @@ class Recorder:
 
     def _report_miss(self, node: str, entry: Json) -> None:
         """A miss that no single gate shows, such as a refutation that did not come."""
-        from pytest_ei.report.terminal import outcome
+        from pytest_ei.report.words import outcome
 
         where = (node.partition("::")[0], 0, node)
         self.config.hook.pytest_runtest_logreport(

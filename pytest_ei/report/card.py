@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from typing import Any
 
 from pytest_ei.report import labels
-from pytest_ei.report.markdown import escape, row, steps, suites, tried
-from pytest_ei.report.publishable import missing_rungs
-from pytest_ei.report.terminal import describe, scope
+from pytest_ei.report.contents import Json, missing_rungs, steps, suites, tried
+from pytest_ei.report.markdown import escape, row
+from pytest_ei.report.words import describe, scope
 from pytest_ei.verdict import MEASURED_GATES, Beyond, Disposition, Gate, Status, Step
-
-Json = Mapping[str, Any]
 
 
 class Topic(StrEnum):

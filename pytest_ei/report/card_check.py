@@ -10,7 +10,7 @@ from decimal import Decimal
 
 from pytest_ei.report.card import Topic
 from pytest_ei.report.marked import Marked, written_lines
-from pytest_ei.report.terminal import printable
+from pytest_ei.report.words import printable
 from pytest_ei.verdict import Disposition, at_least
 
 _INTRODUCTION = "the introduction"

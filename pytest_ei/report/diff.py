@@ -8,11 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_ei.report.markdown import steps, suites, tried
-from pytest_ei.report.terminal import describe, outcome, printable
+from pytest_ei.report.contents import Json, steps, suites, tried
+from pytest_ei.report.words import describe, outcome, printable
 from pytest_ei.verdict import MEASURED_GATES, STEPS, Beyond, Disposition, Step, at_least
-
-Json = Mapping[str, Any]
 
 _ORDER = ("fail", "unknown", "pass")
 _SCOPE = ("claim", "role", "target", "at", "expect", "not_claimed", "not_tried")

@@ -6,15 +6,13 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
 
 from pytest_ei.report import labels
-from pytest_ei.report.markdown import steps, suites
+from pytest_ei.report.contents import Json, steps, suites
 from pytest_ei.verdict import RUNGS
-
-Json = Mapping[str, Any]
 
 VERSION = 1
 _LONGEST_NAME = 60

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from pytest_ei.report import plots
+from pytest_ei.report.contents import Json, judged
 from pytest_ei.report.plots import Row
 from pytest_ei.verdict import REFUTING_GATES
-
-Json = Mapping[str, Any]
 
 _MOST_ROWS = 12
 _AXES = {"rival": "lead over the rival", "aligns": "CKA over its null", "persists": "persistence"}
@@ -62,11 +60,6 @@ def _side_by_side(
     if measured := [check for _, check in named if check["estimate"] is not None]:
         rows = [_row(name, check) for name, check in named]
         yield Drawing(_forest(rows, measured[0]["details"]), caption)
-
-
-def judged(check: Json) -> Json:
-    """The estimate and interval on which the status rests."""
-    return check["details"].get("absolute", check)
 
 
 def _row(name: str, check: Json) -> Row:

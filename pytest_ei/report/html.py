@@ -5,19 +5,16 @@ from __future__ import annotations
 import hashlib
 import re
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib.resources import files
-from typing import Any
 
 from markupsafe import Markup, escape
 
 from pytest_ei.report import figures
-from pytest_ei.report.markdown import steps
+from pytest_ei.report.contents import Json, steps
 from pytest_ei.report.templating import environment
-from pytest_ei.report.terminal import printable
+from pytest_ei.report.words import printable
 from pytest_ei.verdict import MEASURED_GATES, STEPS, Gate
-
-Json = Mapping[str, Any]
 
 _MARKED_TOKEN = re.compile(r"«([^«»]*)»")
 

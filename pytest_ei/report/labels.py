@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-Json = Mapping[str, Any]
+from pytest_ei.report.contents import Json
 
 MEANINGS = {"tracks_the_text": "tracks the text", "matters_to_the_output": "matters to the output"}
 _MOST_SHOWN = 20

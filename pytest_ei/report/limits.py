@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from pytest_ei.report.markdown import steps
+from pytest_ei.report.contents import Json, steps
+from pytest_ei.report.words import counted
 from pytest_ei.verdict import Disposition, Gate, Status
-
-Json = Mapping[str, Any]
 
 _MAY_NOT_BE_SAID = {
     Disposition.DRAFT: "anything about what the target does",
@@ -83,7 +81,3 @@ def red(record: Json) -> str:
         "error": len(record["errors"]),
     }
     return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_ei.report import labels
-from pytest_ei.report.terminal import describe, outcome, printable
-from pytest_ei.verdict import MEASURED_GATES, STEPS, Gate, Step
-
-Json = Mapping[str, Any]
+from pytest_ei.report.contents import Json, steps, suites, tried
+from pytest_ei.report.words import describe, outcome, printable
+from pytest_ei.verdict import MEASURED_GATES, STEPS, Gate
 
 # GitHub drops a step's whole summary past 1 MiB. The rest is left to the step's other commands.
 MOST_BYTES = 900_000
@@ -35,24 +33,6 @@ def escape(text: str) -> str:
 
 def row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
-
-
-def steps(claim: Json) -> dict[Step, Json]:
-    """The seven gates, and the ladder where the record has one."""
-    judged = {**claim["gates"], "ladder": claim.get("ladder")}
-    return {step: judged[step] for step in STEPS if judged.get(step)}
-
-
-def tried(judged: Json | None) -> list[Json]:
-    """A step's checks, less those that stand for a missing rung of the ladder."""
-    return [check for check in (judged or {}).get("checks", ()) if check["reason"] != "not tried"]
-
-
-def suites(record: Json) -> dict[str, list[Json]]:
-    members: dict[str, list[Json]] = {}
-    for label in record["labels"]:
-        members.setdefault(label["suite"], []).append(label)
-    return members
 
 
 def summary(record: Json) -> str:

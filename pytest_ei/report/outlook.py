@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pytest_ei.report.terminal import Json, describe, printable
+from pytest_ei.report.contents import Json
+from pytest_ei.report.words import describe, printable
 
 
 def outlook_lines(outlook: Json) -> Iterator[str]:

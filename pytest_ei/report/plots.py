@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from pytest_ei.report.terminal import printable
+from pytest_ei.report.words import printable
 
 Number = float | None
 

@@ -7,16 +7,15 @@ import os
 import platform
 import shlex
 import subprocess
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
 from pytest_ei.report import working_tree
+from pytest_ei.report.contents import Json
 from pytest_ei.report.redaction import Redactor
-
-Json = Mapping[str, Any]
 
 VERSION = 1
 _GPU_FACTS = ("index", "name", "memory.total", "driver_version")

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.report.markdown import steps, suites, tried
-from pytest_ei.report.terminal import printable
-from pytest_ei.verdict import RUNGS, Beyond, Gate, Status, combine, disposition
-
-Json = Mapping[str, Any]
+from pytest_ei.report.contents import Json, missing_rungs, steps, suites
+from pytest_ei.report.words import printable
+from pytest_ei.verdict import Beyond, Gate, Status, combine, disposition
 
 _MOST_SHOWN = 10
 
@@ -44,11 +42,6 @@ def selected(record: Json, models: Sequence[str], suite_files: Sequence[str]) ->
     ]
     labels = [label for label in record["labels"] if label["suite"] in suite_files]
     return {**record, "claims": claims, "labels": labels}
-
-
-def missing_rungs(claim: Json) -> list[str]:
-    climbed = {check["kind"] for check in tried(claim.get("ladder"))}
-    return [rung for rung in RUNGS if rung not in climbed]
 
 
 def _model_names(claim: Json) -> set[str]:

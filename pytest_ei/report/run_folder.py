@@ -7,18 +7,16 @@ import json
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from markupsafe import Markup
 
 from pytest_ei.report import evidence_files
+from pytest_ei.report.contents import Json
 from pytest_ei.report.provenance import Provenance
 from pytest_ei.report.templating import environment
-
-Json = Mapping[str, Any]
 
 _HASH_SHOWN = 12
 _PATCH = "uncommitted.patch"

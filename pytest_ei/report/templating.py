@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from pytest_ei.report import labels, limits, markdown, terminal
+from pytest_ei.report import contents, labels, limits, markdown, words
 
 
 def environment(*, html: bool) -> Environment:
@@ -21,11 +21,13 @@ def environment(*, html: bool) -> Environment:
         keep_trailing_newline=True,
     )
     made.globals |= {
-        "describe": terminal.describe,
-        "outcome": terminal.outcome,
-        "scope": terminal.scope,
-        "steps": markdown.steps,
-        "suites": markdown.suites,
+        "counted": words.counted,
+        "describe": words.describe,
+        "outcome": words.outcome,
+        "scope": words.scope,
+        "steps": contents.steps,
+        "judged": contents.judged,
+        "suites": contents.suites,
         "labels": labels,
         "limits": limits,
     }
@@ -34,7 +36,7 @@ def environment(*, html: bool) -> Environment:
 
 def _printable(value: Any) -> Any:
     is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return markdown.printable(value) if is_text else value
+    return words.printable(value) if is_text else value
 
 
 def _in_markdown(value: Any) -> str:

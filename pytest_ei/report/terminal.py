@@ -5,9 +5,8 @@ from __future__ import annotations
 import io
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Any
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
@@ -15,13 +14,12 @@ from rich.table import Table
 from rich.text import Text
 
 from pytest_ei.report import labels
+from pytest_ei.report.contents import Json
+from pytest_ei.report.words import describe, outcome, printable, scope
 from pytest_ei.verdict import MEASURED_GATES, Gate
-
-Json = Mapping[str, Any]
 
 _STYLES = {"pass": "green", "fail": "red", "unknown": "yellow"}
 _MARKS = {"pass": "ok", "fail": "FAIL", "unknown": "?"}
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def render(record: Json, *, width: int = 80, colour: bool = False) -> str:
@@ -44,30 +42,6 @@ def render(record: Json, *, width: int = 80, colour: bool = False) -> str:
             _findings((status.upper(), status, lines) for status, lines in labels.worth_a_look(own))
         )
     return "\n".join(line.rstrip() for line in output.getvalue().splitlines()) + "\n"
-
-
-def describe(check: Json) -> list[str]:
-    """A finding in words: what was found, any notes, and the next step."""
-    found = f"{check['title']}: {check['reason']}" if check["title"] else check["reason"]
-    step = [f"next: {check['next_step']}"] if check["next_step"] else []
-    return [found, *check["notes"], *step]
-
-
-def outcome(claim: Json) -> str:
-    reached = claim["disposition"].upper()
-    if claim.get("fast"):
-        return f"{reached} (a quick look, not for publishing)"
-    if claim["partial"]:
-        return f"{reached} (partial run)"
-    if claim["met"]:
-        return f"{reached} (as expected)" if claim["disposition"] == claim["expect"] else reached
-    if claim["disposition"] == claim["expect"]:
-        return f"{reached} (but not registered)"
-    return f"{reached} (expected {claim['expect']})"
-
-
-def printable(words: str) -> str:
-    return _UNPRINTABLE.sub("\ufffd", words)
 
 
 def _text(words: str, style: str = "") -> Text:
@@ -178,15 +152,3 @@ def _cell(check: Json | None) -> Text:
     size = check["details"].get("absolute", check)["estimate"]
     value = "" if size is None else f" {size:.3g}"
     return _text(_MARKS[check["status"]] + value, _STYLES[check["status"]])
-
-
-def scope(claim: Json) -> str:
-    parts = [f"{claim['target']}, at {claim['at']}"]
-    if model := claim["model"]:
-        parts.append(f"{model['name']} {model['dtype']}")
-    gates = (claim["gates"][gate] for gate in (Gate.INTERVENTION, Gate.EVIDENCE))
-    counted = (c["details"] for gate in gates for c in gate["checks"] if "items" in c["details"])
-    if counts := next(counted, None):
-        groups = f" in {counts['groups']} groups" if counts["groups"] else ""
-        parts.append(f"{counts['items']} items{groups}")
-    return "; ".join(parts)

@@ -1,0 +1,50 @@
+"""The plain wording that the views share."""
+
+from __future__ import annotations
+
+import re
+
+from pytest_ei.report.contents import Json
+from pytest_ei.verdict import Gate
+
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(words: str) -> str:
+    return _UNPRINTABLE.sub("\ufffd", words)
+
+
+def describe(check: Json) -> list[str]:
+    """A finding in words: what was found, any notes, and the next step."""
+    found = f"{check['title']}: {check['reason']}" if check["title"] else check["reason"]
+    step = [f"next: {check['next_step']}"] if check["next_step"] else []
+    return [found, *check["notes"], *step]
+
+
+def outcome(claim: Json) -> str:
+    reached = claim["disposition"].upper()
+    if claim.get("fast"):
+        return f"{reached} (a quick look, not for publishing)"
+    if claim["partial"]:
+        return f"{reached} (partial run)"
+    if claim["met"]:
+        return f"{reached} (as expected)" if claim["disposition"] == claim["expect"] else reached
+    if claim["disposition"] == claim["expect"]:
+        return f"{reached} (but not registered)"
+    return f"{reached} (expected {claim['expect']})"
+
+
+def scope(claim: Json) -> str:
+    parts = [f"{claim['target']}, at {claim['at']}"]
+    if model := claim["model"]:
+        parts.append(f"{model['name']} {model['dtype']}")
+    gates = (claim["gates"][gate] for gate in (Gate.INTERVENTION, Gate.EVIDENCE))
+    counted = (c["details"] for gate in gates for c in gate["checks"] if "items" in c["details"])
+    if counts := next(counted, None):
+        groups = f" in {counts['groups']} groups" if counts["groups"] else ""
+        parts.append(f"{counts['items']} items{groups}")
+    return "; ".join(parts)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
