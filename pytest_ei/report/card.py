@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 
 from pytest_ei.report import labels
-from pytest_ei.report.contents import Json, missing_rungs, steps, suites, tried
+from pytest_ei.report.contents import DECLARED_GATES, Json, missing_rungs, steps, suites, tried
 from pytest_ei.report.markdown import escape, row
-from pytest_ei.report.words import describe, scope
+from pytest_ei.report.words import amendment, describe, sample, scope
 from pytest_ei.verdict import MEASURED_GATES, Beyond, Disposition, Gate, Status, Step
 
 
@@ -154,8 +154,7 @@ def _registration(claim: Json) -> Iterator[Line]:
         yield Topic.REGISTRATION, f"changed since it was registered ({', '.join(state['changed'])})"
     else:
         yield Topic.REGISTRATION, "not registered, so the predictions were not fixed beforehand"
-    for each in state["amendments"]:
-        yield Topic.AMENDED, f"{each['date']} ({', '.join(each['changed'])}): {each['reason']}"
+    yield from ((Topic.AMENDED, amendment(each)) for each in state["amendments"])
 
 
 def _checks(claim: Json, step: Step) -> list[Json]:
@@ -166,7 +165,7 @@ def _findings(claim: Json) -> Iterator[Line]:
     for step in steps(claim):
         repeats: dict[int, list[str]] = {}
         for check in _checks(claim, step):
-            if step not in (*MEASURED_GATES, *Beyond):
+            if step in DECLARED_GATES:
                 yield from _declared(claim, step, check)
             elif check["kind"] == "repeat" and check["status"] == Status.PASS:
                 place = check["details"]
@@ -198,8 +197,7 @@ def _measured(step: Step, check: Json) -> Line:
     if "metric" in details and "data" in details:
         context.append(f"{details['metric']} on {details['data']}")
     if "items" in details:
-        groups = f" in {details['groups']} groups" if details.get("groups") else ""
-        context.append(f"{details['items']} items{groups}")
+        context.append(sample(details))
     unknown = Topic.UNTESTED if check["estimate"] is None and not inner else Topic.UNSETTLED
     topic = {"pass": Topic.HELD, "fail": Topic.FAILED}.get(check["status"], unknown)
     topic = Topic.UNCOUNTED if check["kind"] == "surrogates" else topic

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pytest_ei.verdict import RUNGS, STEPS, Step
+from pytest_ei.verdict import MEASURED_GATES, RUNGS, STEPS, Gate, Step
 
 Json = Mapping[str, Any]
+
+DECLARED_GATES = frozenset(Gate) - frozenset(MEASURED_GATES)
+WORST_FIRST = ("fail", "unknown", "pass")
 
 
 def steps(claim: Json) -> dict[Step, Json]:
@@ -29,6 +32,15 @@ def missing_rungs(claim: Json) -> list[str]:
 def judged(check: Json) -> Json:
     """The estimate and interval on which the status rests."""
     return check["details"].get("absolute", check)
+
+
+def status_of(check: Json) -> str:
+    """A crash is recorded as unknown, and shown as an error."""
+    return "error" if check["crashed"] else check["status"]
+
+
+def by_setting_and_prediction(repeats: Sequence[Json]) -> dict[tuple[str, int], Json]:
+    return {(c["details"]["setting"], c["details"]["prediction"]): c for c in repeats}
 
 
 def suites(record: Json) -> dict[str, list[Json]]:

@@ -8,11 +8,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_ei.report.contents import Json, steps, suites, tried
-from pytest_ei.report.words import describe, outcome, printable
-from pytest_ei.verdict import MEASURED_GATES, STEPS, Beyond, Disposition, Step, at_least
+from pytest_ei.report.contents import (
+    DECLARED_GATES,
+    WORST_FIRST,
+    Json,
+    judged,
+    status_of,
+    steps,
+    suites,
+    tried,
+)
+from pytest_ei.report.labels import MEANINGS
+from pytest_ei.report.words import amendment, describe, outcome, printable
+from pytest_ei.verdict import STEPS, Disposition, Step, at_least
 
-_ORDER = ("fail", "unknown", "pass")
 _SCOPE = ("claim", "role", "target", "at", "expect", "not_claimed", "not_tried")
 _MOST_LABELS = 20
 
@@ -51,7 +60,7 @@ def _paired(old: Mapping[Any, Any], new: Mapping[Any, Any]) -> Iterator[tuple[An
 
 
 def _fell(before: str, after: str) -> bool:
-    return _ORDER.index(after) < _ORDER.index(before)
+    return WORST_FIRST.index(after) < WORST_FIRST.index(before)
 
 
 def _run(old: Json, new: Json) -> Iterator[Change]:
@@ -100,7 +109,7 @@ def _registration(old: Json, new: Json) -> Iterator[Change]:
     before, after = old.get("amendments", []), new.get("amendments", [])
     added = [each for each in after if each not in before]
     for each in added:
-        yield Change(f"amended {each['date']} ({', '.join(each['changed'])}): {each['reason']}")
+        yield Change(f"amended {amendment(each)}")
     for each in (each for each in before if each not in after):
         yield Change(f"the amendment of {each['date']} is gone: {each['reason']}", worse=True)
     if was == now == "registered" and old["hash"] != new["hash"] and not added:
@@ -113,16 +122,16 @@ def _step(step: Step, old: Json | None, new: Json | None) -> Iterator[Change]:
         yield Change(f"{step}: {was} -> {now}", _fell(was, now))
     for (kind, *_), before, after in _paired(_checks(old), _checks(new)):
         # A declaration that is no longer needed is no loss.
-        counts = kind != "surrogates" and bool(after or step in (*MEASURED_GATES, *Beyond))
+        counts = kind != "surrogates" and bool(after or step not in DECLARED_GATES)
         if change := _check(before, after):
             crashed = bool(after and after["crashed"] and not (before and before["crashed"]))
             yield Change(f"{step}, {change.text}", crashed or (change.worse and counts))
 
 
-def _checks(judged: Json | None) -> dict[tuple[Any, ...], Json]:
+def _checks(step: Json | None) -> dict[tuple[Any, ...], Json]:
     """Each check under a name that the same check has in another run."""
     seen, named = Counter[tuple[str, str]](), {}
-    for check in tried(judged):
+    for check in tried(step):
         is_gap = check["status"] == "unknown" and check["estimate"] is None
         name = check["kind"], check["title"] or check["reason"] * is_gap
         seen[name] += 1
@@ -132,7 +141,7 @@ def _checks(judged: Json | None) -> dict[tuple[Any, ...], Json]:
 
 def _check(old: Json | None, new: Json | None) -> Change | None:
     if old and new:
-        was, now = ("error" if each["crashed"] else each["status"] for each in (old, new))
+        was, now = status_of(old), status_of(new)
         if was != now:
             worse = _fell(old["status"], new["status"])
             return Change(f"{was} -> {now}: {describe(new)[0]}", worse)
@@ -147,7 +156,7 @@ def _check(old: Json | None, new: Json | None) -> Change | None:
 
 def _moved(old: Json, new: Json) -> bool:
     """By more than the rounding that differs between machines."""
-    before, after = (each["details"].get("absolute", each)["estimate"] for each in (old, new))
+    before, after = judged(old)["estimate"], judged(new)["estimate"]
     if before is None or after is None:
         return before != after
     noise = max(1e-4, *(each["details"].get("noise") or 0 for each in (old, new)))
@@ -168,10 +177,10 @@ def _labels(old: Sequence[Json], new: Sequence[Json]) -> Iterator[Change]:
         if was != now or turned_red:
             worse = turned_red or _fell(before["status"], after["status"])
             yield Change(f"{name}: {was} -> {now}: {after['reason']}", worse)
-        for key in ("tracks_the_text", "matters_to_the_output"):
+        for key, meaning in MEANINGS.items():
             was, now = (each.get(key, {}).get("status", "unknown") for each in (before, after))
             if was != now:
-                yield Change(f"{name}, {key.replace('_', ' ')}: {was} -> {now}", _fell(was, now))
+                yield Change(f"{name}, {meaning}: {was} -> {now}", _fell(was, now))
 
 
 def _capped(changes: Iterable[Change]) -> list[Change]:

@@ -11,10 +11,10 @@ from importlib.resources import files
 from markupsafe import Markup, escape
 
 from pytest_ei.report import figures
-from pytest_ei.report.contents import Json, steps
+from pytest_ei.report.contents import DECLARED_GATES, Json, by_setting_and_prediction, steps
 from pytest_ei.report.templating import environment
 from pytest_ei.report.words import printable
-from pytest_ei.verdict import MEASURED_GATES, STEPS, Gate
+from pytest_ei.verdict import STEPS, Gate
 
 _MARKED_TOKEN = re.compile(r"«([^«»]*)»")
 
@@ -33,7 +33,7 @@ def render(record: Json) -> str:
     made.globals |= {
         "figures": figures,
         "grid": _grid,
-        "DECLARED": set(Gate) - set(MEASURED_GATES),
+        "DECLARED": DECLARED_GATES,
     }
     return made.get_template("report.html.jinja").render(
         record=record,
@@ -67,7 +67,7 @@ def _number(value: float | None, percent: bool = False) -> str:
 
 def _grid(claim: Json, repeats: Sequence[Json]) -> Json:
     """Each setting by each prediction."""
-    cells = {(c["details"]["setting"], c["details"]["prediction"]): c for c in repeats}
+    cells = by_setting_and_prediction(repeats)
     claimed = dict(enumerate(claim["gates"][Gate.INTERVENTION]["checks"]))
     titles = {n: claim["predicts"][n]["title"] for n in sorted({n for _, n in cells})}
     columns = {n: [c for c in repeats if c["details"]["prediction"] == n] for n in titles}

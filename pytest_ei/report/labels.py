@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pytest_ei.report.contents import Json
+from pytest_ei.report.contents import WORST_FIRST, Json
 
 MEANINGS = {"tracks_the_text": "tracks the text", "matters_to_the_output": "matters to the output"}
 _MOST_SHOWN = 20
@@ -24,8 +24,7 @@ def kinds(labels: Sequence[Json]) -> list[tuple[str, int]]:
 
 
 def most_urgent_first(labels: Sequence[Json]) -> list[Json]:
-    order = ["fail", "unknown", "pass"]
-    return sorted(labels, key=lambda each: (not each["red"], order.index(each["status"])))
+    return sorted(labels, key=lambda each: (not each["red"], WORST_FIRST.index(each["status"])))
 
 
 def describe_label(label: Json) -> list[str]:

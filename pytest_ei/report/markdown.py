@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_ei.report import labels
-from pytest_ei.report.contents import Json, steps, suites, tried
+from pytest_ei.report.contents import DECLARED_GATES, Json, status_of, steps, suites, tried
 from pytest_ei.report.words import describe, outcome, printable
-from pytest_ei.verdict import MEASURED_GATES, STEPS, Gate
+from pytest_ei.verdict import STEPS
 
 # GitHub drops a step's whole summary past 1 MiB. The rest is left to the step's other commands.
 MOST_BYTES = 900_000
@@ -82,9 +82,10 @@ def _cautions(record: Json) -> Iterator[str]:
 
 def _overview(claims: Sequence[Json]) -> Iterator[str]:
     shown = [step for step in STEPS if any(tried(steps(claim).get(step)) for claim in claims)]
-    declared = set(Gate) - set(MEASURED_GATES)
     yield ""
-    yield row(["Claim", *(step + "\\*" * (step in declared) for step in shown), "Disposition"])
+    yield row(
+        ["Claim", *(step + "\\*" * (step in DECLARED_GATES) for step in shown), "Disposition"]
+    )
     yield row(["---"] * (len(shown) + 2))
     for claim in claims:
         statuses = {step: judged["status"] for step, judged in steps(claim).items()}
@@ -103,8 +104,7 @@ def _details(claim: Json) -> Iterator[str]:
         for check in tried(judged):
             if check["status"] != "pass" and check["kind"] != "surrogates":
                 found, *rest = describe(check)
-                status = "error" if check["crashed"] else check["status"]
-                yield _item(status, [f"{step}: {found}", *rest])
+                yield _item(status_of(check), [f"{step}: {found}", *rest])
 
 
 def _item(status: str, lines: Sequence[str]) -> str:

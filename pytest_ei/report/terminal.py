@@ -6,7 +6,6 @@ import io
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
@@ -14,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from pytest_ei.report import labels
-from pytest_ei.report.contents import Json
-from pytest_ei.report.words import describe, outcome, printable, scope
+from pytest_ei.report.contents import Json, by_setting_and_prediction, judged, suites, tried
+from pytest_ei.report.words import amendment, describe, outcome, printable, scope
 from pytest_ei.verdict import MEASURED_GATES, Gate
 
 _STYLES = {"pass": "green", "fail": "red", "unknown": "yellow"}
@@ -32,8 +31,7 @@ def render(record: Json, *, width: int = 80, colour: bool = False) -> str:
         console.print()
         for part in _details(claim):
             console.print(part)
-    for suite, members in groupby(record["labels"], key=lambda label: label["suite"]):
-        own = list(members)
+    for suite, own in suites(record).items():
         console.print(
             _text(f"\n{suite}", "bold red" if any(each["red"] for each in own) else "bold")
         )
@@ -88,27 +86,32 @@ def _details(claim: Json) -> Iterator[RenderableType]:
     if claim["not_tried"]:
         lines.append(f"not tried: {', '.join(claim['not_tried'])}")
     lines += [f"not claimed: {each}" for each in claim["not_claimed"]]
-    for amendment in (claim["registration"] or {}).get("amendments", ()):
-        changed = ", ".join(amendment["changed"])
-        lines.append(f"amended {amendment['date']} ({changed}): {amendment['reason']}")
+    amendments = (claim["registration"] or {}).get("amendments", ())
+    lines += [f"amended {amendment(each)}" for each in amendments]
     yield Padding(_text("\n".join(lines)), (0, 0, 0, 2))
     for gate in Gate:
-        shown = [c for c in claim["gates"][gate]["checks"] if _worth_showing(gate, c)]
-        repeats = [c for c in claim["gates"][gate]["checks"] if c["kind"] == "repeat"]
-        if shown or repeats:
-            yield _text(f"  {gate}" + ("" if gate in MEASURED_GATES else " (declared)"), "bold")
-        if repeats:
-            yield Padding(_grid(claim, repeats), (0, 0, 0, 4))
-        if not shown:
-            continue
+        yield from _gate(claim, gate)
+    if ladder := claim.get("ladder"):
+        yield from _ladder(ladder)
+
+
+def _gate(claim: Json, gate: Gate) -> Iterator[RenderableType]:
+    shown = [c for c in claim["gates"][gate]["checks"] if _worth_showing(gate, c)]
+    repeats = [c for c in claim["gates"][gate]["checks"] if c["kind"] == "repeat"]
+    if shown or repeats:
+        yield _text(f"  {gate}" + ("" if gate in MEASURED_GATES else " (declared)"), "bold")
+    if repeats:
+        yield Padding(_grid(claim, repeats), (0, 0, 0, 4))
+    if shown:
         yield _findings(map(_row, shown))
-    if rungs := claim.get("ladder", {}).get("checks"):
-        if all(each["reason"] == "not tried" for each in rungs):
-            names = ", ".join(each["kind"] for each in rungs)
-            yield Padding(_text(f"ladder: not tried ({names})", "dim"), (0, 0, 0, 2))
-        else:
-            yield _text("  ladder", "bold")
-            yield _findings(map(_row, rungs))
+
+
+def _ladder(ladder: Json) -> Iterator[RenderableType]:
+    if tried(ladder):
+        yield _text("  ladder", "bold")
+        yield _findings(map(_row, ladder["checks"]))
+    elif names := ", ".join(rung["kind"] for rung in ladder["checks"]):
+        yield Padding(_text(f"ladder: not tried ({names})", "dim"), (0, 0, 0, 2))
 
 
 def _row(check: Json) -> tuple[str, str, list[str]]:
@@ -135,7 +138,7 @@ def _worth_showing(gate: Gate, check: Json) -> bool:
 
 def _grid(claim: Json, repeats: Sequence[Json]) -> Table:
     """Each setting by each prediction."""
-    cells = {(c["details"]["setting"], c["details"]["prediction"]): c for c in repeats}
+    cells = by_setting_and_prediction(repeats)
     predictions = sorted({prediction for _, prediction in cells})
     table = Table(box=None, pad_edge=False, padding=(0, 2, 0, 0), header_style="")
     table.add_column(overflow="fold")
@@ -149,6 +152,6 @@ def _grid(claim: Json, repeats: Sequence[Json]) -> Table:
 def _cell(check: Json | None) -> Text:
     if check is None:
         return _text("-", "dim")
-    size = check["details"].get("absolute", check)["estimate"]
+    size = judged(check)["estimate"]
     value = "" if size is None else f" {size:.3g}"
     return _text(_MARKS[check["status"]] + value, _STYLES[check["status"]])

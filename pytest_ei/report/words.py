@@ -39,11 +39,19 @@ def scope(claim: Json) -> str:
     if model := claim["model"]:
         parts.append(f"{model['name']} {model['dtype']}")
     gates = (claim["gates"][gate] for gate in (Gate.INTERVENTION, Gate.EVIDENCE))
-    counted = (c["details"] for gate in gates for c in gate["checks"] if "items" in c["details"])
-    if counts := next(counted, None):
-        groups = f" in {counts['groups']} groups" if counts["groups"] else ""
-        parts.append(f"{counts['items']} items{groups}")
+    sized = (c["details"] for gate in gates for c in gate["checks"] if "items" in c["details"])
+    if details := next(sized, None):
+        parts.append(sample(details))
     return "; ".join(parts)
+
+
+def sample(details: Json) -> str:
+    groups = f" in {details['groups']} groups" if details.get("groups") else ""
+    return f"{details['items']} items{groups}"
+
+
+def amendment(made: Json) -> str:
+    return f"{made['date']} ({', '.join(made['changed'])}): {made['reason']}"
 
 
 def counted(count: int, noun: str) -> str:
