@@ -134,6 +134,13 @@ def test_ei_report_draws_each_view(record_file, capsys):
     assert summary.read_text().startswith("an earlier step\n## ")
 
 
+def test_the_terminal_report_shows_the_errors_of_a_run(record_file, capsys):
+    record = made.record([made.claim()], errors=["b.claim.yaml: not collected"])
+    record_file.write_text(json.dumps(record))
+    main(["report", "record.json"])
+    assert capsys.readouterr().out.splitlines()[-1] == "ERROR b.claim.yaml: not collected"
+
+
 @pytest.mark.parametrize("option", ["--html", "--markdown"])
 def test_ei_report_does_not_write_over_the_record(record_file, capsys, option):
     before = record_file.read_text()

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import shutil
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +10,7 @@ from pathlib import Path
 from pytest_ei.cluster.shards import Shard, WholeRunError, read_shard
 from pytest_ei.errors import ClaimError
 from pytest_ei.gates.record import Json, whole_record
-from pytest_ei.report.terminal import render
+from pytest_ei.report import terminal
 from pytest_ei.spec.paths import write_whole
 
 
@@ -26,12 +24,9 @@ class Merged:
         write_whole(path, json.dumps(self.record, indent=1, allow_nan=False) + "\n")
 
     def show(self) -> None:
-        width = shutil.get_terminal_size().columns
-        print(render(self.record, width=width, colour=sys.stdout.isatty()), end="")
+        terminal.show(self.record)
         for test in self.failed:
             print(f"FAILED {test}")
-        for error in self.record["errors"]:
-            print(f"ERROR {error}")
 
 
 def read_shards(paths: Sequence[Path]) -> tuple[list[Shard], list[str]]:

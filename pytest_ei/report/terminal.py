@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 import posixpath
 import re
+import shutil
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console, RenderableType
@@ -39,7 +41,15 @@ def render(record: Json, *, width: int = 80, colour: bool = False) -> str:
         console.print(
             _findings((status.upper(), status, lines) for status, lines in labels.worth_a_look(own))
         )
-    return "\n".join(line.rstrip() for line in output.getvalue().splitlines()) + "\n"
+    lines = [line.rstrip() for line in output.getvalue().splitlines()]
+    # Not wrapped, so that a path in one can be copied.
+    errors = [printable(f"ERROR {error}") for error in record["errors"]]
+    return "\n".join([*lines, *errors]) + "\n"
+
+
+def show(record: Json) -> None:
+    width = shutil.get_terminal_size().columns
+    print(render(record, width=width, colour=sys.stdout.isatty()), end="")
 
 
 def _text(words: str, style: str = "") -> Text:

@@ -1,7 +1,5 @@
 """Draw a record again: in the terminal, as HTML, or as Markdown."""
 
-import shutil
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -28,6 +26,5 @@ def run(options: Namespace) -> int:
     if options.markdown:
         destinations.append_markdown("--markdown", options.markdown, markdown.summary(record))
     if not (options.html or options.markdown):
-        width = shutil.get_terminal_size().columns
-        print(terminal.render(record, width=width, colour=sys.stdout.isatty()), end="")
+        terminal.show(record)
     return 0
