@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from pytest_ei.cluster.shards import Shard, WholeRunError, read_shard
 from pytest_ei.errors import ClaimError
 from pytest_ei.gates.record import Json, whole_record
 from pytest_ei.report import terminal
+from pytest_ei.report.records import record_text
 from pytest_ei.spec.paths import write_whole
 
 
@@ -21,7 +21,7 @@ class Merged:
     exit: int = 1
 
     def write(self, path: Path) -> None:
-        write_whole(path, json.dumps(self.record, indent=1, allow_nan=False) + "\n")
+        write_whole(path, record_text(self.record))
 
     def show(self) -> None:
         terminal.show(self.record)

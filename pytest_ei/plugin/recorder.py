@@ -148,11 +148,12 @@ class Recorder:
         return record | {"shard": self._share.stamp()} if self._share else record
 
     def write(self, record: Json) -> None:
+        from pytest_ei.report.records import record_text
         from pytest_ei.spec.paths import write_whole
 
         try:
             if self.file:
-                write_whole(self.file, json.dumps(record, indent=1, allow_nan=False) + "\n")
+                write_whole(self.file, record_text(record))
         except OSError as error:
             pytest.exit(f"--ei-json: {error}", returncode=pytest.ExitCode.USAGE_ERROR)
 

@@ -1,4 +1,4 @@
-"""Opens a record, and refuses a file that the views could not draw."""
+"""A record as a file. One that the views could not draw is refused."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, NoReturn
 from pydantic import BaseModel, Field, FiniteFloat, Strict, StrictBool, StrictInt, ValidationError
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.report.contents import Json
 from pytest_ei.verdict import Disposition, Gate, Status
 
 SCHEMA = 1
@@ -97,6 +98,10 @@ class _Record(BaseModel):
     claims: list[_Claim]
     labels: list[_Label]
     errors: list[str]
+
+
+def record_text(record: Json) -> str:
+    return json.dumps(record, indent=1, allow_nan=False) + "\n"
 
 
 def read_record(path: Path) -> dict[str, Any]:

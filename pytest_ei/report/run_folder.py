@@ -16,6 +16,7 @@ from markupsafe import Markup
 from pytest_ei.report import evidence_files
 from pytest_ei.report.contents import Json
 from pytest_ei.report.provenance import Provenance
+from pytest_ei.report.records import record_text
 from pytest_ei.report.templating import environment
 
 _HASH_SHOWN = 12
@@ -56,7 +57,7 @@ def _reserve(parent: Path, time: str, digest: str) -> Path:
 
 def _files(record: Json, page: str, provenance: Provenance) -> Iterator[tuple[str, str | bytes]]:
     facts = provenance.of(record)
-    yield "record.json", json.dumps(record, indent=1, allow_nan=False) + "\n"
+    yield "record.json", record_text(record)
     yield "report.html", page
     yield "provenance.json", json.dumps(facts, indent=1) + "\n"
     if provenance.patch:
