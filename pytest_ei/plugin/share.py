@@ -11,7 +11,7 @@ import pytest
 
 from pytest_ei.cluster.plan import Member, assign, make_plan
 from pytest_ei.cluster.shards import Stamp
-from pytest_ei.cluster.versions import Versions
+from pytest_ei.cluster.versions import version_of
 from pytest_ei.gates.record import Json
 from pytest_ei.plugin.judging import Judging
 from pytest_ei.plugin.suites import LabelItem, SuiteFile
@@ -119,13 +119,13 @@ class Share:
 
 
 def _members(config: pytest.Config, items: Sequence[pytest.Item]) -> Iterator[Member]:
-    judging, versions, selected = Judging.of(config), Versions(), {i.nodeid for i in items}
+    judging, selected = Judging.of(config), {item.nodeid for item in items}
     for node, located in judging.claims.items():
         header = judging.header(node)
         del header["node"]
         tests = [test for each in header["sources"].values() for test in each if test in selected]
         if tests:
-            stated = versions.of(located.claim, located.file, located.paths)
+            stated = version_of(located.claim, located.file, located.paths)
             yield Member(located.id, stated, tests, header=header)
     suites: dict[SuiteFile, list[LabelItem]] = {}
     for item in items:
@@ -133,6 +133,6 @@ def _members(config: pytest.Config, items: Sequence[pytest.Item]) -> Iterator[Me
             suites.setdefault(item.parent, []).append(item)
     for file, labels in suites.items():
         labels.sort(key=lambda item: item.nodeid)
-        stated = versions.of(file.suite, file.path, file.paths)
+        stated = version_of(file.suite, file.path, file.paths)
         tests = [item.nodeid for item in labels]
         yield Member(file.nodeid, stated, tests, labels=[item.record for item in labels])
