@@ -1,1 +1,3 @@
 """Runs shards on other processes and machines, and joins their records."""
+
+MOST_SHARDS = 10_000

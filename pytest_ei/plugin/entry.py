@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_ei.plugin import hookspecs
+from pytest_ei.plugin.filenames import is_claim_file, is_suite_file
 from pytest_ei.plugin.fixtures import activations, ei_setup, load_model, model
 from pytest_ei.plugin.recorder import Recorder
 
@@ -64,11 +65,11 @@ def _add_kinds(kinds: Iterable[type]) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.name.casefold().endswith((".labels.yaml", ".labels.yml")):
+    if is_suite_file(file_path.name):
         from pytest_ei.plugin.suites import SuiteFile
 
         return SuiteFile.from_parent(parent, path=file_path)
-    if not file_path.name.casefold().endswith((".claim.yaml", ".claim.yml")):
+    if not is_claim_file(file_path.name):
         return None
     from pytest_ei.plugin.collection import ClaimFile
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from xdist.scheduler import LoadScopeScheduling
 
+from pytest_ei.plugin.filenames import is_suite_file
 from pytest_ei.verdict import STEPS
 
 _GATE_NAMES = frozenset(map(str, STEPS))
@@ -14,8 +15,7 @@ _GATE_NAMES = frozenset(map(str, STEPS))
 class ByClaim(LoadScopeScheduling):
     def _split_scope(self, nodeid: str) -> str:
         claim, _, name = nodeid.rpartition("::")
-        is_label = claim.casefold().endswith((".labels.yaml", ".labels.yml"))
-        return claim if is_label or name in _GATE_NAMES else nodeid
+        return claim if is_suite_file(claim) or name in _GATE_NAMES else nodeid
 
     def remove_node(self, node: Any) -> str | None:
         """Count the test that killed a worker as done, or it would kill the next one too."""

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.plugin.filenames import is_claim_file, is_suite_file
 from pytest_ei.plugin.judging import Judging
 from pytest_ei.spec.located import Located
 from pytest_ei.spec.paths import Paths
@@ -81,9 +82,7 @@ def _existing(name: str) -> Path:
     path = Path(os.path.abspath(name))
     if not path.is_dir():
         Paths(Path.cwd(), Path.cwd()).find(name)
-        if not name.casefold().endswith(
-            (".claim.yaml", ".claim.yml", ".labels.yaml", ".labels.yml", ".py")
-        ):
+        if not (is_claim_file(name) or is_suite_file(name) or name.casefold().endswith(".py")):
             raise ClaimError(f"no claims in {name}: {_WHAT_CLAIMS_ARE}")
     return path
 

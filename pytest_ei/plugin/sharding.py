@@ -7,8 +7,9 @@ from argparse import ArgumentTypeError
 
 import pytest
 
+from pytest_ei.cluster import MOST_SHARDS
+
 pytest_plugins = ["pytest_ei.plugin.handover"]
-MOST_SHARDS = 10_000
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

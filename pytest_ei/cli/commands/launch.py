@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pytest_ei.cluster import MOST_SHARDS
 from pytest_ei.errors import ClaimError
 
 _CLUSTERS = ("ray", "slurm", "kubernetes")
-_MOST_SHARDS = 10_000
 # Where each of a cluster's options has a meaning.
 _TAKEN_BY = {
     "cpus": _CLUSTERS,
@@ -28,8 +28,8 @@ _TAKEN_BY = {
 
 def _from(least: int) -> Callable[[str], int]:
     def number(text: str) -> int:
-        if not text.isdecimal() or not least <= int(text) <= _MOST_SHARDS:
-            raise ArgumentTypeError(f"give a whole number from {least} to {_MOST_SHARDS}")
+        if not text.isdecimal() or not least <= int(text) <= MOST_SHARDS:
+            raise ArgumentTypeError(f"give a whole number from {least} to {MOST_SHARDS}")
         return int(text)
 
     return number
