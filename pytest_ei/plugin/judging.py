@@ -1,10 +1,9 @@
-"""Runs gates inside pytest, and turns their findings into outcomes and reports."""
+"""Runs gates inside pytest, and sends their findings on with each test's report."""
 
 from __future__ import annotations
 
 import json
 import sys
-import traceback
 from collections.abc import Generator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -13,17 +12,15 @@ from typing import Any
 import pytest
 
 from pytest_ei.gates.cached import judged
-from pytest_ei.gates.guard import from_error
 from pytest_ei.gates.record import ClaimRecord, Json, header, is_red
 from pytest_ei.gates.wording import under_the_ceiling
-from pytest_ei.report.words import describe
+from pytest_ei.plugin.outcomes import own_finding, report_checks
 from pytest_ei.runtime.options import Options, Progress
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import OwnCheck
 from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.code_digest import is_users_file
 from pytest_ei.spec.located import Located
-from pytest_ei.verdict import Finding, Gate, Status, Step, combine, strict_json
+from pytest_ei.verdict import Finding, Gate, Status, Step, strict_json
 
 
 @dataclass(frozen=True)
@@ -35,28 +32,8 @@ class Link:
     own: OwnCheck | None
 
 
-_ASSERTERS = ("_pytest.", "contextlib", "numpy.testing", "pandas._", "torch.testing", "unittest")
 LINKS = pytest.StashKey[list[Link]]()
 _JUDGED = pytest.StashKey[tuple[list[Finding], Json]]()
-
-
-def own_finding(name: str, error: BaseException | None) -> Finding:
-    """What the end of the author's own check means."""
-    if error is None:
-        return Finding("own", Status.PASS, "holds", name)
-    message = str(error).strip().partition("\n")[0]
-    if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
-        return Finding("own", Status.UNKNOWN, f"skipped: {message}", name)
-    if isinstance(error, AssertionError | pytest.fail.Exception) and _is_the_authors(error):
-        return Finding("own", Status.FAIL, message or "an assertion failed", name)
-    return replace(from_error("own", error), title=name)
-
-
-def _is_the_authors(error: BaseException) -> bool:
-    """Libraries report misuse with `assert` too, and that is a crash, not a refutation."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    callers = [f for f in frames if not f.f_globals.get("__name__", "").startswith(_ASSERTERS)]
-    return bool(callers) and is_users_file(callers[-1].f_code.co_filename)
 
 
 class Judging:
@@ -134,7 +111,7 @@ class Judging:
                 # An own check with no test has no other place to show as unknown.
                 checks = checks + ClaimRecord(self.header(node)).absent(first.gate)
             red = any(is_red(link.gate, checks, link.claim.expect) for _, link in owners)
-            _report_checks(report, item, checks, red=red)
+            report_checks(report, item, checks, red=red)
         return report
 
     def _owners(self, item: pytest.Item) -> list[tuple[str, Link]]:
@@ -172,30 +149,3 @@ def _outcome(
     planned = link.claim.predicts if link.gate is Gate.INTERVENTION else ()
     stand_ins = [replace(found, kind=check.kind, title=check.full_title) for check in planned]
     return stand_ins or [replace(found, kind="gate", title="")], {}
-
-
-def _report_checks(
-    report: pytest.TestReport, item: pytest.Item, checks: list[Json], *, red: bool
-) -> None:
-    shown = [check for check in checks if check["status"] != "pass"]
-    lines = [f"{c['status']}: " + "\n  ".join(describe(c)) for c in shown]
-    lines += [c["details"]["traceback"] for c in shown if "traceback" in c["details"]]
-    set_outcome(
-        report, item, combine(check["status"] for check in checks), "\n".join(lines), red=red
-    )
-
-
-def set_outcome(
-    report: pytest.TestReport, item: pytest.Item, status: Status, text: str, *, red: bool
-) -> None:
-    report.ei_status = str(status)  # type: ignore[attr-defined]
-    vars(report).pop("wasxfail", None)
-    if status is Status.PASS:
-        return
-    if red:
-        report.longrepr = report.longrepr if report.failed else text
-        report.outcome = "failed"
-    else:
-        report.outcome, report.longrepr = "skipped", (str(item.path), 1, text)
-        if status is Status.FAIL:
-            report.wasxfail = text

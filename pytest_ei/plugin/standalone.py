@@ -18,7 +18,7 @@ from pytest_ei.cache.tampering import lent_out
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.cached import judged
 from pytest_ei.gates.record import ClaimRecord, Json, header, whole_record
-from pytest_ei.plugin.judging import own_finding
+from pytest_ei.plugin.outcomes import own_finding
 from pytest_ei.report.terminal import render
 from pytest_ei.runtime.options import Options, Progress
 from pytest_ei.runtime.study import Study

@@ -15,7 +15,8 @@ from pytest_ei.errors import ClaimError
 from pytest_ei.gates.guard import from_error
 from pytest_ei.labels.cached import SuiteSource, judged_labels
 from pytest_ei.labels.entries import Json, entry
-from pytest_ei.plugin.judging import Judging, set_outcome
+from pytest_ei.plugin.judging import Judging
+from pytest_ei.plugin.outcomes import set_outcome
 from pytest_ei.report.labels import describe_label
 from pytest_ei.spec.fingerprint import digest
 from pytest_ei.spec.paths import Paths, write_whole
