@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from pytest_ei.cli import commands
+from pytest_ei.cli.conventions import say
 from pytest_ei.errors import ClaimError, Unknown
 
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
@@ -27,11 +28,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return _CLOSED_PIPE
     except KeyboardInterrupt:
-        print("ei: interrupted", file=sys.stderr)
+        say("ei: interrupted")
         return _INTERRUPTED
     except (ClaimError, OSError, Unknown) as error:
         step = getattr(error, "next_step", "")
-        print(f"ei: {error}" + f"; {step}" * bool(step), file=sys.stderr)
+        say(f"ei: {error}" + f"; {step}" * bool(step))
         return 1
 
 

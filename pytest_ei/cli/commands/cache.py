@@ -3,6 +3,8 @@
 import shutil
 from argparse import ArgumentParser, Namespace
 
+from pytest_ei.cli.conventions import add_paths
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION")
@@ -10,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     clear = actions.add_parser("clear", help="remove results and activations")
     clear.add_argument("--dictionaries", action="store_true", help="and trained dictionaries")
     explain = actions.add_parser("explain", help="whether each claim can be cached, or why not")
-    explain.add_argument("paths", nargs="+", metavar="PATH", help="a claim file, folder or id")
+    add_paths(explain)
 
 
 def run(options: Namespace) -> int:

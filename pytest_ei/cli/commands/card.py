@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from pytest_ei.cli.conventions import say
 from pytest_ei.errors import ClaimError
 
 
@@ -35,7 +36,7 @@ def run(options: Namespace) -> int:
     record = selected(whole, options.model, options.suite)
     require_publishable(record, options.record)
     if left_out := {e["suite"] for e in whole["labels"]} - {e["suite"] for e in record["labels"]}:
-        print(f"left out: {', '.join(sorted(left_out))}; --suite adds one", file=sys.stderr)
+        say(f"left out: {', '.join(sorted(left_out))}; --suite adds one")
     if options.card is None:
         # A card is UTF-8, whatever the terminal is.
         sys.stdout.buffer.write(with_section("", section(record), options.record).encode())

@@ -2,9 +2,10 @@
 
 import os
 import shlex
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+
+from pytest_ei.cli.conventions import say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,7 +25,7 @@ def run(options: Namespace) -> int:
 
     keys = {key: value for key, value in vars(options).items() if key in Model.model_fields}
     scaffold = Scaffold(Model(source=options.model, **keys), options.folder)
-    print(f"opening {options.model} ...", file=sys.stderr)
+    say(f"opening {options.model} ...")
     files = scaffold.files()
     write_together(files)
     for path in files:

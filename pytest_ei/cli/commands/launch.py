@@ -1,7 +1,6 @@
 """Run claims in shards, here or on a cluster, and join their records."""
 
 import os
-import sys
 import time
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
@@ -9,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pytest_ei.cli.conventions import add_paths, say
 from pytest_ei.cluster import MOST_SHARDS
 from pytest_ei.errors import ClaimError
 
@@ -37,8 +37,8 @@ def _from(least: int) -> Callable[[str], int]:
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "ei launch PATH... --shards N [options] [-- pytest's options]"
+    add_paths(parser)
     add = parser.add_argument
-    add("paths", nargs="+", metavar="PATH", help="a claim file, folder or id")
     add("--shards", required=True, type=_from(1), metavar="N", help="how many parts to run")
     add("--on", choices=("local", *_CLUSTERS), help="default: the one that is present")
     add("-o", "--out", type=Path, metavar="FILE", help="the joined record; default: with the logs")
@@ -73,7 +73,6 @@ def run(options: Namespace) -> int:
     from pytest_ei.cluster.task import Task
     from pytest_ei.gates.record import whole_record
 
-    say = partial(print, file=sys.stderr, flush=True)
     given = {key: value for key, value in vars(options).items() if key in _TAKEN_BY}
     keys = {key: value for key, value in given.items() if key != "dry_run"}
     keys["sbatch"] = _flags(keys.get("sbatch", ()))

@@ -2,6 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from pytest_ei.cli.conventions import add_paths
+
 _VALUES = {
     "json": "write the record to this file",
     "html": "write the report as one page",
@@ -17,7 +19,7 @@ _FLAGS = {
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a claim file, folder or id")
+    add_paths(parser)
     parser.add_argument("-n", metavar="N", dest="workers", help="spread claims over N workers")
     for name, text in _FLAGS.items():
         parser.add_argument(f"--{name}", dest=name, action="store_true", help=text)

@@ -1,8 +1,8 @@
 """Measure false passes, power and coverage on worlds with known answers."""
 
-import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from functools import partial
+
+from pytest_ei.cli.conventions import say
 
 
 def _count(text: str) -> int:
@@ -24,7 +24,6 @@ def run(options: Namespace) -> int:
     from pytest_ei.selftest.calibration import calibrate
     from pytest_ei.selftest.table import summary, table
 
-    write = partial(print, file=sys.stderr, flush=True)
-    tallies = calibrate(full=options.full, trials=options.trials, only=options.only, write=write)
+    tallies = calibrate(full=options.full, trials=options.trials, only=options.only, write=say)
     print(table(tallies), summary(tallies), sep="\n\n")
     return 1 if any(each.faults for each in tallies) else 0

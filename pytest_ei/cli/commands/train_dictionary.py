@@ -1,10 +1,9 @@
 """Train a TopK sparse dictionary."""
 
-import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from functools import partial
 from pathlib import Path
 
+from pytest_ei.cli.conventions import say
 from pytest_ei.errors import ClaimError
 
 
@@ -27,7 +26,7 @@ def run(options: Namespace) -> int:
     from pytest_ei.runtime.options import Options, Progress
     from pytest_ei.runtime.training import train
 
-    progress = Progress(partial(print, file=sys.stderr))
+    progress = Progress(say)
     progress.begin(str(options.out))
     share = train(recipe, Paths(Path.cwd(), Path.cwd()), Options(progress=progress), options.out)
     print(f"{options.out}: {recipe.latents} latents explain {share:.0%} of the training variance")

@@ -2,9 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
+from pytest_ei.cli.conventions import add_paths
+
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a claim file, folder or id")
+    add_paths(parser)
 
 
 def run(options: Namespace) -> int:
