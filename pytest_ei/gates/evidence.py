@@ -12,7 +12,7 @@ from pytest_ei.gates.regrouping import clustering_is_real
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import Rival
 from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.coalition import Coalition
+from pytest_ei.spec.coalition import is_found_by_clustering
 from pytest_ei.verdict import Finding, Gate
 
 
@@ -31,7 +31,7 @@ def evidence(study: Study) -> list[Finding]:
         guarded("rival", f'rival "{rival.name}"', partial(_told_apart, study, rival))
         for rival in measured_rivals(claim)
     ]
-    if isinstance(target := claim.target, Coalition) and target.is_clustered:
+    if is_found_by_clustering(target := claim.target):
         findings.append(guarded("clustering", "", partial(clustering_is_real, study, target)))
     return findings + gaps(claim)
 

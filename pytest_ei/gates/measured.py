@@ -9,7 +9,7 @@ from pytest_ei.gates.guard import guarded
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import Check, PredictionSpec
 from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.coalition import Coalition
+from pytest_ei.spec.coalition import is_found_by_clustering
 from pytest_ei.stats import Levels
 from pytest_ei.verdict import Finding
 
@@ -23,10 +23,9 @@ def refuting_setup(study: Study) -> Setup:
     rivals = sum(rival.measure is not None for rival in claim.rivals)
     signature = claim.signature
     related = len(signature.associates or ()) + len(signature.exclusions or ()) if signature else 0
-    related += isinstance(claim.target, Coalition) and claim.target.is_clustered
-    return study.setup.using(
-        levels=Levels(claim.alpha, len(claim.evidence) + rivals + related + len(claim.predicts))
-    )
+    clustering = is_found_by_clustering(claim.target)
+    checks = len(claim.evidence) + rivals + clustering + related + len(claim.predicts)
+    return study.setup.using(levels=Levels(claim.alpha, checks))
 
 
 def with_controls(claim: Claim, check: PredictionSpec) -> PredictionSpec:

@@ -13,7 +13,6 @@ from pytest_ei.gates.stability import has_own_latents, in_dictionary
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import PredictionSpec
 from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.coalition import Coalition
 from pytest_ei.spec.data import Data
 from pytest_ei.spec.fingerprint import weights_digest
 from pytest_ei.spec.model import Model, checkpoint_of, model_name
@@ -79,9 +78,10 @@ def _settings(claim: Claim, check: PredictionSpec) -> Iterator[tuple[str, str, V
         yield "boundary", f"BOS {'on' if bos else 'off'}", _using(bos=bos)
     for at in across.at if check.at is None else ():
         yield "boundary", f"at {at}", _using(at=at)
-    for change in regroupings(claim) if check.predicts_change else ():
+    changes = list(regroupings(claim))
+    for change in changes if check.predicts_change else ():
         yield change.axis, change.setting, partial(regrouped, change)
-    for seed in () if isinstance(claim.target, Coalition) else across.seeds:
+    for seed in () if any(change.axis == "seeds" for change in changes) else across.seeds:
         yield "seeds", f"seed {seed}", _using(fitting_seed=seed)
     for basis in across.basis:
         yield "basis", str(basis), _using(basis=basis)

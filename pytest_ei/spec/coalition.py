@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeGuard, get_args
 
 from pydantic import Field, model_validator
 
@@ -60,3 +60,8 @@ class Coalition(Target):
 
     def parts(self, anatomy: Anatomy) -> list[Any]:
         return [anatomy.coalition(self)]
+
+
+def is_found_by_clustering(target: Target) -> TypeGuard[Coalition]:
+    """Such a target adds a check to gate 4: that its clustering is real."""
+    return isinstance(target, Coalition) and target.is_clustered
