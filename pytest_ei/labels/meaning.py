@@ -11,6 +11,7 @@ import numpy as np
 
 from pytest_ei import stats
 from pytest_ei.errors import ClaimError
+from pytest_ei.labels.entries import Json
 from pytest_ei.stats import Design, Estimate, classify
 from pytest_ei.stats.design import MIN_ITEMS, Floats
 from pytest_ei.verdict import Status
@@ -20,7 +21,6 @@ _SHUFFLES = 19
 _ALPHA = 0.05
 
 Judge = Callable[[str, Sequence[str]], Any]
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)

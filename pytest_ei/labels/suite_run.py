@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
 
 from pytest_ei.errors import ClaimError, Unknown
-from pytest_ei.labels import meaning
 from pytest_ei.labels.cached import SuiteSource
 from pytest_ei.labels.changes import Change, Features, output_change
 from pytest_ei.labels.entries import Json, entry, quoted
+from pytest_ei.labels.meaning_run import meanings_of
 from pytest_ei.runtime import removal
 from pytest_ei.runtime.corpus import Corpus, Site
-from pytest_ei.runtime.embedding import EmbeddingJudge
 from pytest_ei.runtime.labelled import labelled
-from pytest_ei.runtime.loading import load_subject, untrained_copy
+from pytest_ei.runtime.loading import load_subject
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.survey import Survey, survey
 from pytest_ei.spec.baseline import (
@@ -28,10 +26,9 @@ from pytest_ei.spec.baseline import (
     write_baseline,
 )
 from pytest_ei.spec.data import Data
-from pytest_ei.spec.functions import loaded
 from pytest_ei.spec.items import load_items
 from pytest_ei.spec.model import resolve_model
-from pytest_ei.spec.suite import Label, Meaning
+from pytest_ei.spec.suite import Label
 from pytest_ei.stats.design import finite
 from pytest_ei.verdict import Status
 
@@ -198,54 +195,8 @@ class SuiteRun:
                 "hold them out",
             )
         labels = [each for each in self.source.labels if each.index in self.column]
-        columns = [self.column[each.index] for each in labels]
-        # With its sign, a neuron or direction is never silent, leaving no passages to contrast.
-        features = self.features if self.features.coder else self.features.positive_part()
-        own, null = (
-            survey(
-                corpus,
-                features,
-                self.indices,
-                self.options,
-                examples=meaning.EXAMPLES,
-                negatives=meaning.EXAMPLES,
-                untrained=copy,
-            )
-            for copy in (None, untrained_copy(self.subject, 0))
-        )
-        trained = [_examples(corpus, own, column) for column in columns]
-        untrained = [_examples(corpus, null, column) for column in columns]
-        descriptions = [each.description for each in labels]
-        tracks = meaning.tracks_the_text(
-            descriptions, trained, untrained, self._judge(asked), asked.auroc
-        )
-        wanted = [
-            (self.indices[column], site) for column in columns for site in own.strongest[column]
-        ]
-        found = removal.divergences(corpus, features, wanted, self.options)
-        ends = accumulate((len(own.strongest[column]) for column in columns), initial=0)
-        matters = meaning.matters_to_the_output(
-            [found[a:b] for a, b in pairwise(ends)], asked.matters
-        )
-        rows = zip(labels, tracks, matters, strict=True)
-        return {label: {"tracks_the_text": a, "matters_to_the_output": b} for label, a, b in rows}
-
-    def _judge(self, asked: Meaning) -> meaning.Judge:
-        if asked.judge is not None:
-            return loaded(asked.judge, self.source.paths)
-        return EmbeddingJudge(resolve_model(asked.embedder, self.source.paths), self.subject.device)
+        return meanings_of(labels, asked, corpus, self.features, self.source.paths, self.options)
 
 
 def _sites(record: Recorded) -> list[Site]:
     return list(map(Site.parse, record.sites.split()))
-
-
-def _examples(corpus: Corpus, seen: Survey, column: int) -> meaning.Examples:
-    """As many silent passages as firing ones: half near misses, half at random."""
-    firing = seen.strongest[column]
-    fires_in, near = {site.passage for site in firing}, seen.near_misses[column]
-    candidates = [*near[: len(firing) // 2], *seen.silent[column], *near]
-    silent = {site[0]: site for site in reversed(candidates) if site[0] not in fires_in}
-    ordered = [site for site in dict.fromkeys(candidates) if silent.get(site[0]) == site]
-    balanced = ordered[: len(firing)]
-    return meaning.Examples(list(map(corpus.show, firing)), list(map(corpus.show, balanced)))

@@ -1,0 +1,77 @@
+"""Gathers from held-out text what the tests of a label's meaning need, and runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+from pytest_ei.labels import meaning
+from pytest_ei.labels.entries import Json
+from pytest_ei.runtime import removal
+from pytest_ei.runtime.corpus import Corpus
+from pytest_ei.runtime.embedding import EmbeddingJudge
+from pytest_ei.runtime.labelled import Labelled
+from pytest_ei.runtime.loading import untrained_copy
+from pytest_ei.runtime.options import Options
+from pytest_ei.runtime.subject import Subject
+from pytest_ei.runtime.survey import Survey, survey
+from pytest_ei.spec.functions import loaded
+from pytest_ei.spec.model import resolve_model
+from pytest_ei.spec.paths import Paths
+from pytest_ei.spec.suite import Label, Meaning
+
+
+def meanings_of(
+    labels: Sequence[Label],
+    asked: Meaning,
+    corpus: Corpus,
+    features: Labelled,
+    paths: Paths,
+    options: Options,
+) -> dict[Label, Json]:
+    indices = sorted({each.index for each in labels})
+    column_of = {index: column for column, index in enumerate(indices)}
+    columns = [column_of[each.index] for each in labels]
+    # With its sign, a neuron or direction is never silent, leaving no passages to contrast.
+    features = features if features.coder else features.positive_part()
+    own, null = (
+        survey(
+            corpus,
+            features,
+            indices,
+            options,
+            examples=meaning.EXAMPLES,
+            negatives=meaning.EXAMPLES,
+            untrained=copy,
+        )
+        for copy in (None, untrained_copy(corpus.subject, 0))
+    )
+    trained = [_examples(corpus, own, column) for column in columns]
+    untrained = [_examples(corpus, null, column) for column in columns]
+    descriptions = [each.description for each in labels]
+    judge = _judge(asked, corpus.subject, paths)
+    tracks = meaning.tracks_the_text(descriptions, trained, untrained, judge, asked.auroc)
+
+    wanted = [(indices[column], site) for column in columns for site in own.strongest[column]]
+    found = removal.divergences(corpus, features, wanted, options)
+    ends = accumulate((len(own.strongest[column]) for column in columns), initial=0)
+    matters = meaning.matters_to_the_output([found[a:b] for a, b in pairwise(ends)], asked.matters)
+    rows = zip(labels, tracks, matters, strict=True)
+    return {label: {"tracks_the_text": a, "matters_to_the_output": b} for label, a, b in rows}
+
+
+def _judge(asked: Meaning, subject: Subject, paths: Paths) -> meaning.Judge:
+    if asked.judge is not None:
+        return loaded(asked.judge, paths)
+    return EmbeddingJudge(resolve_model(asked.embedder, paths), subject.device)
+
+
+def _examples(corpus: Corpus, seen: Survey, column: int) -> meaning.Examples:
+    """As many silent passages as firing ones: half near misses, half at random."""
+    firing = seen.strongest[column]
+    fires_in, near = {site.passage for site in firing}, seen.near_misses[column]
+    candidates = [*near[: len(firing) // 2], *seen.silent[column], *near]
+    silent = {site[0]: site for site in reversed(candidates) if site[0] not in fires_in}
+    ordered = [site for site in dict.fromkeys(candidates) if silent.get(site[0]) == site]
+    balanced = ordered[: len(firing)]
+    return meaning.Examples(list(map(corpus.show, firing)), list(map(corpus.show, balanced)))
