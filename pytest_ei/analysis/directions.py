@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from pytest_ei.analysis.trajectories import (
 )
 from pytest_ei.errors import Unknown
 from pytest_ei.stats.design import Floats
-
-Statistic = Literal["gap", "rotation"]
 
 _LONGEST_LAG = 128
 

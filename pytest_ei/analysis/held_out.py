@@ -11,7 +11,6 @@ import numpy as np
 from pytest_ei import stats
 from pytest_ei.analysis import surrogates
 from pytest_ei.analysis.directions import (
-    Directions,
     centre,
     check_statistic,
     fit,
@@ -20,24 +19,13 @@ from pytest_ei.analysis.directions import (
 from pytest_ei.analysis.items import check_levels, distinct, held_out_half, read, read_groups
 from pytest_ei.analysis.mode_verdict import Judge, Persistence
 from pytest_ei.analysis.planting import Plant
-from pytest_ei.analysis.trajectories import (
-    MIN_TOKENS,
-    after_first_token,
-    long_enough,
-)
+from pytest_ei.analysis.trajectories import after_first_token, long_enough
 from pytest_ei.errors import Unknown
 from pytest_ei.stats import Design, Levels
 from pytest_ei.stats.splits import linked_groups
 from pytest_ei.verdict import Status
 
-__all__ = [
-    "MIN_TOKENS",
-    "Directions",
-    "Persistence",
-    "fit_directions",
-    "judge_persistence",
-    "persistence",
-]
+__all__ = ["fit_directions", "judge_persistence", "persistence"]
 
 
 def persistence(

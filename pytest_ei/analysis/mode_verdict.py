@@ -9,15 +9,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from pytest_ei import stats
-from pytest_ei.analysis.directions import (
-    autocorrelation,
-    fit,
-    trough,
-)
+from pytest_ei.analysis.directions import autocorrelation, fit, trough
 from pytest_ei.analysis.planting import Plant
-from pytest_ei.analysis.trajectories import (
-    Trajectories,
-)
+from pytest_ei.analysis.trajectories import Trajectories
 from pytest_ei.errors import Unknown
 from pytest_ei.stats import Levels
 from pytest_ei.stats.design import Floats

@@ -44,9 +44,8 @@ def pair_up(
     # An item that is a copy on either side is no new evidence.
     linked = linked_groups([(f"x{a}", f"y{b}") for a, b in zip(*same, strict=True)])
     keys = [key for side in sides for key in signatures(side)]
-    kept = representatives(linked, [*keys, *(key for key in (groups, lengths) if key is not None)])[
-        0
-    ]
+    keys += [key for key in (groups, lengths) if key is not None]
+    kept, _ = representatives(linked, keys)
     Design.independent(len(kept)).require_enough()
     groups = None if groups is None else np.unique(groups[kept], return_inverse=True)[1]
     strata = np.zeros(len(kept), dtype=np.intp) if groups is None else groups
@@ -64,7 +63,7 @@ def pair_up(
     return Paired(_pooled(first), _pooled(second), groups, strata, "; tokens pooled per item")
 
 
-def movable(strata: Indices) -> None:
+def require_movable(strata: Indices) -> None:
     if (count := int((np.bincount(strata)[strata] > 1).sum())) < MIN_ITEMS:
         raise Unknown(
             f"{count} items have another in their group to be swapped with; {MIN_ITEMS} are needed",

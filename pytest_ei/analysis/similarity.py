@@ -10,7 +10,7 @@ import numpy as np
 from pytest_ei import stats
 from pytest_ei.analysis import mappings, pairings
 from pytest_ei.analysis.items import Indices, check_levels, held_out_half, read, read_groups
-from pytest_ei.analysis.paired import Paired, movable, pair_up
+from pytest_ei.analysis.paired import Paired, pair_up, require_movable
 from pytest_ei.errors import Unknown
 from pytest_ei.stats import Design, Estimate, Levels
 from pytest_ei.stats.design import Floats
@@ -101,7 +101,7 @@ def alignment(
 def _design(rows: Indices, paired: Paired) -> Design:
     design = Design(rows.tolist(), None if paired.groups is None else paired.groups[rows].tolist())
     design.require_enough()
-    movable(paired.strata[rows])
+    require_movable(paired.strata[rows])
     return design
 
 
