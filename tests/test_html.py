@@ -1,6 +1,8 @@
 """The HTML report, as text and in a browser, and `ei report`."""
 
+import errno
 import json
+import os
 import re
 import shutil
 from base64 import b64decode
@@ -147,6 +149,15 @@ def test_ei_report_does_not_write_over_the_record(record_file, capsys, option):
     assert main(["report", "record.json", option, "record.json"]) == 1
     assert "another kind of file" in capsys.readouterr().err
     assert record_file.read_text() == before
+
+
+def test_a_full_disk_is_named_when_the_page_cannot_be_written(record_file, capsys, monkeypatch):
+    def full(_descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    assert main(["report", "record.json", "--html", "a.html"]) == 1
+    assert "--html: cannot write a.html (No space left on device)" in capsys.readouterr().err
 
 
 @pytest.fixture(scope="module")

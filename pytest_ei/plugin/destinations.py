@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,8 +20,10 @@ def writing(option: str, path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        # From the number, which is all that `write_whole` keeps of the system's own error.
+        cause = os.strerror(error.errno) if error.errno else error
         raise ClaimError(
-            f"{option}: cannot write {path} ({error.strerror}); make room, or name another place"
+            f"{option}: cannot write {path} ({cause}); make room, or name another place"
         ) from None
 
 
