@@ -94,7 +94,7 @@ def _effect(check: Json, details: Json) -> Iterator[Drawing]:
         rows.append(Row(f"{len(null)} controls", null=null))
     if untrained := details.get("untrained"):
         rows.append(Row("untrained", null=untrained))
-    axis = _AXES.get(check["kind"], check["title"] or check["kind"])
+    axis = _AXES.get(check["kind"]) or check["title"] or check["kind"]
     yield Drawing(_forest(rows, details, axis))
 
 
