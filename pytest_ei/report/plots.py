@@ -119,7 +119,7 @@ def _thresholds(axes: Axes, bars: list[float], span: tuple[float, float], percen
         axes.axvline(bar, color=_INK, linewidth=1, linestyle="--", zorder=1)
     if bars:
         words = " to ".join(f"{100 * bar:.3g}%" if percent else f"{bar:.3g}" for bar in bars)
-        share = (float(np.mean(bars)) - span[0]) / (span[1] - span[0])
+        share = (np.mean(bars) - span[0]) / (span[1] - span[0])
         side = "left" if share < 0.25 else "right" if share > 0.75 else "center"
         axes.text(share, 1.02, f"threshold {words}", ha=side, va="bottom", transform=axes.transAxes)
 
@@ -127,7 +127,7 @@ def _thresholds(axes: Axes, bars: list[float], span: tuple[float, float], percen
 def _estimate(axes: Axes, place: int, row: Row, span: tuple[float, float]) -> None:
     if row.estimate is None:
         if not row.null:
-            axes.text(np.mean(span), place, "no estimate", ha="center", va="center", color=_GREY)
+            axes.text(sum(span) / 2, place, "no estimate", ha="center", va="center", color=_GREY)
         return
     marker = _MARKERS[row.status]
     if row.interval:
