@@ -47,6 +47,7 @@ class Disposition(StrEnum):
     REFUTED = "refuted"
 
 
+RECORD_SCHEMA = 1
 MUST_BE_ABSENT = ("untrained", "mimic")
 RUNGS = (*MUST_BE_ABSENT, "checkpoint", "architecture")
 MEASURED_GATES = (Gate.EVIDENCE, Gate.INTERVENTION, Gate.INVARIANCE)

@@ -34,6 +34,7 @@ def test_q_and_r(): pass
 # The first process to reach a test that is named in a file `kill-*` takes the file, and dies.
 KILLER = """
 import os, pathlib, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
 def pytest_runtest_call(item):
     for file in sorted(pathlib.Path(__file__).parent.glob("kill-*")):
         test, name, whom = file.read_text().splitlines()

@@ -122,7 +122,7 @@ def test_a_hit_equals_the_computed_record_and_imports_no_torch(folder):
 
 def test_a_ladder_is_cached_and_follows_its_rungs(folder):
     toys.save(toys.random_model("gpt_neox"), folder.path / "other")
-    folder.claim(ladder={"architecture": {"model": "other", "target": {"sweep": "heads"}}})
+    folder.claim(target={"sweep": "heads", "attends": "cue"}, ladder={"architecture": "other"})
     computed, _ = folder.judge(Beyond.LADDER, cache=False)
     assert [folder.judge(Beyond.LADDER) for _ in range(2)] == [(computed, True), (computed, False)]
     toys.save(toys.random_model("llama"), folder.path / "other")
@@ -170,7 +170,6 @@ CHANGES = {
     "controls": lambda f: _ablate(f, controls=59),
     "seed": lambda f: f.claim(seed=1),
     "metric": lambda f: f.claim(metric="log_prob"),
-    "registration": lambda f: ei.register(f.file),
     "id": _rename_claim,
     "conftest": lambda f: f.write("conftest.py", "import numpy\nnumpy.mean = numpy.median\n"),
 }
@@ -366,7 +365,7 @@ def _failing(error, after):
 
 
 def test_a_crash_or_an_interruption_leaves_no_entry(folder):
-    found, _ = folder.judge(then=_failing(MemoryError(), after=1))
+    found, _ = folder.judge(then=_failing(ConnectionError(), after=1))
     assert found[0][0]["crashed"]
     with pytest.raises(KeyboardInterrupt):
         folder.judge(then=_failing(KeyboardInterrupt(), after=1))

@@ -1,5 +1,10 @@
 """What a test does to a model reaches no entry of the cache, and no entry hides it."""
 
+import os
+from pathlib import Path
+
+import pytest
+
 import pytest_ei as ei
 
 SILENCE = ".register_forward_hook(lambda _, __, z: 0 * z)"
@@ -10,10 +15,11 @@ def test_leaves_a_hook(ei_setup):
 """
 
 
-def test_a_hook_left_by_one_claim_does_not_reach_the_next(project):
+@pytest.mark.parametrize("options", [[], ["--ei-no-cache"]])
+def test_a_hook_left_by_one_claim_does_not_reach_the_next(project, options):
     project.module(LEAVES_A_HOOK, register=False)
     second = project.claim("z")
-    project.run("test_a.py", second.name)
+    assert project.run("test_a.py", second.name, *options).claims[second.name]["met"]
     assert ei.run(second).disposition == "validated"
 
 
@@ -22,7 +28,7 @@ def test_a_hook_left_in_a_notebook_does_not_reach_the_next_claim(project):
     helper = project.pytester.makepyfile(helper=LEAVES_A_HOOK)
     exec(compile(helper.read_text(), helper, "exec"), scope)
     assert ei.run(scope["claim"]).checks("boundary")[-1].status == "pass"
-    assert ei.run(project.claim("z")).disposition == "validated"
+    assert ei.run(project.claim("z"), cache=False).disposition == "validated"
 
 
 def test_gates_under_a_fixtures_hook_are_neither_read_nor_kept(project, monkeypatch):
@@ -38,3 +44,16 @@ def test_gates_under_a_fixtures_hook_are_neither_read_nor_kept(project, monkeypa
     for silent, status in [("1", "unknown"), ("", "pass"), ("1", "unknown")]:
         monkeypatch.setenv("SILENT", silent)
         assert project.run("-k", "intervention").gates["intervention"] == status
+
+
+def test_registering_is_seen_at_once_and_recomputes_nothing(project):
+    file = project.claim(register=False)
+    assert ei.run(file).disposition == "correlate"
+    entries = set(Path(os.environ["EI_CACHE"]).rglob("*"))
+    project.claim(expect="causal")
+    result = ei.run(file)
+    assert set(Path(os.environ["EI_CACHE"]).rglob("*")) == entries
+    assert result.disposition == "validated"
+    assert result.record == ei.run(file, cache=False).record
+    project.claim(register=False, expect="draft")
+    assert ei.run(file).disposition == "correlate"

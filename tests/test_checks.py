@@ -239,3 +239,21 @@ def test_a_direction_from_a_file(planted, tmp_path):
     assert "needs [64] or [k, 64]" in with_file(np.ones(63)).reason
     assert "non-zero" in with_file(np.zeros(64)).reason
     assert "not an array of numbers" in with_file(np.array([{}], dtype=object)).reason
+
+
+def test_a_contrast_takes_the_named_class_as_present(planted):
+    rows = [row | {"case": ["Plain", "Marked"][row["label"]]} for row in cue_rows()]
+    target = ei.Direction("blocks.0.hook_resid_post", direction=SIGNAL)
+
+    def found(**keys):
+        return observe(planted, target, rows, ei.Contrast("case", auroc=0.8, **keys))
+
+    assert [found(present=each).status for each in ("marked", "Plain")] == ["pass", "fail"]
+    assert found().crashed
+    assert "`present: ...`" in found(present="absent").reason
+
+
+def test_too_few_items_after_a_split_names_the_split(planted):
+    found = observe(planted, ei.Heads("L0H0"), cue_rows(30) * 2, ei.Probe(accuracy=0.8))
+    assert "among" in found.reason
+    assert "give `discovery` a file of its own" in found.next_step

@@ -231,18 +231,18 @@ def test_other_packages_add_checks_and_targets(project):
             def parts(self, anatomy):
                 return [anatomy.heads(self.first_head, [0])]
 
-        class Loudness(ei.Evidence):
-            kind, family = "loudness", "size"
+        class Activity(ei.Evidence):
+            kind, family = "activity", "size"
             def measure(self, setup):
                 from pytest_ei.runtime import features
                 return ei.Measurement.of(setup, features.activity(setup), setup.design)
 
         def pytest_ei_targets(): return [FirstHead]
-        def pytest_ei_checks(): return [Loudness]
+        def pytest_ei_checks(): return [Activity]
         """
     )
-    evidence = [{"loudness": {"at_least": 0.5}}, {"contrast": {"auroc": 0.8}}]
-    rivals = {"another head": {"loudness": {}, "target": {"heads": ["L0H1"]}}}
+    evidence = [{"activity": {"at_least": 0.5}}, {"contrast": {"auroc": 0.8}}]
+    rivals = {"another head": {"activity": {}, "target": {"heads": ["L0H1"]}}}
     project.claim(register=False, target={"first_head": 0}, evidence=evidence, rivals=rivals)
     assert project.ei("register", ".").ret == 0
     result = project.run()

@@ -187,3 +187,13 @@ def test_a_pickle_is_not_loaded(tmp_path):
     np.savez(tmp_path / "run.npz", state=np.array([{}], dtype=object))
     with pytest.raises(ei.ClaimError, match="not arrays of numbers"):
         ei.Stored.read(tmp_path / "run.npz")
+
+
+def test_an_own_check_reads_a_sources_activations(tmp_path):
+    claim = ei.Claim("A claim", model=Recurrent(), target=ei.Layer(SITE), data=ROWS)
+
+    @claim.check("evidence")
+    def test_last_state(activations):
+        assert np.allclose(activations(), Recurrent().trajectory(ROWS, SITE)[:, -1], atol=1e-5)
+
+    assert ei.run(claim, root=tmp_path).checks("evidence")[-1].status == "pass"

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated
 
+import numpy as np
 from pydantic import Field
 
 from pytest_ei.checks._evidence import Evidence, Measurement
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.spec.base import Text
 from pytest_ei.spec.checks import EVIDENCE
+from pytest_ei.spec.items import Items, Row
 from pytest_ei.stats import classify
 
 if TYPE_CHECKING:
@@ -20,7 +22,7 @@ _AboveChance = Annotated[float, Field(gt=0.5, lt=1)]
 
 @EVIDENCE.add
 class Contrast(Evidence):
-    """`against` is `counterfactual`, or a column of 0 and 1 in which 1 marks the construct."""
+    """`against` is `counterfactual`, or a column in which `present` marks the construct."""
 
     kind = "contrast"
     family = "activation"
@@ -29,6 +31,7 @@ class Contrast(Evidence):
     positional = "against"
 
     against: Text = "counterfactual"
+    present: Text | None = None  # by default 1, in a column of 0 and 1
     auroc: _AboveChance | None = None
     at_least: _AboveChance | None = None
 
@@ -48,6 +51,20 @@ class Contrast(Evidence):
     def needed_columns(self) -> tuple[str, ...]:
         return (self.against,)
 
+    def check_items(self, items: Items) -> None:
+        if self.against != "counterfactual":
+            self.marks(items)
+
+    def marks(self, items: Items) -> list[bool]:
+        labels = [row.category(self.against) for row in items.rows]
+        present = Row("`present`", 1, {"it": self.present or "1"}).category("it")
+        if present not in labels or not (self.present or set(labels) <= {"0", "1"}):
+            raise ClaimError(
+                f"`{self.against}` holds {', '.join(sorted(set(labels))[:5])}; "
+                "name the one that marks the construct, as `present: ...`"
+            )
+        return [label == present for label in labels]
+
     def measure(self, setup: Setup) -> Measurement:
         from pytest_ei.runtime import features
 
@@ -66,13 +83,9 @@ class Contrast(Evidence):
             distinct = len(set(setup.items.identities(["counterfactual"])))
             items = float(min(design.n_items, distinct))
         else:
-            labels = features.labels(setup, self.against)
-            if set(labels) != {"0", "1"}:
-                raise ClaimError(
-                    f"`{self.against}` must hold 1 where the construct is present and 0 elsewhere, "
-                    f"not `{min(set(labels) - {'0', '1'})}`; recode it, or use a `probe`"
-                )
-            values = classify.auroc_values(scores, labels == "1", design)
+            features.labels(setup, self.against)  # unknown without two classes
+            labels = np.array(self.marks(setup.items))
+            values = classify.auroc_values(scores, labels, design)
             items = classify.effective_items(labels, design) / 2
         estimate = classify.share(values, design, items=items, seed=setup.claim.seed)
         return Measurement.of(setup, values, design, estimate)

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 from pytest_ei.cache.inputs import Inputs
 from pytest_ei.cache.shelf import Shelf
 from pytest_ei.cache.tampering import LOANS, lent_out
-from pytest_ei.gates.judge import facts, judge
+from pytest_ei.gates.intervention import registration_finding
+from pytest_ei.gates.judge import facts, judge, registration_facts
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.reuse import ACTIVATIONS, deciding, is_untampered, reused
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.located import Located
-from pytest_ei.spec.lock import LOCK_NAME, registration
-from pytest_ei.verdict import Finding, Gate, Step, strict_json
+from pytest_ei.verdict import Disposition, Finding, Gate, Step, strict_json
 
 _NEED_NO_MODEL = (Gate.SOURCE, Gate.OPERATIONALISATION, Gate.FIREWALL)
 
@@ -29,16 +28,20 @@ def judged(study: Study, step: Step) -> tuple[list[Finding], dict[str, Any]]:
         with lent_out():
             return judge(study, step), facts(study, step)
     checks, known = reused(shelf, step, partial(_measured, study, step), _has_no_crash)
-    return [Finding(**check) for check in checks], known
+    # Registering, or changing `expect`, alters no measurement, so that part is always fresh.
+    findings = [
+        registration_finding(study) if check["kind"] == "registration" else Finding(**check)
+        for check in checks
+    ]
+    return findings, known | registration_facts(study, step)
 
 
 def describe_claim(located: Located, options: Options, inputs: Inputs) -> list[Any]:
     claim, paths = located.claim, located.paths
-    inputs.watch(paths.folder / LOCK_NAME)
     return [
-        inputs.describe(claim, paths),
+        inputs.describe(claim.but(expect=Disposition.DRAFT), paths),
         [[own.name, own.gate, own.family, own.rival, own.negative] for own in claim.own_checks],
-        [located.id, located.is_collected, asdict(registration(located))],
+        [located.id, located.is_collected],
         inputs.code_around(located.file, paths),
         deciding(options),
     ]
@@ -48,7 +51,8 @@ def _measured(given: Study, step: Step) -> Any:
     # The given study is also handed to the author's checks, which may change what it holds.
     study = given.once((Study, LOANS.ended), partial(_private, given))
     findings = judge(study, step)
-    return strict_json([[found.to_record() for found in findings], facts(study, step)])
+    known = {key: fact for key, fact in facts(study, step).items() if key != "registration"}
+    return strict_json([[found.to_record() for found in findings], known])
 
 
 def _private(given: Study) -> Study:

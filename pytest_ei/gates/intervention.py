@@ -20,8 +20,11 @@ if TYPE_CHECKING:
 
 
 def intervention(study: Study) -> list[Finding]:
-    registered = guarded("registration", "", partial(registration_of, study))
-    return [*predictions(study), *_related(study), *gaps(study.claim), registered]
+    return [*predictions(study), *_related(study), *gaps(study.claim), registration_finding(study)]
+
+
+def registration_finding(study: Study) -> Finding:
+    return guarded("registration", "", partial(_registered, study))
 
 
 def predictions(study: Study) -> list[Finding]:
@@ -71,7 +74,7 @@ def gaps(claim: Claim) -> list[Finding]:
     ]
 
 
-def registration_of(study: Study) -> Finding:
+def _registered(study: Study) -> Finding:
     state, located = study.registration, study.located
     if state.status == "registered":
         return Finding("registration", Status.PASS, f"registered as {state.hash[:12]}")

@@ -54,9 +54,15 @@ def facts(study: Study, gate: Step) -> dict[str, Any]:
         if gate is Gate.INVARIANCE:
             known["not_tried"] = _not_tried(study)
         if gate in REFUTING_GATES:
-            known["registration"] = asdict(study.registration)
             known["models"] = list(map(_pin, models_of(study.located)))
-    return known
+    return known | registration_facts(study, gate)
+
+
+def registration_facts(study: Study, gate: Step) -> dict[str, Any]:
+    with suppress(ClaimError):
+        if gate in REFUTING_GATES:
+            return {"registration": asdict(study.registration)}
+    return {}
 
 
 def _bos(study: Study) -> bool:

@@ -51,8 +51,8 @@ def outlook(study: Study) -> Json:
     reaches = can_fail if expect is Disposition.REFUTED else at_least(ceiling, expect)
     crashes = any(each.crashed for step in STEPS for each in obstacles[step])
     notes = [] if obstacles[Gate.BOUNDARY] else [*_power(study), _cost(study)]
-    unregistered = _raised([partial(intervention.registration_of, study)])
-    notes += [f"{each.reason}; {each.next_step}" for each in unregistered if not crashes]
+    if (registered := intervention.registration_finding(study)).next_step:
+        notes.append(f"{registered.reason}; {registered.next_step}")
     return {
         "id": study.located.id,
         "expect": expect,
@@ -79,7 +79,7 @@ def _tested_on(study: Study, check: Check, data: Data | None = None) -> Items:
 
 
 def _design(items: Items) -> Design:
-    return Design(items.identities(["prompt"]), items.units())
+    return Design(items.identities(["prompt"]), items.units(), items.set_aside)
 
 
 def _enough(study: Study, check: Check, data: Data | None = None) -> list[Finding]:
@@ -93,6 +93,7 @@ def _enough(study: Study, check: Check, data: Data | None = None) -> list[Findin
         for column in check.needed_columns:
             if not items.has(column):
                 raise Unknown(f"{items.name} has no `{column}`", "add that column")
+        check.check_items(items)
         _require_of_a_source(study, check)
         if getattr(check, "controls", None) == 0:
             raise Unknown("with no controls it cannot pass", "remove `controls: 0`")

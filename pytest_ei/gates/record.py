@@ -13,6 +13,7 @@ from pytest_ei.spec.located import Located
 from pytest_ei.verdict import (
     MAY_BE_SAID,
     MEASURED_GATES,
+    RECORD_SCHEMA,
     REFUTING_GATES,
     STEPS,
     Beyond,
@@ -28,7 +29,6 @@ from pytest_ei.verdict import (
     strict_json,
 )
 
-SCHEMA = 1
 Json = dict[str, Any]
 
 
@@ -178,7 +178,7 @@ def whole_record(
     claims: Sequence[ClaimRecord], labels: Iterable[Json] = (), errors: Sequence[str] = ()
 ) -> Json:
     return {
-        "schema": SCHEMA,
+        "schema": RECORD_SCHEMA,
         "claims": sorted((claim.entry() for claim in claims), key=lambda entry: entry["id"]),
         "labels": sorted(labels, key=lambda each: (each["suite"], each["index"], each["name"])),
         "errors": sorted(set(errors)),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,16 +11,28 @@ import pytest
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
+    from pytest_ei.runtime.study import Study
 
 
 @pytest.fixture
 def ei_setup(request: pytest.FixtureRequest) -> Iterator[Setup]:
     """The claim's set-up: its `items`, `prompts`, `parts` and `subject`."""
-    from pytest_ei.cache.tampering import lent_out
     from pytest_ei.plugin.judging import Judging
 
-    with lent_out():
-        yield Judging.of(request.config).study(request.node).setup
+    judging = Judging.of(request.config)
+    with borrowed(judging.study(request.node)) as setup:
+        yield setup
+    judging.forget_study()
+
+
+@contextmanager
+def borrowed(study: Study) -> Iterator[Setup]:
+    """The set-up reaches the model, so what is done through it ends with the test too."""
+    from pytest_ei.cache.tampering import lent_out
+    from pytest_ei.runtime.lending import lent
+
+    with lent_out() if study.model.is_source else lent(study.subject):
+        yield study.setup
 
 
 @pytest.fixture
@@ -32,14 +44,9 @@ def activations(ei_setup: Setup) -> Callable[..., Any]:
 
 
 @pytest.fixture
-def model(request: pytest.FixtureRequest, ei_setup: Setup) -> Iterator[Any]:
+def model(ei_setup: Setup) -> Any:
     """The claim's model as a TransformerBridge. What the test does to it ends with the test."""
-    from pytest_ei.plugin.judging import Judging
-    from pytest_ei.runtime.lending import lent
-
-    with lent(ei_setup.subject) as bridge:
-        yield bridge
-    Judging.of(request.config).forget_study()
+    return ei_setup.subject.bridge
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -18,6 +18,7 @@ from pytest_ei.cache.tampering import lent_out
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.cached import judged
 from pytest_ei.gates.record import ClaimRecord, Json, header, whole_record
+from pytest_ei.plugin.fixtures import borrowed
 from pytest_ei.plugin.outcomes import own_finding
 from pytest_ei.report.terminal import render
 from pytest_ei.runtime.options import Options, Progress
@@ -100,10 +101,11 @@ def _run_own(own: OwnCheck, study: Study) -> Finding:
     wanted = [each.name for each in parameters if each.default is each.empty]
     try:
         with lent_out(), ExitStack() as stack:
+            setup = lru_cache(lambda: stack.enter_context(borrowed(study)))
             fixtures: dict[str, Callable[[], Any]] = {
-                "ei_setup": lambda: study.setup,
-                "activations": lambda: partial(lending.activations, study.setup),
-                "model": lambda: stack.enter_context(lending.lent(study.subject)),
+                "ei_setup": setup,
+                "activations": lambda: partial(lending.activations, setup()),
+                "model": lambda: setup().subject.bridge,
                 "load_model": lambda: partial(
                     lending.lend_model, stack, study.paths, study.options
                 ),

@@ -55,7 +55,7 @@ def held_out(study: Study, items: Items, ties: Ties) -> Items:
             f"discovery items, such as {example:.80}",
             "remove those rows; if the groups only share names, rename them",
         )
-    return items.only(not row for row in shared)
+    return replace(items.only(not row for row in shared), set_aside=sum(map(bool, shared)))
 
 
 def resampled_discovery(setup: Setup) -> Setup:

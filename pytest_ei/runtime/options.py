@@ -15,17 +15,17 @@ class Progress:
     def __init__(self, write: Callable[[str], None] | None = None) -> None:
         self.write = write
         self.task = self.step = ""
-        self._last = time.monotonic()
+        self._last = self._began = time.monotonic()
 
     def begin(self, task: str) -> None:
-        self.task, self.step = task, "measuring"
+        self.task, self.step, self._began = task, "measuring", time.monotonic()
         self()
 
     def __call__(self, step: str | None = None) -> None:
         self.step = step or self.step
         if self.write and time.monotonic() - self._last >= _QUIET_SECONDS:
             self._last = time.monotonic()
-            self.write(f"  {self.task}: {self.step}")
+            self.write(f"  {self.task}: {self.step} ({self._last - self._began:.0f} s)")
 
 
 @dataclass(frozen=True)

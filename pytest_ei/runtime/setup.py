@@ -204,7 +204,9 @@ class Setup:
         for prompt in self.prompts:
             keys[prompt.index] += str(prompt.tokens)
         return Design(
-            [hashlib.sha256(key.encode()).hexdigest() for key in keys], self.items.units()
+            [hashlib.sha256(key.encode()).hexdigest() for key in keys],
+            self.items.units(),
+            self.items.set_aside,
         )
 
     def progress(self, step: str) -> None:

@@ -65,7 +65,7 @@ class SourceSetup(Setup):
     @cached_property
     def design(self) -> Design:
         keys = [self.subject.identity(prompt.tokens[0], self.site) for prompt in self.prompts]
-        return Design(keys, self.items.units())
+        return Design(keys, self.items.units(), self.items.set_aside)
 
     def ties(self, items: Items) -> list[set[str]]:
         """Rows with equal activations are copies, whatever their prompts."""

@@ -38,6 +38,7 @@ class SourceSubject(Subject):
     """A row is known by a key, and stands in a prompt as that key once for each token."""
 
     resolution = 2e-6
+    is_lent, block_extras = False, {}
 
     def __init__(self, held: Held, first_row: Callable[[], Mapping[str, Any]]) -> None:
         self.source, self.first_row = held.source, first_row

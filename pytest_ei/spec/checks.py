@@ -11,6 +11,7 @@ from pydantic import NonNegativeInt, PositiveFloat, model_validator
 
 from pytest_ei.spec.base import AnyCase, Frozen, Text
 from pytest_ei.spec.data import DataLike
+from pytest_ei.spec.items import Items
 from pytest_ei.spec.kinds import Kind, Registry
 from pytest_ei.spec.metric import Metric
 from pytest_ei.spec.model import Model
@@ -47,6 +48,9 @@ class Check(Kind):
     def needed_columns(self) -> tuple[str, ...]:
         """Those that it cannot do without."""
         return ("counterfactual",) * (getattr(self, "with_", None) == "resample")
+
+    def check_items(self, items: Items) -> None:
+        """Raise on a fault in those columns that shows without a model."""
 
     def untrained_needed(self, model: Model) -> bool:
         return False

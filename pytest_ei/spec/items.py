@@ -81,6 +81,7 @@ class Items:
     unit: str | None = None
     span: str | tuple[int, int] | None = None
     joined: bool = False
+    set_aside: int = 0  # how many more rows of the file went to discovery
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -130,9 +130,14 @@ def _described(value: Any, arrays: list[Any], within: tuple[int, ...] = ()) -> A
         return {str(key): inner(each) for key, each in value.items()}
     if hasattr(value, "detach"):
         value = value.detach().cpu().double().numpy()
-    if hasattr(value, "tobytes") and getattr(value, "ndim", 0) and not value.dtype.hasobject:
+    is_array = (
+        hasattr(value, "tobytes")
+        and hasattr(value, "dtype")
+        and bool(getattr(value, "shape", None))
+    )
+    if is_array and not value.dtype.hasobject:
         arrays.append(value.shape)
         return [value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
-    if isinstance(value, list | tuple) or (hasattr(value, "tobytes") and getattr(value, "ndim", 0)):
+    if isinstance(value, list | tuple) or is_array:
         return list(map(inner, value))
     return describe_code(value)

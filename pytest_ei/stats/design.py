@@ -31,7 +31,10 @@ def finite(values: ArrayLike) -> Floats:
 class Design:
     """Rows with equal `items` count once. Rows with equal `units` are dependent."""
 
-    def __init__(self, items: Sequence[Any], units: Sequence[Any] | None = None) -> None:
+    def __init__(
+        self, items: Sequence[Any], units: Sequence[Any] | None = None, set_aside: int = 0
+    ) -> None:
+        self.set_aside = set_aside
         self.item_of_row = np.unique(np.asarray(items), return_inverse=True)[1]
         self.n_items = int(self.item_of_row.max(initial=-1)) + 1
         self.grouped = units is not None
@@ -59,15 +62,20 @@ class Design:
         return (per_item / np.bincount(self.item_of_row))[self.item_of_row]
 
     def require_enough(self) -> None:
+        rows = len(self.item_of_row)
+        among = f" among {rows} rows" * (rows > self.n_items)
+        instead = f"; or give `discovery` a file of its own, as it took {self.set_aside} rows"
+        instead *= bool(self.set_aside)
         if self.n_items < MIN_ITEMS:
             raise Unknown(
-                f"{self.n_items} distinct item{'s' * (self.n_items != 1)}; {MIN_ITEMS} are needed",
-                f"add {MIN_ITEMS - self.n_items} or more different rows",
+                f"{self.n_items} distinct item{'s' * (self.n_items != 1)}{among}; "
+                f"{MIN_ITEMS} are needed",
+                f"add {MIN_ITEMS - self.n_items} or more different rows{instead}",
             )
         if self.n_units < MIN_GROUPS:
             raise Unknown(
                 f"{self.n_units} group{'s' * (self.n_units != 1)}; {MIN_GROUPS} are needed",
-                f"add rows from {MIN_GROUPS - self.n_units} or more other groups",
+                f"add rows from {MIN_GROUPS - self.n_units} or more other groups{instead}",
             )
 
 
