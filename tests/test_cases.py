@@ -198,7 +198,8 @@ def test_case_13_a_metric_that_cannot_move(planted):
 def test_a_contrast_does_not_guess_which_label_is_the_construct(planted):
     rows = [row | {"label": "cue" if row["label"] else "none"} for row in cue_rows()]
     assert (
-        "`present: ...`" in toys.observe(planted, HEAD, rows, ei.Contrast("label", auroc=0.8)).reason
+        "`present: ...`"
+        in toys.observe(planted, HEAD, rows, ei.Contrast("label", auroc=0.8)).reason
     )
 
 

@@ -21,7 +21,7 @@ _INTERRUPTED, _CLOSED_PIPE = 130, 141
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         try:
-            options = _parser().parse_args(arguments)
+            options = command_line().parse_args(arguments)
             return options.command(options)
         finally:
             _flush()
@@ -45,7 +45,7 @@ def _flush() -> None:
         raise
 
 
-def _parser() -> argparse.ArgumentParser:
+def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="ei", description="Work with interpretability claims.")
     parser.add_argument("--version", action="version", version=version("pytest-ei"))
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
