@@ -214,6 +214,28 @@ def test_only_a_whole_ladder_bears_out_general(desk):
     assert "Result: general. The target is a learned functional" in said_of(desk, "cue")
 
 
+def test_a_hub_id_selects_claims_and_suites(desk):
+    model = {"name": "tiny@1234567", "source": "org/tiny", "revision": None, "dtype": "float32"}
+    desk.claim("sketch")["model"] |= model
+    scope = {"model": model, "features": "neurons", "site": "mlp", "corpus": "c.txt"}
+    for label in desk.record["labels"]:
+        label["scope"] = scope | {"passages": 9, "cut": 2, "held_out": None, "judge": None}
+    assert write(desk, "--model", "org/tiny") == 0
+    covered = re.findall("### (.*)", CARD.read_text())
+    assert covered == ["claims/sketch.claim.yaml", "claims/published.labels.yaml"]
+    assert CARD.read_text().count("cut into windows: 2 of 9") == 1
+    assert write(desk, "--model", "org/tiny", "--check") == 0
+    assert "The rest of the card was not checked" in desk.out
+    assert write(desk, "--model", "toy") == 0
+    assert "published" not in re.findall("### (.*)", CARD.read_text())[-1]
+
+
+def test_an_older_record_of_an_update_is_not_called_a_comparison(desk):
+    for label in desk.record["labels"]:
+        label["reason"] = "recorded (long passages were cut into windows: 1 of 2)"
+    assert "recorded as a baseline, 3 labels: 3 recorded" in said_of(desk, "published")
+
+
 def test_a_suite_speaks_of_meaning_only_where_that_was_tested(desk):
     assert "guards only against change" in said_of(desk, "published")
     for label, status in zip(desk.record["labels"], ["pass", "pass", "fail"], strict=True):

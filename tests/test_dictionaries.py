@@ -409,6 +409,7 @@ def test_training_finds_the_planted_feature_and_is_cached(project, planted, monk
     command = ["train-dictionary", "out", *(f"--{key}={value}" for key, value in recipe.items())]
     assert (main(command), main(command)) == (0, 1)
     assert "exists already" in capsys.readouterr().err
+    assert len({file.stat().st_mode for file in (project.path / "out").iterdir()}) == 1
     rows = sae_lens.SAE.load_from_disk(project.path / "out").W_dec.detach()
     assert torch.cosine_similarity(rows, SIGNAL[None]).max() > 0.95
     recipe |= {"model": planted, "data": project.path / "rows.jsonl"}

@@ -17,8 +17,11 @@ from transformers import PreTrainedTokenizerFast
 import pytest_ei as ei
 from pytest_ei.labels import meaning
 from pytest_ei.labels.changes import Features, output_change
+from pytest_ei.labels.decoys import DECOYS
 from pytest_ei.labels.entries import quoted
 from pytest_ei.labels.suite_run import SuiteRun, SuiteSource
+from pytest_ei.plugin.search import find_claims
+from pytest_ei.report.card import section
 from pytest_ei.runtime import removal
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.baseline import read_baseline, unpack
@@ -352,7 +355,9 @@ def test_a_long_passage_counts_once_and_its_windows_are_reported(lab):
     lab.labels({0: "one"})
     assert lab.changes("--ei-update", "--ei-batch-size=3") == {0: "unknown"}
     assert read_baseline(lab.baseline).labels[0, "one"].passages == 1
-    assert "cut into windows: 1 of 1" in lab.result.record["labels"][0]["reason"]
+    (found,) = lab.result.record["labels"]
+    assert (found["scope"]["cut"], "windows" in found["reason"]) == (1, False)
+    assert "cut into windows: 1 of 1" in " ".join(lab.result.stdout.str().split())
 
 
 def test_every_passage_of_a_large_corpus_is_counted(lab):
@@ -372,6 +377,7 @@ def test_contexts_in_the_record_hold_no_refused_term(lab):
     assert lab.changes() == {0: "moved"}
     (found,) = lab.result.record["labels"]
     assert all("[withheld]" in each for each in [*found["before"], *found["after"]])
+    lab.result.stdout.fnmatch_lines(["*withheld* in a quote stands for*"])
     assert quoted("I am «consc»ious") == "I am [withheld]"
     assert quoted("a «café» au lait") == "a «café» au lait"
 
@@ -460,6 +466,77 @@ def test_a_label_tracks_the_text_only_if_it_beats_every_null():
     assert [each["status"] for each in by_text_alone] == ["unknown", "unknown"]
 
 
+def test_a_label_that_scores_by_luck_of_one_word_does_not_pass():
+    """A third of all descriptions score 1 on this feature; the suite's other label does not."""
+    lucky = {"chemical elements", *DECOYS[::3]}
+    calls = []
+
+    def judge(description, texts):
+        calls.append(description)
+        return contains("things" if description in lucky else description, texts)
+
+    own = [examples("things"), examples("xqz"), examples("pig")]
+    described = ["chemical elements", "xqz", "dog"]
+    absurd, true, wrong = meaning.tracks_the_text(described, own, [NOTHING] * 3, judge, 0.7)
+    assert [each["status"] for each in (absurd, true, wrong)] == ["unknown", "pass", "fail"]
+    assert (absurd["estimate"], "not shown to beat the decoys" in absurd["reason"]) == (1, True)
+    assert "0 of 399 decoys as strong" in true["reason"]
+    assert "an untrained model has too little to score (0 firing" in true["reason"]
+    # All for the true label, 58 until 20 are as strong, and none for the label that failed.
+    assert sum(each in DECOYS for each in calls) == 399 + 58
+
+
+def test_a_decoy_is_not_its_own_rival_and_one_without_a_score_stops_a_pass():
+    def tested(judge):
+        own = [examples("xqz"), examples("pig")]
+        return meaning.tracks_the_text(
+            ["xqz", "pig"], own, [NOTHING] * 2, judge, 0.7, ["xqz", *DECOYS[:39]]
+        )[0]
+
+    assert "0 of 39 decoys" in tested(contains)["reason"]
+    broken = tested(lambda d, t: [np.nan] * len(t) if d == DECOYS[5] else contains(d, t))
+    assert (broken["status"], broken["next_step"]) == ("unknown", "mend the judge")
+
+
+def test_an_unknown_label_gives_its_interval_its_doubt_and_a_next_step():
+    def caught(count):
+        return meaning.Examples(["«cat»"] * count + ["«x»"] * (48 - count), ["«x»"] * 48)
+
+    def first(own, labels):
+        names = ["cat", *map(str, range(labels - 1))]
+        rest = [NOTHING] * (labels - 1)
+        return meaning.tracks_the_text(names, [own, *rest], [NOTHING, *rest], contains, 0.7)[0]
+
+    near = first(caught(20), 2)
+    assert "AUROC 0.71 [{:.2f}, {:.2f}]".format(*near["interval"]) in near["reason"]
+    assert near["reason"].endswith("it is not shown to beat the bar")
+    assert "word the label" in near["next_step"]
+    few, many = first(caught(4), 2), first(caught(4), 40)
+    assert (few["status"], many["status"]) == ("fail", "unknown")
+    assert "would fail, but not after the correction for 40 labels" in many["reason"]
+
+
+def test_an_update_says_recorded_and_its_card_has_a_scope(lab):
+    lab.labels({0: "one", 1: "two"})
+    result = lab.run("--ei-update")
+    result.stdout.fnmatch_lines(["*2 labels: 2 recorded"])
+    assert [(e["status"], e["change"], e["recorded"]) for e in result.record["labels"]] == [
+        ("pass", "unchanged", True)
+    ] * 2
+    card = section(result.record)
+    assert "recorded as a baseline" in card
+    assert not any(word in card for word in ("unchanged", "guard", "compared with"))
+    card = section(lab.run().record)
+    assert "compared with their recorded baseline, 2 labels: 2 unchanged" in card
+    assert "latents of sae, at blocks.0.hook_resid_post; network" in card
+    assert "80 passages of corpus.txt" in card
+
+
+def test_a_suite_is_not_registered_and_the_error_says_what_to_run(lab):
+    with pytest.raises(ei.ClaimError, match=r"not registered.*`pytest a.labels.yaml --ei-update`"):
+        find_claims(["a.labels.yaml"])
+
+
 def test_case_21_a_judge_that_always_says_no_scores_chance():
     mostly_negative = meaning.Examples(["«cat»"] * 20, ["«other»"] * 380)
     found, _ = meaning.tracks_the_text(
@@ -510,6 +587,9 @@ def test_meaning_end_to_end_reports_text_and_output_apart(lab):
     assert found == [("pass", "pass", False), ("pass", "fail", False), ("fail", "fail", True)], (
         result.record
     )
+    assert "0 of 99 decoys" in result.record["labels"][0]["tracks_the_text"]["reason"]
+    assert "on held_out.txt, judged by judge.py:starts" in section(result.record)
+    assert "word the label" in result.record["labels"][2]["next_step"]
     np.save(lab.path / "axes.npy", torch.stack([axis, -axis, axis]).numpy())
     held_out = {"data": "held_out.txt", "judge": "judge.py:starts"}
     directions = {"directions": "axes.npy", "site": "blocks.0.hook_resid_pre"}

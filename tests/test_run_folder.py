@@ -67,6 +67,13 @@ def table(file, **keys):
         return list(csv.reader(opened, **keys))
 
 
+def test_a_label_keeps_its_test_of_meaning_in_the_interpretation(tmp_path):
+    tested = {"status": "unknown", "reason": "it is not shown to beat the decoys"}
+    label = made.label(1, status="unknown", tracks_the_text=tested, next_step="reword it")
+    text = (written(tmp_path, made.record([], [label])) / "INTERPRETATION.md").read_text()
+    assert "tracks the text: unknown, it is not shown to beat the decoys; next: reword it" in text
+
+
 def test_two_runs_in_one_second_get_a_folder_each(tmp_path):
     provenance, record = Provenance(["pytest"], tmp_path, tmp_path), made.record([made.claim()])
     first, second = (run_folder.write(tmp_path, record, page, provenance) for page in "ab")

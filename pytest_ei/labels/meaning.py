@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pytest_ei import stats
 from pytest_ei.errors import ClaimError
+from pytest_ei.labels.decoys import DECOYS
 from pytest_ei.labels.entries import Json
+from pytest_ei.labels.verdicts import (
+    ALPHA,
+    MORE_TEXT,
+    REWORD,
+    Comparison,
+    Test,
+    Untested,
+    p_above,
+    verdicts,
+)
 from pytest_ei.stats import Design, Estimate, classify
 from pytest_ei.stats.design import MIN_ITEMS, Floats
-from pytest_ei.verdict import Status
 
 EXAMPLES = 48
 _SHUFFLES = 19
-_ALPHA = 0.05
+_OTHER_JUDGE = f"{REWORD}, or set a `judge` that tells them apart"
+_NOT_FINITE = Untested("the judge gave scores that are not finite", "mend the judge")
 
 Judge = Callable[[str, Sequence[str]], Any]
 
@@ -32,15 +42,9 @@ class Examples:
     def are_enough(self) -> bool:
         return min(len(self.firing), len(self.silent)) >= MIN_ITEMS
 
-
-@dataclass(frozen=True)
-class Test:
-    """An estimate against its bar. `p` is the largest over all that it must beat."""
-
-    estimate: Estimate
-    bar: float
-    p: float
-    text: str
+    @property
+    def counts(self) -> str:
+        return f"{len(self.firing)} firing and {len(self.silent)} silent"
 
 
 def tracks_the_text(
@@ -49,34 +53,39 @@ def tracks_the_text(
     untrained: Sequence[Examples],
     judge: Judge,
     bar: float,
+    decoys: Sequence[str] = DECOYS,
 ) -> list[Json]:
-    tests: list[Test | str] = []
+    tests: list[Test | Untested] = []
     distinct = sorted(set(descriptions))
     for number, (description, own, null) in enumerate(
         zip(descriptions, examples, untrained, strict=True)
     ):
         others = [each for each in distinct if each != description]
         drawn = np.random.default_rng(number).permutation(len(others))[:_SHUFFLES]
-        tests.append(_detection(description, [others[i] for i in drawn], own, null, judge, bar))
-    return _verdicts(tests)
+        test = _detection(description, [others[i] for i in drawn], own, null, judge, bar)
+        # Decoys take most of the judge's calls, and cannot save a label that falls short already.
+        if isinstance(test, Test) and test.hardest.p <= ALPHA:
+            rivals = [each for each in decoys if each.casefold() != description.casefold()]
+            test = _among_decoys(test, rivals, own, judge)
+        tests.append(test)
+    return verdicts(tests)
 
 
 def matters_to_the_output(divergences: Sequence[Floats], bar: float) -> list[Json]:
-    def test(values: Floats) -> Test | str:
+    def test(values: Floats) -> Test | Untested:
         if len(values) < MIN_ITEMS or not np.isfinite(values).all():
-            return (
-                f"it fires in {len(values)} held-out passages; "
-                f"{MIN_ITEMS} finite results are needed"
-            )
+            needed = f"{MIN_ITEMS} finite results are needed"
+            return Untested(f"it fires in {len(values)} held-out passages; {needed}", MORE_TEXT)
         estimate = stats.mean(values)
         return Test(
             estimate,
             bar,
-            _p_above(estimate, bar),
-            f"removing it moves the next token by {estimate.value:.2g} nats",
+            [Comparison("the bar", p_above(estimate, bar), MORE_TEXT)],
+            f"removing it moves the next token by {_shown(estimate, '.2g')} nats",
         )
 
-    return _verdicts(list(map(test, divergences)))
+    # An inert feature is no fault of its label, so there is nothing to mend.
+    return [each | {"next_step": ""} for each in verdicts(list(map(test, divergences)))]
 
 
 def _detection(
@@ -86,30 +95,58 @@ def _detection(
     untrained: Examples,
     judge: Judge,
     bar: float,
-) -> Test | str:
+) -> Test | Untested:
     if not own.are_enough:
-        return (
-            f"{len(own.firing)} firing and {len(own.silent)} silent held-out passages; "
-            f"{MIN_ITEMS} of each are needed"
+        return Untested(
+            f"{own.counts} held-out passages; {MIN_ITEMS} of each are needed",
+            MORE_TEXT if len(own.firing) < MIN_ITEMS else "add held-out text on which it is silent",
         )
     values = _auroc_values(judge, description, own)
     shuffled = [_auroc_values(judge, other, own) for other in others]
-    # Where the feature is silent in an untrained model, there is only chance to beat.
+    # A feature that hardly fires in an untrained model, or always does, tracks nothing there.
     null = _auroc_values(judge, description, untrained) if untrained.are_enough else None
     if np.isnan(values.sum() + np.sum(shuffled) + (0 if null is None else null.sum())):
-        return "the judge gave scores that are not finite"
+        return _NOT_FINITE
     estimate = _auroc(values, own)
-    ps, text = [_p_above(estimate, bar) if others else 1.0], f"AUROC {estimate.value:.2f}"
+    text = f"AUROC {_shown(estimate, '.2f')}"
+    step = REWORD if len(own.firing) >= EXAMPLES else f"{REWORD}, or {MORE_TEXT}"
+    comparisons = [Comparison("the bar", p_above(estimate, bar), step)]
     if shuffled:
         typical = np.mean(shuffled, axis=0)
-        ps.append(_p_above(classify.difference_of_shares(values - typical, _each_alone(values)), 0))
+        lead = classify.difference_of_shares(values - typical, _each_alone(values))
+        comparisons.append(Comparison("other labels", p_above(lead, 0), _OTHER_JUDGE))
         text += f", against {typical.mean():.2f} for other labels"
     else:
+        comparisons.append(Comparison("other labels", 1.0, "add another label to the suite"))
         text += ", with no other label to set it against"
-    if null is not None:
-        ps.append(_p_above(estimate.minus(_auroc(null, untrained)), 0))
+    if null is None:
+        text += f"; an untrained model has too little to score ({untrained.counts} passages)"
+    else:
+        lead = estimate.minus(_auroc(null, untrained))
+        step = "the label may describe the token alone; say what the model adds to it"
+        comparisons.append(Comparison("an untrained model", p_above(lead, 0), step))
         text += f" and {null.mean():.2f} in an untrained model"
-    return Test(estimate, bar, max(ps), text)
+    return Test(estimate, bar, comparisons, text)
+
+
+def _among_decoys(
+    test: Test, decoys: Sequence[str], own: Examples, judge: Judge
+) -> Test | Untested:
+    """Where a feature fires on one word, many descriptions score well by luck of that word."""
+    scores = (float(_auroc_values(judge, each, own).mean()) for each in decoys)
+    rank = stats.rank_among(test.estimate.value, scores, len(decoys), stats.Levels(ALPHA))
+    if rank.not_finite:
+        return _NOT_FINITE
+    return replace(
+        test,
+        comparisons=[*test.comparisons, Comparison("the decoys", rank.p, _OTHER_JUDGE)],
+        text=f"{test.text}; {rank.as_strong} of {len(rank.null)} decoys as strong",
+    )
+
+
+def _shown(estimate: Estimate, form: str) -> str:
+    low, high = estimate.interval(ALPHA)
+    return f"{estimate.value:{form}} [{low:{form}}, {high:{form}}]"
 
 
 def _auroc_values(judge: Judge, description: str, examples: Examples) -> Floats:
@@ -133,38 +170,3 @@ def _auroc(values: Floats, examples: Examples) -> Estimate:
     return classify.share(
         values, _each_alone(values), items=min(len(examples.firing), len(examples.silent))
     )
-
-
-def _p_above(estimate: Estimate, bar: float) -> float:
-    """The least one-sided level at which the interval clears the bar."""
-    levels = np.geomspace(1e-8, 0.5, 256)
-    first = bisect_left(levels, True, key=lambda alpha: estimate.interval(alpha)[0] > bar)
-    return float(levels[first]) if first < len(levels) else 1.0
-
-
-def _verdicts(tests: Sequence[Test | str]) -> list[Json]:
-    """Passes, and failures too, are declared at a false-discovery rate of alpha over the suite."""
-    pairs = [
-        (1, 1) if isinstance(t, str) else (t.p, _p_above(t.estimate.times(-1), -t.bar))
-        for t in tests
-    ]
-    passing, failing = map(stats.false_discovery, zip(*pairs, strict=True))
-    found = list[Json]()
-    for test, q, q_below in zip(tests, passing, failing, strict=True):
-        if isinstance(test, str):
-            found.append({"status": Status.UNKNOWN, "reason": test})
-            continue
-        status = (
-            Status.PASS if q <= _ALPHA else Status.FAIL if q_below <= _ALPHA else Status.UNKNOWN
-        )
-        reason = f"{test.text}; the bar is {test.bar:g}"
-        found.append(
-            {
-                "status": status,
-                "reason": reason,
-                "estimate": test.estimate.value,
-                "interval": test.estimate.interval(_ALPHA),
-                "q": q,
-            }
-        )
-    return found

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from pytest_ei.labels import meaning
+from pytest_ei.labels.decoys import DECOYS
 from pytest_ei.labels.entries import Json
 from pytest_ei.runtime import removal
 from pytest_ei.runtime.corpus import Corpus
@@ -19,6 +20,8 @@ from pytest_ei.spec.functions import loaded
 from pytest_ei.spec.model import resolve_model
 from pytest_ei.spec.paths import Paths
 from pytest_ei.spec.suite import Label, Meaning
+
+_DECOYS_FOR_OWN_JUDGE = 99  # each of its calls may cost money
 
 
 def meanings_of(
@@ -50,7 +53,8 @@ def meanings_of(
     untrained = [_examples(corpus, null, column) for column in columns]
     descriptions = [each.description for each in labels]
     judge = _judge(asked, corpus.subject, paths)
-    tracks = meaning.tracks_the_text(descriptions, trained, untrained, judge, asked.auroc)
+    decoys = DECOYS if asked.judge is None else DECOYS[:_DECOYS_FOR_OWN_JUDGE]
+    tracks = meaning.tracks_the_text(descriptions, trained, untrained, judge, asked.auroc, decoys)
 
     wanted = [(indices[column], site) for column in columns for site in own.strongest[column]]
     found = removal.divergences(corpus, features, wanted, options)

@@ -10,6 +10,7 @@ from pytest_ei.labels.cached import SuiteSource
 from pytest_ei.labels.changes import Change, Features, output_change
 from pytest_ei.labels.entries import Json, entry, quoted
 from pytest_ei.labels.meaning_run import meanings_of
+from pytest_ei.labels.scope import scope_of
 from pytest_ei.runtime import removal
 from pytest_ei.runtime.corpus import Corpus, Site
 from pytest_ei.runtime.labelled import labelled
@@ -47,6 +48,7 @@ class SuiteRun:
         self.subject = load_subject(self.model, options)
         self.features = labelled(self.suite, source.paths, self.subject, options)
         self.corpus = self._corpus(self.suite.data)
+        self.scope = scope_of(self.suite, self.model, self.features, self.corpus)
         self.indices = sorted(
             {each.index for each in source.labels if each.index < self.features.size}
         )
@@ -87,7 +89,8 @@ class SuiteRun:
                 output,
                 str(tested["tracks_the_text"]["status"]) if tested else None,
             )
-            entries.append(self._entry(label, record, Change("unchanged", "recorded")))
+            found = self._entry(label, record, Change("unchanged", "recorded"))
+            entries.append(found | {"recorded": True})
         write_baseline(baseline_path(self.source.file), Baseline(self.corpus.digest, records))
         return entries
 
@@ -138,12 +141,7 @@ class SuiteRun:
         return [self._entry(label, old, changes.get(label)) for label, old in records.items()]
 
     def _entry(self, label: Label, old: Recorded | None, change: Change | None) -> Json:
-        found = self._verdict(label, old, change)
-        if cut := len(self.corpus.cut):
-            found["reason"] += (
-                f" (long passages were cut into windows: {cut} of {len(self.corpus.keys)})"
-            )
-        return found
+        return self._verdict(label, old, change) | {"scope": self.scope}
 
     def _verdict(self, label: Label, old: Recorded | None, change: Change | None) -> Json:
         if old is None:
@@ -175,6 +173,7 @@ class SuiteRun:
                 found |= {
                     "status": tracks,
                     "red": tracks is Status.FAIL or old.meaning != "unknown",
+                    "next_step": tested["tracks_the_text"]["next_step"],
                 }
         return found
 

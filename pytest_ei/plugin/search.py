@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import shlex
 from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -22,6 +23,12 @@ _WHAT_CLAIMS_ARE = "they are *.claim.yaml files, or ei.Claim objects at the top 
 def find_claims(paths: Sequence[str]) -> list[Located]:
     search = _Search(paths)
     _run_pytest(["--collect-only", "-qqq", "--", *search.arguments], search)
+    if not search.found and search.suites:
+        raise ClaimError(
+            f"no claims in {', '.join(paths)}, only label suites, which are not registered or "
+            f"validated; record one with `pytest {shlex.quote(search.suites[0])} --ei-update`, "
+            "then run that without --ei-update to compare"
+        )
     if not search.found:
         raise ClaimError(f"no claims in {', '.join(paths)}: {_WHAT_CLAIMS_ARE}")
     return search.found
@@ -46,6 +53,7 @@ class _Search:
 
     def __init__(self, paths: Sequence[str]) -> None:
         self.found: list[Located] = []
+        self.suites: list[str] = []
         self.interrupted = False
         self.wanted = [
             (_existing(file), name) for file, _, name in (p.partition("::") for p in paths)
@@ -70,6 +78,8 @@ class _Search:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         judging = Judging.of(session.config)
         self.found = [judging.claims[node] for node in judging.selected]
+        files = dict.fromkeys(item.path for item in session.items)
+        self.suites = [os.path.relpath(file) for file in files if is_suite_file(file.name)]
         if self.is_widened:
             self.found = list(filter(self._was_asked_for, self.found))
 

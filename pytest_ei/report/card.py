@@ -205,14 +205,23 @@ def _measured(step: Step, check: Json) -> Line:
 
 
 def _suite(own: Sequence[Json]) -> Iterator[Line]:
-    counts, *meanings = labels.summary(own)
-    yield Topic.RESULT, f"compared with their recorded baseline, {counts}"
+    counts, *meanings = labels.counts(own)
+    if recorded := any(map(labels.was_recorded, own)):
+        yield Topic.RESULT, f"recorded as a baseline, {counts}"
+        yield Topic.UNTESTED, "whether any label has changed: this run compared nothing"
+    else:
+        yield Topic.RESULT, f"compared with their recorded baseline, {counts}"
+    if about := labels.scope(own):
+        yield Topic.SCOPE, about
     if tested := sum("tracks_the_text" in label for label in own):
         yield Topic.RESULT, f"what they say was tested for {tested}; {'; '.join(meanings)}"
         yield Topic.UNTESTED, "any label's effect on the output against matched controls"
     if tested < len(own):
         which = "the other labels" if tested else "the labels"
-        yield Topic.UNTESTED, f"what {which} say: this guards only against change"
+        yield (
+            Topic.UNTESTED,
+            f"what {which} say" + ": this guards only against change" * (not recorded),
+        )
     for status, topic in ((Status.FAIL, Topic.FAILED), (Status.UNKNOWN, Topic.UNSETTLED)):
         found = [label for label in own if label["status"] == status]
         for label in found[:_MOST_LISTED]:

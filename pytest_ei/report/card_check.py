@@ -26,7 +26,7 @@ _NUMBER = re.compile(
     r"(predicted [^;(]*|(?:, above|, under|the bar is) [\d.]+)"
     r"|(?<![\w.@])([-+]?\d+\.\d+(?:e[-+]?\d{1,3})?(?!\w|\.\w)|-?\d+(?=%)"
     r"|(?<=% \\\[)-?\d+|(?<=\d, )-?\d+(?=\\\])"
-    r"|\d+(?= of \d+ (?:matched controls|label shuffles|draws)))"
+    r"|\d+(?= of \d+ (?:matched controls|label shuffles|draws|decoys)))"
 )
 _LEAST_DIFFERENCE, _LEAST_SHARE = Decimal("0.0001"), Decimal("0.001")
 

@@ -64,7 +64,7 @@ def _of_suites(record: Json) -> Iterator[tuple[str, Json, str]]:
     for number, (suite, members) in enumerate(suites(record).items(), 1):
         # The label comes first and is quoted, so it stays one cell where `;` is the separator.
         rows = (
-            [labels.named(each), *(each[key] for key in head[1:5])]
+            [labels.named(each), each["index"], each["status"], labels.change(each), each["red"]]
             + [each.get(key, {}).get("status") for key in labels.MEANINGS]
             for each in members
         )

@@ -8,6 +8,7 @@ from typing import Any
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.report.contents import Json, missing_rungs, steps, suites
+from pytest_ei.report.labels import scope_of
 from pytest_ei.report.words import printable
 from pytest_ei.verdict import Beyond, Gate, Status, combine, disposition
 
@@ -26,10 +27,11 @@ def require_consistent(record: Json, path: Path) -> None:
 
 
 def selected(record: Json, models: Sequence[str], suite_files: Sequence[str]) -> Json:
-    """Only the named models' claims and the named suites; with no names, everything."""
+    """Only the named models' claims and suites, and the named suites; with no names, everything."""
     if not models and not suite_files:
         return record
-    known = {name for claim in record["claims"] for name in _model_names(claim)}
+    about = {suite: _model_names(scope_of(own)) for suite, own in suites(record).items()}
+    known = set[str]().union(*map(_model_names, record["claims"]), *about.values())
     for kind, asked, present in (("model", models, known), ("suite", suite_files, suites(record))):
         if absent := [name for name in asked if name not in present]:
             has = printable(", ".join(sorted(present))) or "none"
@@ -40,13 +42,16 @@ def selected(record: Json, models: Sequence[str], suite_files: Sequence[str]) ->
         for claim in record["claims"]
         if models and (not claim["model"] or _model_names(claim) & set(models))
     ]
-    labels = [label for label in record["labels"] if label["suite"] in suite_files]
+    chosen = {*suite_files, *(suite for suite, names in about.items() if names & set(models))}
+    labels = [label for label in record["labels"] if label["suite"] in chosen]
     return {**record, "claims": claims, "labels": labels}
 
 
-def _model_names(claim: Json) -> set[str]:
-    name = claim["model"]["name"] if claim["model"] else ""
-    return {name, name.rpartition("@")[0]} - {""}
+def _model_names(subject: Json) -> set[str]:
+    """Of a claim, or of a suite's scope."""
+    model = subject.get("model") or {}
+    name = model.get("name", "")
+    return {name, name.rpartition("@")[0], model.get("source", "")} - {""}
 
 
 def _obstacles(record: Json) -> Iterator[str]:

@@ -81,6 +81,17 @@ class _Claim(BaseModel):
     ladder: _Gate | None = None
 
 
+class _Scope(BaseModel):
+    model: _Model
+    features: str
+    site: str
+    corpus: str
+    passages: StrictInt
+    cut: StrictInt
+    held_out: str | None
+    judge: str | None
+
+
 class _Label(BaseModel):
     id: str
     suite: str
@@ -92,6 +103,7 @@ class _Label(BaseModel):
     reason: str
     next_step: str
     red: StrictBool
+    scope: _Scope | None = None
 
 
 class _Record(BaseModel):

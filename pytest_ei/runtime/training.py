@@ -110,6 +110,10 @@ def train(recipe: Recipe, paths: Paths, options: Options, folder: Path) -> float
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         sae.save_inference_model(draft := Path(scratch, "draft"))
         (draft / CHECKSUM).write_text(folder_digest(draft), encoding="utf-8")
+        for weights in draft.glob(
+            "*.safetensors"
+        ):  # written for the owner alone, whatever the umask
+            shutil.copymode(draft / CHECKSUM, weights)
         draft.replace(folder)
     with torch.no_grad():
         sample = x[:: max(1, len(x) // 4096)].to(subject.device)

@@ -15,10 +15,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         "card", type=Path, nargs="?", metavar="CARD", help="the card to update; default: print"
     )
     parser.add_argument(
-        "--check", action="store_true", help="exit 1 if the card says more than the record supports"
+        "--check", action="store_true", help="exit 1 if the marked part says more than the record"
     )
     for option, name, words in (
-        ("--model", "NAME", "cover only this model's claims; may be repeated"),
+        ("--model", "NAME", "cover only this model, by name or hub id; may be repeated"),
         ("--suite", "FILE", "cover only this label suite, and any --model; may be repeated"),
     ):
         parser.add_argument(option, action="append", default=[], metavar=name, help=words)
@@ -75,6 +75,9 @@ def _check(options: Namespace, section: str) -> None:
         cause = "" if part.is_as_written else "Keep your own words outside the markers. "
         heading = "\n  ".join([f"{path} does not agree with {options.record}:", *found.excesses])
         raise ClaimError(f"{heading}\n{cause}To write the marked part anew, {fix}")
-    print(f"{path} says no more than {options.record} supports")
+    print(
+        f"The marked part of {path} says no more than {options.record} supports. "
+        "The rest of the card was not checked."
+    )
     if found.understated:
         print(f"It says less of {', '.join(found.understated)}. To bring it up to date, {fix}")
