@@ -479,7 +479,8 @@ def test_a_label_that_scores_by_luck_of_one_word_does_not_pass():
     described = ["chemical elements", "xqz", "dog"]
     absurd, true, wrong = meaning.tracks_the_text(described, own, [NOTHING] * 3, judge, 0.7)
     assert [each["status"] for each in (absurd, true, wrong)] == ["unknown", "pass", "fail"]
-    assert (absurd["estimate"], "not shown to beat the decoys" in absurd["reason"]) == (1, True)
+    assert absurd["estimate"] == pytest.approx(1)
+    assert "not shown to beat the decoys" in absurd["reason"]
     assert "0 of 399 decoys as strong" in true["reason"]
     assert "an untrained model has too little to score (0 firing" in true["reason"]
     # All for the true label, 58 until 20 are as strong, and none for the label that failed.

@@ -48,7 +48,6 @@ class SuiteRun:
         self.subject = load_subject(self.model, options)
         self.features = labelled(self.suite, source.paths, self.subject, options)
         self.corpus = self._corpus(self.suite.data)
-        self.scope = scope_of(self.suite, self.model, self.features, self.corpus)
         self.indices = sorted(
             {each.index for each in source.labels if each.index < self.features.size}
         )
@@ -57,6 +56,11 @@ class SuiteRun:
     @cached_property
     def seen(self) -> Survey:
         return survey(self.corpus, self.features, self.indices, self.options, examples=_EXAMPLES)
+
+    @cached_property
+    def scope(self) -> Json:
+        """Read after the survey, which finds the passages that are cut."""
+        return scope_of(self.suite, self.model, self.features, self.corpus)
 
     def update(self) -> list[Json]:
         if beyond := [each.index for each in self.chosen if each.index not in self.column]:
