@@ -265,6 +265,16 @@ def test_a_borrowers_hook_sees_whole_passes_and_nothing_else(model):
         close(lending.activations(setup, [prompt] * 6, site=site), wanted)
 
 
+def test_a_borrowers_change_to_the_weights_reaches_neither_the_users_model_nor_later_checks():
+    model = random_model("llama", num_key_value_heads=2)
+    before, effect = expected(model, lambda _: []), effect_of(model, ei.Heads("L1H0"))
+    with lending.lent(effect.setup.subject) as bridge:
+        bridge.blocks[2].mlp.W_out.zero_()
+        assert not lending.activations(effect.setup, site="blocks.2.hook_mlp_out").any()
+    assert expected(model, lambda _: []) == before
+    close(effect.engine.values([[move.edit() for move in effect.moves]])[0], effect.values)
+
+
 def test_an_edit_to_the_mlps_input_stays_out_of_the_stream_that_it_reads_directly():
     model = random_model("olmo2")
     target = ei.Direction("blocks.1.mlp.hook_in", direction=toys.SIGNAL, at="all")

@@ -13,9 +13,10 @@ from transformer_lens.model_bridge.sources._bridge_builder import configure_toke
 
 from pytest_ei.cache.tampering import lent_out
 from pytest_ei.runtime import features
-from pytest_ei.runtime.loading import forget_models, load_subject
+from pytest_ei.runtime.loading import can_be_reloaded, forget_models, load_subject
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.parts import Whole
+from pytest_ei.runtime.precision import swapped
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.runtime.subject import Subject
@@ -39,7 +40,7 @@ def lent(subject: Subject) -> Iterator[Any]:
     saved = [(owner, name, owner[name].copy()) for owner, name in tables if name in owner]
     before = _state(subject)
     try:
-        with lent_out(), _whole_passes(subject):
+        with lent_out(), _whole_passes(subject), _spare_weights(subject):
             yield bridge
     finally:
         for owner, name, hooks in saved:
@@ -57,6 +58,18 @@ def _whole_passes(subject: Subject) -> Iterator[None]:
         yield
     finally:
         subject.is_lent = before
+
+
+@contextmanager
+def _spare_weights(subject: Subject) -> Iterator[None]:
+    """A model in memory has no file to be restored from, and shares its weights with the user's."""
+    weights = [] if can_be_reloaded(subject) else subject.network.parameters()
+    subject.weight_views.clear()
+    try:
+        with swapped(weights, Tensor.clone):
+            yield
+    finally:
+        subject.weight_views.clear()
 
 
 def lend_model(stack: ExitStack, paths: Paths, options: Options, model: Any) -> Any:

@@ -51,6 +51,10 @@ def load_subject(model: Model, options: Options) -> Subject:
     return _bridged(network, model.tokenizer, "in memory", devices)
 
 
+def can_be_reloaded(subject: Subject) -> bool:
+    return subject in _loaded.values()
+
+
 def forget_models() -> None:
     _loaded.clear()
 

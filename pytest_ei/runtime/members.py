@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pytest_ei.errors import Unknown
-from pytest_ei.runtime.batches import padded
+from pytest_ei.runtime.batches import ABSENT, padded
 from pytest_ei.runtime.dictionaries import Coder
 from pytest_ei.runtime.latents import LatentUnits
 from pytest_ei.runtime.metrics import engine_for
@@ -86,4 +86,5 @@ class Members:
         def change(_x: Tensor, prompts: Tensor) -> Tensor:
             return self.part.embed(-removed * self.values[prompts])
 
-        return Edit(self.part.site, self.positions, change)
+        moving = (removed * self.values != 0).any(-1)
+        return Edit(self.part.site, self.positions.where(moving, ABSENT), change)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,15 +44,19 @@ def noise_of(engine: Engine) -> float:
 
 
 @contextmanager
-def widened(weights: Iterable[Tensor]) -> Iterator[None]:
-    narrow = [(weight, weight.data) for weight in weights if weight.is_floating_point()]
+def swapped(weights: Iterable[Tensor], change: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    own = [(weight, weight.data) for weight in weights if weight.is_floating_point()]
     try:
-        for weight, data in narrow:
-            weight.data = data.float()
+        for weight, data in own:
+            weight.data = change(data)
         yield
     finally:
-        for weight, data in narrow:
+        for weight, data in own:
             weight.data = data
+
+
+def widened(weights: Iterable[Tensor]) -> AbstractContextManager[None]:
+    return swapped(weights, Tensor.float)
 
 
 @contextmanager

@@ -54,7 +54,7 @@ class Subject:
         # The engine's shortcuts that were checked, by the length at which they were.
         self.checked_shortcuts: dict[int, Any] = {}
         self.is_lent = False
-        self._output_weights: dict[str, Tensor] = {}
+        self.weight_views: dict[str, Tensor] = {}
 
     @cached_property
     def room(self) -> Room:
@@ -126,11 +126,11 @@ class Subject:
         """The matrix through which a site writes to the residual stream, if it is not there yet."""
         if not site.endswith(("attn.hook_z", "mlp.hook_post")):
             return None
-        if site not in self._output_weights:
+        if site not in self.weight_views:
             block = self.blocks[layer_of(site)]
             weights = block.attn.W_O.flatten(0, 1) if "attn" in site else block.mlp.W_out
-            self._output_weights[site] = weights.detach().to(self.device)
-        return self._output_weights[site]
+            self.weight_views[site] = weights.detach().to(self.device)
+        return self.weight_views[site]
 
     def run(self, ids: Tensor, hooks: Sequence[tuple[str, Hook]], **inputs: Any) -> None:
         """Run until each hook has fired. Only these hooks are removed afterwards.
