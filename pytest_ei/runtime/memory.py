@@ -14,7 +14,7 @@ from pytest_ei.errors import ClaimError
 T = TypeVar("T")
 
 # Larger passes are no faster.
-_MOST_TOKENS_ON_A_CPU, _MOST_TOKENS = 2048, 16384
+_MOST_TOKENS_ON_A_CPU, _MOST_TOKENS = 1024, 16384
 
 
 def is_out_of_memory(error: BaseException) -> bool:

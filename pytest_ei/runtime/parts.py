@@ -132,7 +132,9 @@ class Units(Part):
         # For most of the units, gathering their rows costs more than multiplying zeros.
         if weights is None or 2 * len(self.index) > len(weights):
             return super().written(coordinates)
-        return coordinates @ weights.index_select(0, self.index).float()
+        # Transposed, as it is stored, each unit is one run in every row.
+        runs, units = weights.T.unflatten(1, (-1, self.size)), self.index[:: self.size] // self.size
+        return coordinates @ runs.index_select(1, units).flatten(1).T.float()
 
     @property
     def push(self) -> Tensor | None:

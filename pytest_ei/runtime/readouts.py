@@ -18,7 +18,7 @@ from pytest_ei.runtime.focus import Ints
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.runtime.tokens import Prompt, Tokeniser, Tokens
 
-_PASS_TOKENS_A_READ = 4  # a read has a row of logits, so fewer are taken at once
+_PASS_TOKENS_A_READ = 2  # a read has a row of logits, so fewer are taken at once
 _FEW_TOKENS = 32
 
 
