@@ -1,5 +1,7 @@
 """pytest-ei on the benchmark's work. Every condition is run, and the clean passes are charged."""
 
+import ctypes
+import gc
 import json
 import os
 import subprocess
@@ -69,9 +71,11 @@ def time_ours(works, folder):
     results = []
     for work in works:
         changes_of(replace(work, kind="heads", items=2, controls=1), folder)
-        take_peak()
         times = []
         while len(times) < 3 and sum(times) < 5:
+            gc.collect()  # the memory of earlier runs is not this one's
+            ctypes.CDLL(None).malloc_trim(0)
+            take_peak()
             start = time.perf_counter()
             changes = changes_of(work, folder)
             times.append(time.perf_counter() - start)

@@ -57,12 +57,14 @@ TABLE = [
     Work("sweep-0", "sweep", target=2.3),
     Work("latent", "latent", tokens=64, controls=SPARSE_LATENTS - 1, target=5),
 ]
-GRID = [
+_CELLS = [
     Work(f"{model}-{items}x{tokens}", "heads", model, items, tokens)
     for model in MODELS
     for tokens in (15, 256)
     for items in (32, 512)
 ]
+GRID = [work for work in _CELLS if work.items * work.tokens < 100_000]
+LARGEST = [work for work in _CELLS if work not in GRID]
 SCALE = [
     Work("base", "heads", items=48),
     Work("10x-controls", "heads", items=48, controls=1999),

@@ -1,7 +1,7 @@
 """Time and peak memory of pytest-ei beside TransformerLens, nnsight and plain hooks, on the CPU.
 
-    python benchmarks/peers.py              # everything
-    python benchmarks/peers.py table        # or grid, scale, or one row by its name
+    python benchmarks/peers.py              # table, grid and scale
+    python benchmarks/peers.py table        # or grid, largest, scale, or one row by its name
     python benchmarks/peers.py --small      # only to see that it runs
 
 Each tool has a process of its own. A ratio is printed only if the tools' values agree.
@@ -18,11 +18,11 @@ from pathlib import Path
 
 import numpy as np
 from peer_ours import save_dictionary, time_cold, time_ours
-from peer_work import GRID, SCALE, TABLE
+from peer_work import GRID, LARGEST, SCALE, TABLE
 
 PEERS = ["TransformerLens", "nnsight", "plain hooks"]
 SAME_KERNELS = "same kernels"  # no peer: plain hooks with pytest-ei's kernels, to show their share
-GROUPS = {"table": TABLE, "grid": GRID, "scale": SCALE}
+GROUPS = {"table": TABLE, "grid": GRID, "largest": LARGEST, "scale": SCALE}
 
 
 def apart(function, *arguments):
@@ -95,11 +95,11 @@ def main(folder):
     options = parser.parse_args()
     if unknown := set(options.rows) - set(names):
         parser.error(f"no row `{unknown.pop()}`; there are: {', '.join(names)}")
-    table, grid, scale = (
+    table, grid, largest, scale = (
         [
             work.smaller() if options.small else work
             for work in group
-            if not options.rows or {name, work.name} & set(options.rows)
+            if {name, work.name} & set(options.rows or ["table", "grid", "scale"])
         ]
         for name, group in GROUPS.items()
     )
@@ -107,7 +107,7 @@ def main(folder):
     if table:
         heading(*columns, "Target", "With the same kernels", "Largest gap")
         compare(table, folder, [*PEERS, SAME_KERNELS])
-    if grid:
+    if grid := sorted(grid + largest, key=lambda work: work.model):
         heading(*columns, "Largest gap")
         for _, works in groupby(grid, lambda work: work.model):
             compare(list(works), folder, PEERS)
