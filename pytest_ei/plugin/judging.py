@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import sys
 from collections.abc import Generator
@@ -66,7 +67,10 @@ class Judging:
         if not owners:
             pytest.fail("this fixture is for a test marked with @claim.check(...)", pytrace=False)
         located = self.claims[owners[0][0]]
-        if self._study is None or self._study.located is not located:
+        if self._study is not None and self._study.located is not located:
+            self.forget_study()
+            gc.collect()  # a study is full of cycles, and holds its clean passes
+        if self._study is None:
             self._study = Study(located, self.options)
         return self._study
 
