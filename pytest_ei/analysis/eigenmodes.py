@@ -100,14 +100,17 @@ def _poles(
 ) -> Complexes:
     """Noise that is added to a mode pulls its eigenvalue to the noise's `rate`; noise that drives
     it does not. Which it is shows in how much further the mode moves in two steps than in one."""
-    driven = _unbiased(fitted, data.lengths)
+    both = np.concatenate([fitted, (fitted - shares * rate) / (1 - shares)])
+    driven, added = np.split(_unbiased(both, data.lengths), 2)
     if not shares.any():
         return driven
-    added = _unbiased((fitted - shares * rate) / (1 - shares), data.lengths)
+
+    positions = np.nonzero(data.alive)[1]
 
     def moved(lag: int) -> Floats:
-        steps = (data.rows[lag:] - data.rows[:-lag])[np.nonzero(data.alive)[1][lag:] >= lag]
-        return ((filters @ (steps.T @ steps)) * filters.conj()).sum(axis=1).real / len(steps)
+        inside = positions[lag:, None] >= lag
+        steps = (data.rows[lag:] - data.rows[:-lag]) * inside
+        return ((filters @ (steps.T @ steps)) * filters.conj()).sum(axis=1).real / inside.sum()
 
     def ratio(poles: Complexes) -> Floats:
         poles = poles * _SLOWEST / np.maximum(np.abs(poles), _SLOWEST)

@@ -16,6 +16,8 @@ MIN_TOKENS = 6
 MOST_COMPONENTS = 64
 # Up to this many rows or columns the exact decomposition costs less than the randomized one.
 _EXACT_UP_TO = 1024
+_FEW_AMONG = 100  # with this many directions for each one wanted, it never does
+_SPARE, _ITERATIONS = 10, 6
 
 
 def after_first_token(items: Items) -> Items:
@@ -150,30 +152,38 @@ def components(
 ) -> Components:
     """The principal components of centred rows, without those that are only rounding error."""
     count, width = rows.shape
-    if (side := min(count, width)) <= _EXACT_UP_TO:
+    side = min(count, width)
+    are_few = side >= _FEW_AMONG * most
+    if side <= _EXACT_UP_TO and not are_few:
         from scipy.linalg import eigh
 
         gram = rows.T @ rows if side == width else rows @ rows.T
-        wanted = (side - most - 1, side - 1) if 4 * most < side else None
-        squares, vectors = eigh(gram, subset_by_index=wanted)
+        # scipy's threads wait on numpy's, which costs more than a small matrix does.
+        is_large, wanted = side > 4 * max(most, MOST_COMPONENTS), (side - most - 1, side - 1)
+        squares, vectors = eigh(gram, subset_by_index=wanted) if is_large else np.linalg.eigh(gram)
         squares, axes = squares[::-1], vectors.T[::-1]
         if side < width:
             axes = axes[: most + 1] @ rows
             axes /= np.maximum(np.linalg.norm(axes, axis=1, keepdims=True), 1e-300)
     else:
-        from sklearn.utils.extmath import randomized_svd
-
-        # Started from random tokens, not random directions, so that no basis is special.
-        vectors, lengths, _ = randomized_svd(
-            rows.T, most + 1, n_iter=5, transpose=False, random_state=seed
-        )
-        squares, axes = lengths**2, vectors.T
+        squares, axes = _randomized(rows, most + 1, seed)
     variances, axes = squares[: most + 1] / count, axes[: most + 1]
     error = np.maximum((axes**2 * rounding).sum(axis=1), 1e-12 * variances[0])
     if not len(kept := np.flatnonzero(variances > error)[:most]):
         raise Unknown("nothing varies once the means are taken out", "use items that differ")
     complete = len(variances) <= most or bool(variances[-1] <= error[-1])
     return Components(axes[kept], variances[kept], float(np.vdot(rows, rows)) / count, complete)
+
+
+def _randomized(rows: Floats, count: int, seed: int) -> tuple[Floats, Floats]:
+    """Subspace iteration. scikit-learn's factorises the long side too, at twice the cost."""
+    # Started from random tokens, not random directions, so that no basis is special.
+    scores = np.random.default_rng(seed).standard_normal((count + _SPARE, len(rows)))
+    for _ in range(_ITERATIONS):
+        span = orthonormal(scores @ rows)
+        scores = span @ rows.T
+    squares, turn = np.linalg.eigh(scores @ scores.T)
+    return squares[::-1], turn.T[::-1] @ span
 
 
 def orthonormal(rows: Floats) -> Floats:
