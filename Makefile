@@ -8,7 +8,7 @@ claims: .venv/installed
 	$(BIN)/pytest claims/
 
 test: .venv/installed
-	$(BIN)/pytest tests/
+	$(BIN)/pytest tests/ -n 2 --dist loadfile
 
 selftest: .venv/installed
 	$(BIN)/ei selftest

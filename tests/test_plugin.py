@@ -324,3 +324,8 @@ def test_long_work_shows_progress(project, monkeypatch, capfd):
     monkeypatch.setattr("pytest_ei.runtime.options._QUIET_SECONDS", 0)
     ei.run(project.claim())
     assert "a.claim.yaml, ablate (mean): control 21 of 39" in capfd.readouterr().err
+
+
+def test_loading_the_plugin_warns_of_nothing(pytester):
+    pytester.makepyfile("def test_plain(): pass")
+    pytester.runpytest_subprocess("-Werror").assert_outcomes(passed=1, warnings=0)

@@ -1,4 +1,7 @@
-"""An xdist worker leaves word of what it collected, in case it never reaches its end."""
+"""An xdist worker leaves word of what it collected, in case it never reaches its end.
+
+The recorder imports this before pytest loads it as a plugin. PYTEST_DONT_REWRITE
+"""
 
 from __future__ import annotations
 
