@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pytest_ei.errors import Unknown
-from pytest_ei.spec.items import Items, load_items
+from pytest_ei.spec.items import Items, Ties, load_items
 from pytest_ei.stats import split
 from pytest_ei.stats.splits import linked_groups
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
     from pytest_ei.runtime.study import Study
-
-Ties = Callable[[Items], list[set[str]]]
 
 
 def discovery_items(setup: Setup) -> Items:
@@ -45,8 +42,7 @@ def set_aside(study: Study, ties: Ties) -> Items:
 
 def held_out(study: Study, items: Items, ties: Ties) -> Items:
     """Those that share no text and no group with the discovery items."""
-    seen = set[str]().union(*ties(set_aside(study, ties)))
-    shared = [row & seen for row in ties(items)]
+    shared = items.ties_to(set_aside(study, ties), ties)
     was_split = study.claim.discovery is None and items.name == study.items().name
     if any(shared) and (not was_split or all(shared)):
         example = min(tie for row in shared for tie in row)

@@ -32,7 +32,7 @@ class Piece:
 
 def pieces_of(setup: Setup) -> list[Piece]:
     pieces = []
-    for name, node in getattr(setup.target, "nodes", {"the target": setup.target}).items():
+    for name, node in setup.target.nodes.items():
         here = setup.using(target=node)
         for part in here.parts:
             layer, at = layer_of(part.site), here.places(part).at

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -100,10 +100,11 @@ class Items:
         names = list(columns)
         return [json.dumps([_unpadded(row.get(name)) for name in names]) for row in self.rows]
 
-    def ties_to(self, other: Items) -> list[set[str]]:
+    def ties_to(self, other: Items, ties: Ties | None = None) -> list[set[str]]:
         """For each row, the texts and groups that it shares with any row of `other`."""
-        seen = {tie for row in other.ties() for tie in row}
-        return [row & seen for row in self.ties()]
+        ties = ties or Items.ties
+        seen = {tie for row in ties(other) for tie in row}
+        return [row & seen for row in ties(self)]
 
     def ties(self) -> list[set[str]]:
         """For each row, what binds it to others: its prompt, its counterfactual and its unit."""
@@ -118,6 +119,9 @@ class Items:
         for tie, unit in zip(ties, self.units() or (), strict=False):
             tie.add(f"{self.unit} {unit}")
         return ties
+
+
+Ties = Callable[[Items], list[set[str]]]
 
 
 def _unpadded(cell: Any) -> Any:
