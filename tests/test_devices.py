@@ -92,7 +92,7 @@ def effect_on(device, network, target, metric, dtype="float32"):
 
 
 def all_values(effect):
-    return [effect.baseline, effect.values, *(values for values, _ in effect.controls(5))]
+    return [effect.baseline, effect.values, *effect.controls(5)]
 
 
 CASES = [
@@ -124,7 +124,7 @@ def test_the_host_waits_for_the_device_as_often_for_many_passes_as_for_one(
         list(effect.controls(20))
         for count in (2, 20):
             before = operations.waits
-            effect.engine.values([control.edits for control in effect.draw(count)])
+            effect.engine.values(list(effect.draw(count)))
             waits.append(operations.waits - before)
     assert waits == [2, 2]  # for the edits' positions, and for the values
 

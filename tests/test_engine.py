@@ -188,7 +188,7 @@ def effect_of(model, target, shortcut=None):
 @pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.label)
 def test_stacked_controls_equal_whole_passes(model, target):
     packed, whole = (
-        [values for values, _ in effect_of(model, target, shortcut).controls(25)]
+        list(effect_of(model, target, shortcut).controls(25))
         for shortcut in (Shortcut.FOCUSED, Shortcut.NONE)
     )
     close(packed, whole)

@@ -76,7 +76,7 @@ def controls_and_clean_passes(planted, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(trace.Traces, "_run", lambda *args: passes.append(1) or run(*args))
         effect = effects.Effect(setup, engine, moves.ablation(setup, "zero"))
-        values = [each for each, _ in effect.controls(61)]
+        values = list(effect.controls(61))
     return values, len(passes), setup.study.traces.stash
 
 

@@ -130,6 +130,25 @@ def test_stopping_early_keeps_false_passes_at_alpha(rng):
     assert passes == sum((x[1:] >= x[0]).sum() <= 9 for x in draws)
 
 
+def rank_of_first(effects, taken, rng):
+    """The first units as a set, among 39 sets of the others."""
+    sets = rng.permuted(np.tile(effects[taken:], (39, 1)), axis=1)[:, :taken].sum(axis=1)
+    pools = [(range(taken, len(effects)), taken)]
+    return stats.rank_among(effects[:taken].sum(), sets, 39, LEVELS, pools=pools)
+
+
+@pytest.mark.parametrize(("taken", "units"), [(2, 12), (4, 12), (8, 24), (11, 24)])
+def test_an_ordinary_set_of_skewed_units_passes_at_most_alpha(taken, units, rng):
+    ranks = [rank_of_first(x, taken, rng) for x in rng.exponential(size=(1000, units))]
+    assert at_most_alpha(sum(rank.status == "pass" for rank in ranks), 1000)
+
+
+@pytest.mark.parametrize(("each", "verdict"), [(4, "pass"), (2.1, "unknown"), (1, "fail")])
+def test_a_set_that_skew_could_explain_is_neither_passed_nor_refuted(each, verdict, rng):
+    rank = rank_of_first(np.array([*[each] * 4, *np.linspace(0, 2, 8)]), 4, rng)
+    assert (rank.status, bool(rank.too_near)) == (verdict, verdict == "unknown")
+
+
 @pytest.mark.parametrize("test", [stats.mean, stats.sign_flip_test])
 def test_non_finite_values_reach_no_test(test):
     with pytest.raises(Unknown, match="2 of 30 values"):

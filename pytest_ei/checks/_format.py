@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from pytest_ei.stats import Design, Estimate, Levels
+from pytest_ei.stats import Design, Estimate, Levels, Rank
 
 
 def number(value: float, *, signed: bool = False) -> str:
@@ -28,3 +28,9 @@ def more_data(design: Design) -> str:
 def percent(estimate: Estimate, levels: Levels) -> str:
     low, high = (100 * end for end in estimate.interval(levels.alpha))
     return f"{estimate.value:.0%} [{low:.0f}, {high:.0f}]"
+
+
+def among(rank: Rank, what: str) -> str:
+    text = f"{rank.as_strong} of {len(rank.null)} {what}"
+    text += f", and {rank.too_near} too near to rule out" * bool(rank.too_near)
+    return text + f", and {rank.not_finite} not finite" * bool(rank.not_finite)

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from itertools import groupby
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from pydantic import PositiveFloat, model_validator
 
 from pytest_ei import stats
+from pytest_ei.checks._controls import against_controls
 from pytest_ei.checks._format import counts, more_data, number, with_interval
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.checks import PredictionSpec
@@ -23,7 +22,6 @@ from pytest_ei.spec.targets import Sweep
 from pytest_ei.stats import Design, Estimate
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY, Floats
 from pytest_ei.stats.intervals import Method
-from pytest_ei.stats.nulls import widened
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
@@ -109,14 +107,12 @@ class Prediction(PredictionSpec):
                     "use items, positions or a kind of edit that move it",
                 )
             if change:
-                return self._changes(finding, setup, trial, design, change)
+                return self._changes(finding, setup, trial, change)
             return self._stays(finding, setup, trial, design, changes)
         except Unknown as unknown:
             return replace(finding, reason=unknown.reason, next_step=unknown.next_step)
 
-    def _changes(
-        self, finding: Finding, setup: Setup, trial: Trial, design: Design, change: Change
-    ) -> Finding:
+    def _changes(self, finding: Finding, setup: Setup, trial: Trial, change: Change) -> Finding:
         noise, observed = trial.noise * abs(change.scale), change.sign * change.estimate.value
         _require_resolved(abs(observed), noise, change.bar, setup)
         status = stats.exceeds(
@@ -131,50 +127,8 @@ class Prediction(PredictionSpec):
             return replace(finding, status=status, reason=change.text)
         if not self.controls:
             raise Unknown(f"{change.text}; no controls were run", "remove `controls: 0`")
-
-        rank, real = self.rank(setup, trial, design, change.scale)
-        text = f"{rank.as_strong} of {len(rank.null)} matched controls as strong"
-        if rank.not_finite:
-            text += f", and {rank.not_finite} not finite"
-        notes = list(finding.notes)
-        if 0 < real < len(rank.null):
-            notes.append(
-                f"there are {real} other sets like it; the other controls are random edits"
-            )
-        verdict = combine([status, rank.status])
-        advice = more_data(design) if status is Status.UNKNOWN else "raise `controls` to decide"
-        if verdict is Status.FAIL and trial.overlaps_random_edits and real < len(rank.null):
-            verdict = Status.UNKNOWN
-            advice = "so few other units are left that controls share the target's: name fewer"
-        controls = {"draws": len(rank.null), "as_strong": rank.as_strong, "real": real}
-        return replace(
-            _with(finding, p=rank.p, controls=controls | {"strengths": rank.null}),
-            status=verdict,
-            reason=f"{change.text}; {text}",
-            notes=notes,
-            next_step=advice if verdict is Status.UNKNOWN else "",
-        )
-
-    def rank(
-        self, setup: Setup, trial: Trial, design: Design, scale: float
-    ) -> tuple[stats.Rank, int]:
-        """The target's rank among its controls, and how many of those were real units."""
-        real = []
-        alpha = setup.levels.alpha
-
-        def strength(values: Floats) -> float:
-            return scale * float(design.unit_means(values - trial.baseline).mean())
-
-        def null() -> Iterator[float]:
-            for is_real, group in groupby(trial.controls(self.controls), key=itemgetter(1)):
-                draws = (strength(values) for values, _ in group)
-                for draw in widened(draws, trial.pools, alpha) if is_real else map(abs, draws):
-                    real.append(is_real)
-                    yield draw
-
-        observed, noise = strength(trial.values), trial.noise * abs(scale)
-        rank = stats.rank_among(observed, null(), self.controls, setup.levels, noise=noise)
-        return rank, sum(real)
+        size = replace(finding, status=status, reason=change.text)
+        return against_controls(size, setup, trial, self.controls, change.scale)
 
     def _stays(
         self, finding: Finding, setup: Setup, trial: Trial, design: Design, changes: Floats

@@ -9,12 +9,11 @@ import numpy as np
 
 from pytest_ei import stats
 from pytest_ei.checks._circuit import OnCircuit
-from pytest_ei.checks._format import percent
+from pytest_ei.checks._format import among, percent
 from pytest_ei.checks._nodes import NodeStudy, split
 from pytest_ei.spec.base import Share
 from pytest_ei.spec.checks import PREDICTIONS
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY, Floats
-from pytest_ei.stats.nulls import widened
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
@@ -61,14 +60,10 @@ class Complete(OnCircuit):
             # A random circuit is tried at two removals only, which can but flatter it.
             draws = study.counted(alone.random_like(alone.pieces, self.controls), self.controls)
             null = (-max(study.share(gaps(d, n)).value for n in {_NOTHING, worst}) for d in draws)
-            pools = [(size, len(pool)) for pool, size in alone.pools(alone.pieces, self.controls)]
+            observed, pools = -shares[worst].value, alone.pools(alone.pieces, self.controls)
             rank = stats.rank_among(
-                -shares[worst].value,
-                widened(null, pools, levels.alpha),
-                self.controls,
-                setup.levels,
-                noise=study.noise,
+                observed, null, self.controls, setup.levels, noise=study.noise, pools=pools
             )
             status = combine([status, rank.status])
-            text += f"; {rank.as_strong} of {len(rank.null)} random circuits as complete"
+            text += f"; {among(rank, 'random circuits as complete')}"
         return study.finding(status, text, worst, shares, self.gap)

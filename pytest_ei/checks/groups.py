@@ -10,13 +10,14 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from pytest_ei import stats
+from pytest_ei.checks._controls import ranked, strengths
 from pytest_ei.checks._format import number, with_interval
 from pytest_ei.checks._group import OnGroup, best_of, coalition_of
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.checks import PREDICTIONS
 from pytest_ei.spec.latents import Latents
 from pytest_ei.stats.design import finite
-from pytest_ei.stats.nulls import widened
+from pytest_ei.stats.pools import stretched
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
@@ -49,14 +50,8 @@ class Groups(OnGroup):
         for each, p in zip(tried, adjusted, strict=True):
             estimate, noise = each["estimate"], each["noise"]
             size = stats.exceeds(estimate, self.rises, levels, noise=noise)
-            rank = stats.rank_among(
-                estimate.value, each["controls"], self.controls, setup.levels, noise=noise
-            )
             corrected = Status.PASS if p <= setup.levels.alpha else Status.UNKNOWN
-            beats = (
-                Status.UNKNOWN if each["overlaps"] and rank.status is Status.FAIL else rank.status
-            )
-            status = combine([size, beats, corrected]) if each["moved"] else Status.UNKNOWN
+            status = combine([size, each["rank"], corrected]) if each["moved"] else Status.UNKNOWN
             each |= {"p": p, "status": status}
         statuses = [each["status"] for each in tried]
         text = (
@@ -92,9 +87,9 @@ class Groups(OnGroup):
         effect = effects.Effect(
             here, metrics.engine_for(here, here.prompts), moves.ablation(here, "zero")
         )
-        real, random = list[float](), list[float]()
-        for values, is_real in effect.controls(self.controls):
-            (real if is_real else random).append(design.unit_means(values - effect.baseline).mean())
+        estimate = stats.mean(effect.values - effect.baseline, design, seed=setup.seed)
+        null = list(strengths(here, effect, self.controls, 1))
+        rank = ranked(here, effect, null, self.controls, 1)
         means = grouping.activity(setup, grouping.coder_of(setup)).means[:, group]
         top = np.argsort(-np.abs(means).sum(axis=1), kind="stable")[:_PASSAGES_SHOWN]
         shares = []
@@ -102,12 +97,11 @@ class Groups(OnGroup):
             shares = analysis.spectrum(means, design).shares
         return {
             "latents": group,
-            "estimate": stats.mean(effect.values - effect.baseline, design, seed=setup.seed),
-            # A random edit has no meaningful sign.
-            "controls": [*widened(real, effect.pools, setup.levels.alpha), *map(abs, random)],
+            "estimate": estimate,
+            "controls": [x for _, x in stretched(null, effect.pools, setup.levels.alpha)],
+            "rank": rank.status,
             "noise": effect.noise,
             "moved": effect.moved,
-            "overlaps": effect.overlaps_random_edits and bool(random),
             "loudness": np.abs(means).sum(axis=1).mean(),
             "spectrum": shares,
             "passages": [setup.items.rows[row]["prompt"] for row in top],

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 
 from pytest_ei import stats
 from pytest_ei.checks._circuit import OnCircuit
-from pytest_ei.checks._format import percent
+from pytest_ei.checks._format import among, percent
 from pytest_ei.checks._nodes import NodeStudy, split
 from pytest_ei.spec.base import Share
 from pytest_ei.spec.checks import PREDICTIONS
 from pytest_ei.stats.design import Floats
-from pytest_ei.stats.nulls import widened
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ class Minimal(OnCircuit):
                 continue
             rank = self._rank(study, node, rest, shares[node].value)
             status = combine([status, rank.status])
-            text += f"; for {node}, {rank.as_strong} of {len(rank.null)} random nodes as strong"
+            text += f"; for {node}, {among(rank, 'random nodes as strong')}"
         return study.finding(status, text, weakest, shares, self.each)
 
     def _rank(self, study: NodeStudy, node: str, rest: Floats, observed: float) -> stats.Rank:
@@ -64,8 +63,8 @@ class Minimal(OnCircuit):
             abs(study.share(study.values([alone.only([*others, *d])])[0] - rest).value)
             for d in draws
         )
-        pools = [(size, len(pool)) for pool, size in alone.pools(own, self.controls)]
+        pools = alone.pools(own, self.controls)
         levels = replace(levels, checks=levels.checks * len(study.nodes))
         return stats.rank_among(
-            observed, widened(null, pools, levels.alpha), self.controls, levels, noise=study.noise
+            observed, null, self.controls, levels, noise=study.noise, pools=pools
         )

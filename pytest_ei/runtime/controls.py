@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -16,6 +15,7 @@ from pytest_ei.runtime.batches import ABSENT
 from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.parts import Part, Span, Units, Whole
 from pytest_ei.runtime.passes import Condition, Edit
+from pytest_ei.stats.pools import Pools, count_sets
 
 _COVARIANCE_SAMPLE = 256
 _TOKENS_AT_ONCE = 4096
@@ -42,12 +42,6 @@ class Counterpart:
         return sample - sample.mean(0)
 
 
-@dataclass(frozen=True)
-class Control:
-    edits: Condition
-    is_real: bool  # real heads or neurons, as against a random edit, whose sign means nothing
-
-
 def pools_of(parts: Sequence[Part]) -> list[tuple[list[int], int]]:
     """For each part, the units that a control may take and how many; none unless all are units."""
     groups = [part for part in parts if isinstance(part, Units)]
@@ -60,7 +54,9 @@ def shares_its_units(part: Part) -> bool:
     return is_large and any(pool for pool, _ in pools_of([part]))
 
 
-def draw_controls(counterparts: Sequence[Counterpart], count: int, seed: int) -> Iterator[Control]:
+def draw_controls(
+    counterparts: Sequence[Counterpart], count: int, seed: int
+) -> Iterator[Condition]:
     """Distinct sets of neighbouring units first, and random edits when those run out."""
     rng = np.random.default_rng(seed)
     sets = distinct_sets(pools_of([each.part for each in counterparts]), count, rng)
@@ -71,16 +67,16 @@ def draw_controls(counterparts: Sequence[Counterpart], count: int, seed: int) ->
             assert isinstance(part, Units)
             other = part.others([unit for _ in part.pools for unit in next(draws)])
             edits.append(_matched(counterpart, other, other.coordinates, rng))
-        yield Control(edits, is_real=True)
+        yield edits
     for _ in range(count - len(sets)):
-        yield Control([_random(each, rng) for each in counterparts], is_real=False)
+        yield [_random(each, rng) for each in counterparts]
 
 
 def distinct_sets(
-    pools: Sequence[tuple[list[int], int]], count: int, rng: np.random.Generator
+    pools: Pools, count: int, rng: np.random.Generator
 ) -> list[tuple[tuple[int, ...], ...]]:
     """Up to `count` different ways to take so many from each pool."""
-    possible = math.prod(math.comb(len(pool), size) for pool, size in pools) if pools else 0
+    possible = count_sets(pools)
     if possible <= 2 * count:
         every = (itertools.combinations(*pool) for pool in pools)
         listed = list(itertools.product(*every)) if possible else []

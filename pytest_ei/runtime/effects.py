@@ -13,7 +13,6 @@ from torch import Tensor
 
 from pytest_ei.runtime.batches import ABSENT
 from pytest_ei.runtime.controls import (
-    Control,
     Counterpart,
     draw_controls,
     pools_of,
@@ -25,6 +24,7 @@ from pytest_ei.runtime.parts import written_by
 from pytest_ei.runtime.passes import Condition, Edit
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.stats.design import Floats
+from pytest_ei.stats.pools import Pools, count_sets
 
 # A batch is half of what has been run, so that stopping early wastes at most a third.
 _FIRST_CONTROLS, _CONTROLS_AT_ONCE = 20, (40, 128)
@@ -38,15 +38,15 @@ class Trial(ABC):
 
     `moved` says whether it changed what is written to the residual stream, `reached` whether that
     came through to where the metric reads, and `comes_too_late` whether all its tokens lie after
-    those. `pools` has, for each draw of units in a control, how many it takes and from how many.
+    those. The controls that are real units come first, from `pools`.
     """
 
     baseline: Floats
     values: Floats
     moved = reached = True
     comes_too_late = False
-    overlaps_random_edits = False  # which can then withhold a pass, but not refute
-    pools: Sequence[tuple[int, int]] = ()
+    overlaps_random_edits = False
+    pools: Pools = ()
 
     def __init__(self, setup: Setup, engine: Engine) -> None:
         self.setup, self.engine = setup, engine
@@ -55,19 +55,22 @@ class Trial(ABC):
     def noise(self) -> float:
         return self.engine.noise()
 
+    def real_among(self, draws: int) -> int:
+        """How many of the first controls are real units; the rest are random edits."""
+        return draws
+
     @abstractmethod
-    def draw(self, count: int) -> Iterator[Control]: ...
+    def draw(self, count: int) -> Iterator[Condition]: ...
 
     def route(self, conditions: Sequence[Condition]) -> Sequence[Condition]:
         return conditions
 
-    def controls(self, count: int) -> Iterator[tuple[Floats, bool]]:
-        """Each control's metric per row, and whether it is real units. Run as they are read."""
+    def controls(self, count: int) -> Iterator[Floats]:
+        """Each control's metric per row. Run as they are read."""
         drawn, done, size = self.draw(count), 0, _FIRST_CONTROLS
         while batch := list(itertools.islice(drawn, size)):
             self.setup.progress(f"control {done + 1} of {count}")
-            values = self.engine.values(self.route([control.edits for control in batch]))
-            yield from zip(values, (control.is_real for control in batch), strict=True)
+            yield from self.engine.values(self.route(batch))
             done += len(batch)
             size = int(np.clip(done // 2, *_CONTROLS_AT_ONCE))
 
@@ -81,14 +84,14 @@ class Comparison(Trial):
         engine: Engine,
         conditions: tuple[Condition, Condition],
         others: Callable[[int], Iterable[Condition]],
-        pools: Sequence[tuple[list[int], int]] = (),
+        pools: Pools = (),
     ) -> None:
         super().__init__(setup, engine)
-        self.others, self.pools = others, [(size, len(pool)) for pool, size in pools]
+        self.others, self.pools = others, pools
         self.baseline, self.values = engine.values(conditions)
 
-    def draw(self, count: int) -> Iterator[Control]:
-        return (Control(each, is_real=True) for each in self.others(count))
+    def draw(self, count: int) -> Iterator[Condition]:
+        return iter(self.others(count))
 
 
 class Effect(Trial):
@@ -99,7 +102,7 @@ class Effect(Trial):
     ) -> None:
         super().__init__(setup, engine)
         self.moves, self.router = moves, router
-        self.pools = [(size, len(pool)) for pool, size in pools_of([move.part for move in moves])]
+        self.pools = pools_of([move.part for move in moves])
         self.overlaps_random_edits = any(shares_its_units(move.part) for move in moves)
         self._moved = torch.zeros((), dtype=torch.bool, device=engine.subject.device)
         edits = [move.edit() for move in moves]
@@ -114,7 +117,10 @@ class Effect(Trial):
         named = any(any(move.positions) for move in moves)
         self.comes_too_late = named and not any((each >= 0).any() for each in self._positions)
 
-    def draw(self, count: int) -> Iterator[Control]:
+    def real_among(self, draws: int) -> int:
+        return min(draws, count_sets(self.pools))
+
+    def draw(self, count: int) -> Iterator[Condition]:
         return draw_controls(self._counterparts, count, self.setup.seed)
 
     def route(self, conditions: Sequence[Condition]) -> Sequence[Condition]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -18,6 +17,7 @@ from pytest_ei.runtime.parts import Units, Whole
 from pytest_ei.runtime.passes import Condition, Edit
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.subject import layer_of
+from pytest_ei.stats.pools import count_sets
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Isolation:
         if not heads:
             options = [[([n for n in layers if (n, None) not in taken], len(like))]]
         for pools in options:
-            if math.prod(math.comb(len(pool), size) for pool, size in pools) >= count:
+            if count_sets(pools) >= count:
                 return pools
         raise Unknown(f"the model holds fewer than {count} other sets like it", "lower `controls`")
 
