@@ -407,8 +407,10 @@ def test_training_finds_the_planted_feature_and_is_cached(project, planted, monk
         "samples": 60000,
     }
     command = ["train-dictionary", "out", *(f"--{key}={value}" for key, value in recipe.items())]
+    monkeypatch.setattr("pytest_ei.runtime.options._QUIET_SECONDS", 0)
     assert (main(command), main(command)) == (0, 1)
-    assert "exists already" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert ("training a dictionary, step 200 of" in said, "exists already" in said) == (True, True)
     assert len({file.stat().st_mode for file in (project.path / "out").iterdir()}) == 1
     rows = sae_lens.SAE.load_from_disk(project.path / "out").W_dec.detach()
     assert torch.cosine_similarity(rows, SIGNAL[None]).max() > 0.95
