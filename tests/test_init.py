@@ -48,6 +48,14 @@ def test_a_model_that_has_learned_nothing_is_judged_and_gains_no_credit(empty, c
         assert (len(other), other[-1], len(set(other))) == (len(prompt), prompt[-1], len(prompt))
 
 
+def test_the_commented_line_is_all_that_gate_six_needs(empty, capsys):
+    assert main(["init", "My Model"]) == 0
+    file = empty.path / "claims/my-model_induction.claim.yaml"
+    file.write_text(file.read_text().replace("# across:", "across:"))
+    assert main(["validate", "claims"]) == 0
+    assert "could reach validated" in capsys.readouterr().out
+
+
 def test_without_a_tokenizer_or_bos_and_inside_another_project(empty, capsys):
     toys.random_model("llama", bos_token_id=None, eos_token_id=None).save_pretrained("bare")
     empty.makepyprojecttoml("[project]\nname = 'theirs'")

@@ -40,8 +40,9 @@ class Scaffold:
         claims = folder / "claims" if self.root in (None, folder) else folder
         self.claim_file = claims / f"{self.name}_induction.claim.yaml"
         self.items_file = folder / "fixtures" / f"{self.name}_repeats.jsonl"
+        self.other_file = self.items_file.with_stem(f"{self.name}_other_repeats")
         self.model_file = folder / "models" / f"{self.name}.yaml"
-        for path in (self.claim_file, self.items_file):
+        for path in (self.claim_file, self.items_file, self.other_file):
             if os.path.lexists(path):
                 raise ClaimError(f"{path} exists already; nothing was written. Name another folder")
         if os.path.lexists(self.model_file):
@@ -74,14 +75,18 @@ class Scaffold:
             schema=schema_file.name,
             model=json.dumps(self.name) if self.name == "null" else self.name,
             data=self.items_file.relative_to(self.folder).as_posix(),
+            other=self.other_file.relative_to(self.folder).as_posix(),
             # Room for all such heads: one that is left out would be drawn as a control.
             top=max(1, subject.n_heads * subject.n_layers // 8),
             boundary="bos: false" if has_bos else "at: ANOTHER_WINDOW",
         )
+        tokens = _ordinary_tokens(subject)
+        common, rarer = tokens[:_COMMON_TOKENS], tokens[-_COMMON_TOKENS:]
         files = {
             self.claim_file: claim,
             self.model_file: self._pin(has_bos),
-            self.items_file: "".join(json.dumps(row) + "\n" for row in _repeats(subject)),
+            self.items_file: _repeats(subject, common, _ITEMS, seed=0),
+            self.other_file: _repeats(subject, rarer, _ITEMS // 2, seed=1),
             schema_file: schema_text(Claim),
         }
         if self.root is None:
@@ -97,13 +102,13 @@ class Scaffold:
         return yaml.safe_dump(keys | {"dtype": self.model.dtype, "bos": has_bos}, sort_keys=False)
 
 
-def _repeats(subject: Subject) -> list[dict[str, Any]]:
+def _repeats(subject: Subject, pool: list[int], count: int, seed: int) -> str:
     """As token ids, so that no tokenizer can merge or split them. `text` is for the reader."""
-    pool, rng, rows = _ordinary_tokens(subject), random.Random(0), []
+    rng, rows = random.Random(seed), []
     length = min(_LONGEST, len(pool) // 2, (subject.context - 1) // 2)
     if length < _SHORTEST:
         raise ClaimError(f"{subject.name} has too few tokens, or too short a context, for a repeat")
-    for _ in range(_ITEMS):
+    for _ in range(count):
         drawn = rng.sample(pool, 2 * length)
         sequence, unrelated = drawn[:length], drawn[length:]
         stop = rng.randint(length // 2, length - 2)
@@ -115,7 +120,7 @@ def _repeats(subject: Subject) -> list[dict[str, Any]]:
         }
         text = {"text": subject.tokenizer.decode(row["prompt"])} if subject.tokenizer else {}
         rows.append(text | row)
-    return rows
+    return "".join(json.dumps(row) + "\n" for row in rows)
 
 
 def _ordinary_tokens(subject: Subject) -> list[int]:
@@ -128,6 +133,6 @@ def _ordinary_tokens(subject: Subject) -> list[int]:
     if tokenizer:
         # Decoded twice over, as some tokenizers drop the space of a first word.
         found = (i for i in ids if re.fullmatch(r" ?([a-z]{3,}) \1", tokenizer.decode([i, i])))
-        if len(words := list(islice(found, _COMMON_TOKENS))) >= 10 * _LONGEST:
+        if len(words := list(islice(found, 2 * _COMMON_TOKENS))) >= 10 * _LONGEST:
             return words
-    return ids[:_COMMON_TOKENS]
+    return ids[: 2 * _COMMON_TOKENS]

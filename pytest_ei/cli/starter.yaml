@@ -15,8 +15,8 @@ rivals:  # what could pass for the claim, and must lose to it
   looks at the earlier copy itself: {attends: {to: duplicate}}
 predicts:  # gate 5: the effect must also beat 199 matched controls
   - ablate: {with: mean, drops: 0.5}
-# Gate 6 stays unknown until the prediction is repeated in other set-ups, as with:
-# across: {data: OTHER_ITEMS.jsonl, ablation: resample, $boundary, seeds: [1, 2]}
+# For gate 6, uncomment the next line. It repeats the prediction in other set-ups, which takes longer.
+# across: {data: $other, ablation: resample, $boundary, seeds: [1, 2]}
 not_claimed: That these heads are the only route, or account for in-context learning at large
 # Nothing is known of this model yet, so only a refutation is red. Raise this to what a run reaches.
 expect: hypothesis
