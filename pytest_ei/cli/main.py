@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -19,6 +20,9 @@ _INTERRUPTED, _CLOSED_PIPE = 130, 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # As on stderr: a pipe on Windows cannot carry every character of a label.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             options = command_line().parse_args(arguments)
