@@ -163,5 +163,6 @@ def _cell(check: Json | None) -> Text:
     if check is None:
         return _text("-", "dim")
     size = judged(check)["estimate"]
-    value = "" if size is None else f" {size:.3g}"
+    is_share = "means" in check["details"]
+    value = "" if size is None else f" {size:.0%}" if is_share else f" {size:.3g}"
     return _text(_MARKS[check["status"]] + value, _STYLES[check["status"]])
