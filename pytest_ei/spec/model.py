@@ -156,5 +156,6 @@ def _commit(repository: str, revision: str | None) -> str:
     except Exception as error:
         raise ClaimError(
             f"model `{repository}` is neither a folder nor reachable on the hub "
-            f"({type(error).__name__}); check `source`, `revision` and the network"
+            f"({type(error).__name__}); check `source`, `revision` and the network, "
+            "and for a gated or private model run `hf auth login`"
         ) from error
