@@ -1,6 +1,9 @@
 """`ei validate` and `ei run`."""
 
+import io
 import json
+import re
+import sys
 
 import numpy as np
 import pytest
@@ -12,9 +15,15 @@ from pytest_ei.cli.main import main
 from pytest_ei.gates.outlook import outlook
 from pytest_ei.runtime.study import Study
 from pytest_ei.runtime.synthetic import Recurrent, planted_claim
+from pytest_ei.spec.dictionary import Recipe
 from pytest_ei.stats.power import detectable
 
 ABLATE = {"with": "mean", "drops": 1}
+SITE = "blocks.0.hook_resid_post"
+
+
+def without(column):
+    return [row | {column: None} for row in toys.cue_rows()]
 
 
 def validated(project, capsys, monkeypatch, **changes):
@@ -23,13 +32,15 @@ def validated(project, capsys, monkeypatch, **changes):
     return code, capsys.readouterr().out
 
 
-def test_a_whole_design_could_be_validated_and_its_rungs_are_missing(project, capsys, monkeypatch):
+def test_a_whole_design_could_be_validated(project, capsys, monkeypatch):
     code, said = validated(project, capsys, monkeypatch)
     assert code == 0
-    for words in ("could reach validated", "ladder: mimic: not tried", "up to 160 edited passes"):
+    for words in ("could reach validated", "ladder: not tried", "up to 160 edited passes"):
         assert words in said
     assert "resolve p down to 0.025" in said
     assert "not registered" in said
+    code, said = validated(project, capsys, monkeypatch, expect="general")
+    assert (code, "ladder: mimic: not tried" in said) == (1, True)
 
 
 @pytest.mark.parametrize(
@@ -51,6 +62,21 @@ def test_a_whole_design_could_be_validated_and_its_rungs_are_missing(project, ca
             "share a text or a group with the discovery items",
         ),
         ({"not_claimed": None}, "invariant", "not_claimed"),
+        ({"metric": None}, "correlate", "no metric is named"),
+        ({"data": {"rows": without("foil")}}, "correlate", "has no `foil`; it has pair, prompt"),
+        ({"data": {"rows": toys.cue_rows()[:40] + without("foil")[40:]}}, "correlate", "row 41"),
+        ({"target": {"heads": "L0H0", "at": "subject"}}, "draft", "`subject` is not `last`"),
+        ({"predicts": {"ablate": ABLATE | {"at": "verb[0]"}}}, "correlate", "`verb[0]` is not"),
+        (
+            {"across": {"data": "other.jsonl", "ablation": "zero", "at": "verb"}},
+            "causal",
+            "`verb` is not",
+        ),
+        (
+            {"target": {"site": SITE, "direction": {"fit": "probe", "label": "case"}}},
+            "hypothesis",
+            "has no `case`",
+        ),
     ],
 )
 def test_a_design_that_falls_short(project, capsys, monkeypatch, changes, ceiling, words):
@@ -58,6 +84,40 @@ def test_a_design_that_falls_short(project, capsys, monkeypatch, changes, ceilin
     assert code == 1
     assert f"could reach {ceiling}, so `expect: validated` is out of reach" in said
     assert words in said
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"target": {"heads": "L0H0", "at": "Cue[-1]+1"}},
+        {"metric": "log_prob", "data": {"rows": without("foil")}},
+        {"metric": None, "predicts": {"ablate": ABLATE | {"metric": "kl"}}},
+    ],
+)
+def test_no_column_is_asked_for_that_a_run_would_not_read(project, capsys, monkeypatch, changes):
+    assert validated(project, capsys, monkeypatch, **changes)[0] == 0
+
+
+def test_each_fault_is_said_once_and_hides_no_other(project, capsys, monkeypatch):
+    rows = without("foil")[:10]
+    _, said = validated(project, capsys, monkeypatch, data={"rows": rows})
+    assert (said.count("20 are needed"), said.count("has no `foil`")) == (1, 1)
+    assert "so too: contrast against counterfactual; ablate (mean)" in said
+
+
+def test_a_character_that_the_output_cannot_carry_is_escaped(project, monkeypatch):
+    file = project.claim(register=False, rivals="\u540d")
+    monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(["validate", file.name]) == 1
+    assert rb'rival "\u540d"' in pipe.buffer.getvalue()
+
+
+def test_the_help_on_training_gives_the_recipes_defaults(capsys):
+    with pytest.raises(SystemExit):
+        main(["train-dictionary", "--help"])
+    said = " ".join(capsys.readouterr().out.split())
+    for name in ("latents", "k", "samples", "seed"):
+        assert re.search(rf"--{name} N [^-]*default {Recipe.model_fields[name].default}\b", said)
 
 
 @pytest.mark.parametrize(
@@ -105,6 +165,15 @@ def test_a_run_gives_pytests_verdict_and_a_quick_look_settles_nothing(project, c
     )
     assert quick["gates"]["intervention"]["checks"][0]["details"]["controls"]["draws"] == 19
     assert "a quick look, not for publishing" in capsys.readouterr().out
+
+
+def test_a_restored_share_is_a_percentage_in_each_set_up(project, capsys):
+    file = project.claim(predicts={"patch": {"restores": 0.5, "controls": 19}})
+    main(["run", file.name, "--json", "run.json"])
+    (claim,) = json.loads((project.path / "run.json").read_text())["claims"]
+    repeat = claim["gates"]["invariance"]["checks"][0]
+    percent = round(100 * repeat["estimate"])
+    assert re.search(rf"{repeat['details']['setting']} +ok {percent}%", capsys.readouterr().out)
 
 
 def test_a_run_names_the_fault_in_a_claim_file(project, capsys):

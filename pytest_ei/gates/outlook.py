@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -16,11 +16,14 @@ from pytest_ei.gates.record import Json
 from pytest_ei.runtime import discovery
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import Check, PredictionSpec
-from pytest_ei.spec.data import Data
+from pytest_ei.spec.data import Columns, Data
 from pytest_ei.spec.fingerprint import models_of, weights_digest
 from pytest_ei.spec.items import Items
 from pytest_ei.spec.ladder import Mimic, Rung
+from pytest_ei.spec.metric import SCORED_COLUMNS
 from pytest_ei.spec.model import beside, model_name
+from pytest_ei.spec.tables import column_key
+from pytest_ei.spec.targets import Fit
 from pytest_ei.stats import Design
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY
 from pytest_ei.stats.power import detectable
@@ -40,7 +43,12 @@ from pytest_ei.verdict import (
 def outlook(study: Study) -> Json:
     declared = (Gate.SOURCE, Gate.OPERATIONALISATION, Gate.FIREWALL)
     found: dict[Step, list[Finding]] = {gate: judge(study, gate) for gate in declared}
-    found[Gate.BOUNDARY] = _raised([partial(models_of, study.located), study.items])
+    found[Gate.BOUNDARY] = _raised(
+        [
+            partial(models_of, study.located),
+            lambda: _require_windows(study.items(), study.claim.target.windows),
+        ]
+    )
     found |= {step: list(find(study)) for step, find in _MEASURED.items()}
     obstacles = {s: [f for f in found[s] if f.status is not Status.PASS] for s in STEPS}
     ceiling, expect = (
@@ -84,21 +92,65 @@ def _design(items: Items) -> Design:
 
 def _enough(study: Study, check: Check, data: Data | None = None) -> list[Finding]:
     def count() -> None:
-        items = _tested_on(study, check, data)
-        (design := _design(items)).require_enough()
+        (design := _design(_tested_on(study, check, data))).require_enough()
         if getattr(check, "within", None) and design.n_items < MIN_ITEMS_TO_STAY:
             raise Unknown(
                 f"{design.n_items} items cannot show no change", f"{MIN_ITEMS_TO_STAY} can"
             )
-        for column in check.needed_columns:
-            if not items.has(column):
-                raise Unknown(f"{items.name} has no `{column}`", "add that column")
+
+    def read() -> None:
+        items = _tested_on(study, check, data)
+        _require_columns(items, [*check.needed_columns, *_scored_columns(study, check)])
+        _require_windows(items, [check.at] if check.at else [])
+        _require_classes_to_fit(study)
         check.check_items(items)
         _require_of_a_source(study, check)
         if getattr(check, "controls", None) == 0:
             raise Unknown("with no controls it cannot pass", "remove `controls: 0`")
 
-    return _raised([count], check.full_title + (f", on {data.name}" if data else ""))
+    title = check.full_title + (f", on {data.name}" if data else "")
+    return _raised([count], title) + _raised([read], title)
+
+
+def _require_columns(items: Items, columns: Iterable[str]) -> None:
+    for column in columns:
+        if not items.has(column):
+            advice = "add that column"
+            if column in Columns.model_fields:
+                advice += ", or name yours under `columns`"
+            raise Unknown(f"{items.name} has no `{column}`; it has {_columns(items)}", advice)
+        for row in items.rows:
+            row.need(column)
+
+
+def _require_windows(items: Items, windows: Iterable[str]) -> None:
+    for at in sorted(set(windows) - {"last", "all"}):
+        # A column's name may be followed by a choice of token, as in name[0]+1.
+        if not any(column_key(at).startswith(tuple(row)) for row in items.rows):
+            raise Unknown(
+                f"`{at}` is not `last`, `all` or a column of {items.name}",
+                f"add that column, or name one of {_columns(items)}",
+            )
+
+
+def _columns(items: Items) -> str:
+    return ", ".join(dict.fromkeys(column for row in items.rows for column in row))
+
+
+def _scored_columns(study: Study, check: Check) -> tuple[str, ...]:
+    if not isinstance(check, PredictionSpec) or study.model.is_source:
+        return ()
+    if (metric := check.metric or study.claim.metric) is None:
+        raise Unknown("no metric is named", "add `metric: logit_diff`, or another")
+    return SCORED_COLUMNS.get(metric, ()) if isinstance(metric, str) else ()
+
+
+def _require_classes_to_fit(study: Study) -> None:
+    rule = getattr(study.claim.target, "direction", None)
+    if isinstance(rule, Fit) and rule.fit in ("mean_difference", "probe"):
+        items = discovery.set_aside(study, Items.ties)
+        if rule.label != "label" or not items.has("counterfactual"):
+            _require_columns(items, [rule.label])
 
 
 def _require_of_a_source(study: Study, check: Check) -> None:
@@ -135,6 +187,8 @@ def _invariance(study: Study) -> Iterator[Finding]:
     yield from invariance.untried(study, met)
     if across.bos and not _raised([lambda: study.model]) and study.model.is_source:
         yield missing("axis", "an activation source has no BOS", "under `across`, vary `at`")
+    if across.at:
+        yield from _raised([lambda: _require_windows(study.items(), across.at)])
     if across.checkpoints or across.models:
         yield from _raised([partial(repeats.finding_rule, claim)])
     own = [c for c in claim.predicts if c.data is None or not c.data.has_source]
@@ -152,6 +206,9 @@ def _apart(study: Study, data: Data) -> None:
 
 def _ladder(study: Study) -> Iterator[Finding]:
     claim = study.claim
+    if Beyond.LADDER not in claim.steps:
+        yield missing("ladder", "not tried; only `general` needs it", "")
+        return
     yield from ladder.missing_rungs(claim.ladder)
     copies = isinstance(claim.ladder.untrained, int) and claim.ladder.untrained
     if copies:

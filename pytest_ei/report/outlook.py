@@ -13,8 +13,20 @@ def outlook_lines(outlook: Json) -> Iterator[str]:
         "" if outlook["within_reach"] else f", so `expect: {outlook['expect']}` is out of reach"
     )
     yield printable(f"{outlook['id']}: could reach {outlook['ceiling']}{verdict}")
-    for step, checks in outlook["obstacles"].items():
-        for check in checks:
-            first, *rest = describe(check)
-            yield from map(printable, [f"  {step}: {first}", *(f"    {line}" for line in rest)])
+    for (step, check), *alike in _by_cause(outlook["obstacles"]):
+        first, *rest = describe(check)
+        others = dict.fromkeys(other["title"] or where for where, other in alike)
+        others.pop(check["title"] or step, None)
+        if others:
+            rest.append(f"so too: {'; '.join(others)}")
+        yield from map(printable, [f"  {step}: {first}", *(f"    {line}" for line in rest)])
     yield from (printable(f"  {note}") for note in outlook["notes"])
+
+
+def _by_cause(obstacles: Json) -> list[list[tuple[str, Json]]]:
+    """One fault, such as a misnamed column, stops many checks."""
+    causes: dict[tuple[str, str], list[tuple[str, Json]]] = {}
+    for step, checks in obstacles.items():
+        for check in checks:
+            causes.setdefault((check["reason"], check["next_step"]), []).append((step, check))
+    return list(causes.values())

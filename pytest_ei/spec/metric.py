@@ -10,6 +10,11 @@ from pytest_ei.spec.base import suggest
 from pytest_ei.spec.functions import UserFunction, function_or_name
 
 METRICS = ("logit_diff", "log_prob", "prob_diff", "loss", "kl", "behaviour")
+SCORED_COLUMNS = {
+    "logit_diff": ("answer", "foil"),
+    "log_prob": ("answer",),
+    "prob_diff": ("answer", "foil"),
+}
 
 
 def _metric(value: Any) -> str | UserFunction:
