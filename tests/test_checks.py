@@ -257,3 +257,30 @@ def test_too_few_items_after_a_split_names_the_split(planted):
     found = observe(planted, ei.Heads("L0H0"), cue_rows(30) * 2, ei.Probe(accuracy=0.8))
     assert "among" in found.reason
     assert "give `discovery` a file of its own" in found.next_step
+
+
+@pytest.mark.parametrize("rule", ["mean_difference", "probe"])
+@pytest.mark.parametrize("present", ["0", "1"])
+def test_a_fitted_direction_tracks_either_of_its_classes(planted, rule, present):
+    target = ei.Direction(SITE, direction={"fit": rule})
+    contrast = ei.Contrast("label", present=present, auroc=0.7)
+    assert observe(planted, target, ROWS, contrast).status == "pass"
+
+
+def test_a_rival_is_not_beaten_for_pointing_the_other_way(planted):
+    rivals = {"reversed": {"contrast": {}, "target": ei.Direction(SITE, direction=-SIGNAL)}}
+    keys = {"evidence": [ei.Contrast("label", auroc=0.7)], "rivals": rivals}
+    own, rival, *_ = gate_of("evidence", planted, DIRECTION, ROWS, **keys)
+    assert (own.status, rival.estimate) == ("pass", pytest.approx(0))
+    assert rival.status != "pass"
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_direction_that_separates_the_classes_is_not_quiet_either_way(planted, sign):
+    target = ei.Direction(SITE, direction=sign * SIGNAL)
+    assert observe(planted, target, ROWS, ei.Contrast("label", at_most=0.6)).status == "fail"
+
+
+def test_a_given_direction_keeps_its_sign(planted):
+    target = ei.Direction(SITE, direction=-SIGNAL)
+    assert observe(planted, target, ROWS, ei.Contrast("label", auroc=0.7)).status == "fail"

@@ -45,7 +45,7 @@ def against_controls(
         advice = more_data(setup.design)
     elif rank.too_near or _shares_units(trial, rank):
         advice = "so few other units are left that an ordinary set could do as well: name fewer"
-    note = f"there are {real} other sets like it; the other controls are random edits"
+    note = f"{real} other set{'s are' if real > 1 else ' is'} like it; the rest are random edits"
     controls = {"draws": draws, "as_strong": rank.as_strong, "real": real, "strengths": rank.null}
     return replace(
         size,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from pytest_ei import stats
 from pytest_ei.checks._format import counts, more_data, with_interval
@@ -46,6 +46,10 @@ class Evidence(EvidenceSpec):
     @abstractmethod
     def measure(self, setup: Setup) -> Measurement: ...
 
+    def measure_as_rival(self, setup: Setup, claimed: Self) -> Measurement:
+        """Where it is set against `claimed`, and must not lose by a mere convention."""
+        return self.measure(setup)
+
     def run(self, setup: Setup) -> Finding:
         return self.judge(setup, self.measure(setup))
 
@@ -73,7 +77,7 @@ class Evidence(EvidenceSpec):
             theirs = theirs.but(node=None)
         own_setup = self.applied_to(setup)
         their_setup = theirs.but(data=rival.measure.data).applied_to(base.using(data=self.data))
-        own, other = self.measure(own_setup), theirs.measure(their_setup)
+        own, other = self.measure(own_setup), theirs.measure_as_rival(their_setup, self)
         if own.chance != other.chance:
             raise Unknown("its classes are not as many as the claim's", "match their number")
         own.design.require_enough()

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
 from pydantic import Field
@@ -66,17 +67,39 @@ class Contrast(Evidence):
         return [label == present for label in labels]
 
     def measure(self, setup: Setup) -> Measurement:
+        if not _is_a_direction(setup):
+            return self._signed(setup, 1)
+        if self.at_most is not None:
+            return self._either_way(setup)
+        return self._signed(setup, self._fitted_sign(setup) if setup.target.is_fitted else 1)
+
+    def measure_as_rival(self, setup: Setup, claimed: Self) -> Measurement:
+        names_another_class = self.against == claimed.against and self.present != claimed.present
+        if _is_a_direction(setup) and not names_another_class:
+            return self._either_way(setup)
+        return self.measure(setup)
+
+    def _either_way(self, setup: Setup) -> Measurement:
+        """Along a direction, an AUROC of 0 tells the classes apart as well as one of 1."""
+        measured = self._signed(setup, 1)
+        return measured if measured.estimate.value >= 0.5 else self._signed(setup, -1)
+
+    def _fitted_sign(self, setup: Setup) -> int:
+        """No author chose which way a fitted direction points, so the discovery items do."""
+        discovery = setup.on_discovery()
+        with suppress(ClaimError, Unknown):  # they need not hold this contrast
+            return 1 if self._signed(discovery, 1).estimate.value >= 0.5 else -1
+        return 1
+
+    def _signed(self, setup: Setup, sign: int) -> Measurement:
         from pytest_ei.runtime import features
 
-        design, scores = (
-            setup.design,
-            features.activity(setup),
-        )
+        design, scores = setup.design, sign * features.activity(setup)
         weights = design.row_weights()
         if self.against == "counterfactual":
             if [p.tokens for p in setup.counterfactuals] == [p.tokens for p in setup.prompts]:
                 raise Unknown("the counterfactuals are the prompts", "name another column")
-            others = features.activity(setup, counterfactual=True)
+            others = sign * features.activity(setup, counterfactual=True)
             above = classify.placements(scores, others, weights)
             below = classify.placements(-others, -scores, weights)
             values = above + below - above @ weights
@@ -89,3 +112,9 @@ class Contrast(Evidence):
             items = classify.effective_items(labels, design) / 2
         estimate = classify.share(values, design, items=items, seed=setup.claim.seed)
         return Measurement.of(setup, values, design, estimate)
+
+
+def _is_a_direction(setup: Setup) -> bool:
+    from pytest_ei.runtime.parts import Span
+
+    return all(isinstance(part, Span) and part.push is not None for part in setup.parts)
