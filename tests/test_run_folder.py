@@ -13,9 +13,13 @@ from pathlib import Path
 import made_records as made
 import numpy as np
 import pytest
+import sharded
 from made_records import HOSTILE
 from markdown_it import MarkdownIt
+from records import RELEASED
 
+import pytest_ei.plugin.collection
+import pytest_ei.plugin.share  # noqa: F401  (pytester forgets what a run itself imports)
 from pytest_ei.report import html, run_folder, working_tree
 from pytest_ei.report.provenance import Provenance
 from pytest_ei.report.redaction import Redactor
@@ -223,7 +227,7 @@ def test_no_secret_reaches_the_folder(repository, monkeypatch):
     ],
 )
 def test_ordinary_lines_are_left_alone(line):
-    assert Redactor({"TOKENIZERS_PARALLELISM": "password"}).code(line) == line
+    assert Redactor({"TOKENIZERS_PARALLELISM": "password"}).text(line) == line
 
 
 def test_seeds_and_revisions_come_from_the_record(tmp_path):
@@ -273,12 +277,56 @@ def test_a_run_that_collects_nothing_leaves_no_old_report(pytester):
     assert "test_a.py: not collected" in (pytester.path / "r.html").read_text()
 
 
-def test_a_credential_in_a_crash_is_withheld(pytester):
-    record = made.record([made.claim(evidence=[made.check(reason=f"refused {TOKEN}")])])
-    config = pytester.parseconfigure("--ei-runs=runs", "--ei-markdown=runs/summary.md")
-    config.hook.pytest_ei_record(config=config, record=record)
-    assert TOKEN not in everything(pytester.path / "runs")
-    assert "refused [withheld]" in everything(pytester.path / "runs")
+LEAKS = """
+import os, pytest
+import pytest_ei as ei
+claim, other = (ei.Claim(**{keys}, seed=seed) for seed in range(2))
+
+@claim.check("source")
+def test_crash():
+    raise OSError(f"401 for {{os.environ['URL']}} with {{os.environ['LAB_API_KEY']}}")
+
+@other.check("source")
+def test_needed():
+    assert False, os.environ["URL"]
+
+@claim.check("firewall")
+def test_not_needed():
+    assert False, os.environ["LAB_API_KEY"]
+
+@other.check("firewall")
+def test_skipped():
+    pytest.skip(os.environ["URL"])
+"""
+
+
+def test_no_view_of_a_run_holds_a_secret(pytester, monkeypatch):
+    secrets = [TOKEN, "hunter22", "made.up.signature", "plain-words-only"]
+    url = "https://me:{1}@example.invalid/{0}?X-Amz-Signature={2}&page=2".format(*secrets)
+    monkeypatch.setenv("URL", url)
+    monkeypatch.setenv("LAB_API_KEY", secrets[-1])
+    keys = sharded.DECLARED | {"not_claimed": f"That {TOKEN} works"}
+    module = pytester.makepyfile(test_m=LEAKS.format(keys=keys))
+    views = ["--ei-html=out/r.html", "--ei-markdown=out/summary.md", "--junitxml=out/junit.xml"]
+    assert pytester.runpytest("--ei-json=out/serial.json", *views, *sharded.CHEAP).ret == 1
+    for index in (1, 2):
+        pytester.runpytest(f"--ei-shard={index}/2", f"--ei-json=out/{index}.json", *sharded.CHEAP)
+    monkeypatch.delenv("LAB_API_KEY")
+    assert sharded.ei("merge", "out/1.json", "out/2.json", "-o", "out/merged.json") == 1
+    assert sharded.read("out/merged.json") == sharded.read("out/serial.json")
+    assert [each for each in secrets if each in everything(module.parent / "out")] == []
+    shown = "401 for https://[withheld]@example.invalid/[withheld]?X-Amz-Signature=[withheld]&"
+    assert all(shown in Path("out", name).read_text() for name in ("serial.json", "junit.xml"))
+
+
+def test_what_identifies_or_judges_is_never_taken_for_a_secret():
+    record = json.loads(RELEASED.read_text())
+    claim = next(each for each in record["claims"] if each["disposition"] == "validated")
+    claim["id"] = "claims/sk-learn-probe-on-the-last-layer.claim.yaml"
+    claim["gates"]["source"]["checks"][0]["details"] = {"name": TOKEN}
+    values = ["validated", "unchanged", "published.labels", claim["registration"]["hash"]]
+    clean = Redactor({f"CACHE_{n}_KEY": each for n, each in enumerate(values)}).json(record)
+    assert json.dumps(clean) == json.dumps(record).replace(TOKEN, "[withheld]")
 
 
 @pytest.mark.parametrize(

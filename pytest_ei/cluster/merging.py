@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pytest_ei.cluster.shards import Shard, WholeRunError, read_shard
 from pytest_ei.errors import ClaimError
-from pytest_ei.gates.record import Json, whole_record
+from pytest_ei.gates.record import Json
 from pytest_ei.report import terminal
-from pytest_ei.report.records import record_text
+from pytest_ei.report.records import record_text, whole_record
 from pytest_ei.spec.paths import write_whole
 
 
@@ -52,9 +52,8 @@ def merge(shards: Sequence[Shard], faults: Sequence[str] = ()) -> Merged:
         heard = {(i, e["id"]): e for i, each in finished.items() for e in each.record[kind]}
         for member in plan["members"].values() if plan else ():
             kept += [heard.get((member["shard"], each["id"]), each) for each in member[kind]]
-    claims = sorted(entries["claims"], key=lambda entry: entry["id"])
-    record = whole_record([], entries["labels"], errors) | {"claims": claims}
-    red = not shards or bool(errors) or any(e["red"] for e in [*claims, *entries["labels"]])
+    record = whole_record(**entries, errors=errors)
+    red = not shards or bool(errors) or any(e["red"] for kept in entries.values() for e in kept)
     failed = sorted(test for each in shards for test in each.stamp.failed)
     return Merged(record, failed, max([int(red), *(s.stamp.exit for s in finished.values())]))
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_ei.gates.record import ClaimRecord, Json
+from pytest_ei.report.redaction import Redactor
 from pytest_ei.spec.fingerprint import digest
 
 
@@ -48,7 +49,7 @@ def make_plan(
             "claims": [_unknown(member.header, reason)] if member.header else [],
             "labels": [label | {"reason": reason} for label in member.labels],
         }
-    return {"settings": settings, "members": planned, "tests": digest(shards)}
+    return {"settings": settings, "members": Redactor().json(planned), "tests": digest(shards)}
 
 
 def _unknown(header: Json, reason: str) -> Json:

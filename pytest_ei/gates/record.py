@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pytest_ei.gates.borrowing import borrowed_label
@@ -13,7 +13,6 @@ from pytest_ei.spec.located import Located
 from pytest_ei.verdict import (
     MAY_BE_SAID,
     MEASURED_GATES,
-    RECORD_SCHEMA,
     REFUTING_GATES,
     STEPS,
     Beyond,
@@ -172,14 +171,3 @@ class ClaimRecord:
             Finding(kind, Status.UNKNOWN, reason, title, crashed=crashed).to_record()
             for kind, title in kinds
         ]
-
-
-def whole_record(
-    claims: Sequence[ClaimRecord], labels: Iterable[Json] = (), errors: Sequence[str] = ()
-) -> Json:
-    return {
-        "schema": RECORD_SCHEMA,
-        "claims": sorted((claim.entry() for claim in claims), key=lambda entry: entry["id"]),
-        "labels": sorted(labels, key=lambda each: (each["suite"], each["index"], each["name"])),
-        "errors": sorted(set(errors)),
-    }

@@ -9,6 +9,7 @@ import pytest
 
 from pytest_ei.gates.guard import from_error
 from pytest_ei.gates.record import Json
+from pytest_ei.report.redaction import Redactor
 from pytest_ei.report.words import describe
 from pytest_ei.spec.code_digest import is_users_file
 from pytest_ei.verdict import Finding, Status, combine
@@ -53,8 +54,13 @@ def set_outcome(
     vars(report).pop("wasxfail", None)
     if status is Status.PASS:
         return
+    redactor = Redactor()
+    text = redactor.text(text)
     if red:
-        report.longrepr = report.longrepr if report.failed else text
+        if not report.failed:
+            report.longrepr = text
+        elif (clean := redactor.text(report.longreprtext)) != report.longreprtext:
+            report.longrepr = f"{text}\n\n{clean}"
         report.outcome = "failed"
     else:
         report.outcome, report.longrepr = "skipped", (str(item.path), 1, text)

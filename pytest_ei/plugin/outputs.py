@@ -61,13 +61,10 @@ class Outputs:
         return self.config.invocation_params.dir / os.path.expanduser(given) if given else None
 
     def pytest_ei_record(self, record: dict[str, Any]) -> None:
-        from pytest_ei.report.redaction import Redactor
-
-        # A crash may have quoted a credential, and these files are made to be handed on.
-        self.record = Redactor(os.environ).json(record)
+        self.record = record
         for write in (self._write_markdown, self._write_html, self._write_run):
             try:
-                write(self.record)
+                write(record)
             except ClaimError as error:
                 self.faults.append(str(error))
 

@@ -141,10 +141,11 @@ class Recorder:
         self.config.hook.pytest_ei_record(config=self.config, record=self.record)
 
     def so_far(self) -> Json:
-        from pytest_ei.gates.record import whole_record
+        from pytest_ei.report.records import whole_record
 
         errors = self.errors + ["the run was interrupted"] * self.interrupted
-        record = whole_record(list(self.claims.values()), self.labels.values(), errors)
+        claims = (claim.entry() for claim in self.claims.values())
+        record = whole_record(claims, self.labels.values(), errors)
         return record | {"shard": self._share.stamp()} if self._share else record
 
     def write(self, record: Json) -> None:

@@ -15,6 +15,7 @@ from pytest_ei.cluster.versions import version_of
 from pytest_ei.gates.record import Json
 from pytest_ei.plugin.judging import Judging
 from pytest_ei.plugin.suites import LabelItem, SuiteFile
+from pytest_ei.report.redaction import Redactor
 from pytest_ei.spec.fingerprint import digest
 
 
@@ -104,7 +105,7 @@ class Share:
             count=self.count,
             finished=self.finished,
             exit=int(self.exit),
-            failed=sorted(self.failed),
+            failed=Redactor().json(sorted(self.failed)),
             plan_hash=digest(plan),
             plan=plan,
         ).model_dump()

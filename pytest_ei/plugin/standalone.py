@@ -17,9 +17,10 @@ import pytest
 from pytest_ei.cache.tampering import lent_out
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.cached import judged
-from pytest_ei.gates.record import ClaimRecord, Json, header, whole_record
+from pytest_ei.gates.record import ClaimRecord, Json, header
 from pytest_ei.plugin.fixtures import borrowed
 from pytest_ei.plugin.outcomes import own_finding
+from pytest_ei.report.records import whole_record
 from pytest_ei.report.terminal import render
 from pytest_ei.runtime.options import Options, Progress
 from pytest_ei.runtime.study import Study
@@ -83,7 +84,7 @@ def run(
         record.add(gate, [found.to_record() for found in findings], facts)
     for own in own_checks:
         record.add(f"::{own.name}", [_run_own(own, Study(located, options)).to_record()], {})
-    return Result(whole_record([record]))
+    return Result(whole_record([record.entry()]))
 
 
 def register(

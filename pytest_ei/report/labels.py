@@ -96,7 +96,7 @@ def summary(labels: Sequence[Json]) -> list[str]:
         lines.append(about)
     quotes = (text for e in labels for when in ("before", "after") for text in e.get(when, ()))
     if any(WITHHELD in text for text in quotes):
-        lines.append(f"{WITHHELD} in a quote stands for a term that no report prints")
+        lines.append(f"{WITHHELD} in a quote stands for a secret, or a term that no report prints")
     return lines
 
 

@@ -27,7 +27,7 @@ class Provenance:
     def __init__(
         self, command: Sequence[str], folder: Path, root: Path, outputs: Collection[Path] = ()
     ) -> None:
-        self.started, self.redactor = datetime.now(UTC), Redactor(os.environ)
+        self.started, self.redactor = datetime.now(UTC), Redactor()
         self.command, self.folder = shlex.join(self.redactor.arguments(command)), folder.resolve()
         self.patch, self.git = b"", dict[str, Any]()
         try:
@@ -39,7 +39,7 @@ class Provenance:
         self.git = {
             "commit": tree.commit,
             "branch": tree.branch,
-            "remote": tree.remote and self.redactor.code(tree.remote),
+            "remote": tree.remote,
             "dirty": tree.dirty,
             "withheld": tree.withheld,
         }

@@ -1,8 +1,9 @@
-"""A record as a file. One that the views could not draw is refused."""
+"""Makes a record, writes it and reads it. One that the views could not draw is refused."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, NoReturn
 
@@ -10,9 +11,9 @@ from pydantic import BaseModel, Field, FiniteFloat, Strict, StrictBool, StrictIn
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.report.contents import Json
-from pytest_ei.verdict import Disposition, Gate, Status
+from pytest_ei.report.redaction import Redactor
+from pytest_ei.verdict import RECORD_SCHEMA, Disposition, Gate, Status
 
-SCHEMA = 1
 MOST_BYTES = 512 << 20
 _REWRITE = "write it with `pytest --ei-json FILE`"
 _Number = Annotated[FiniteFloat, Strict()]
@@ -112,6 +113,19 @@ class _Record(BaseModel):
     errors: list[str]
 
 
+def whole_record(
+    claims: Iterable[Json] = (), labels: Iterable[Json] = (), errors: Iterable[str] = ()
+) -> dict[str, Any]:
+    """Every record is made here, so no view of one can show a secret that a crash quoted."""
+    redactor = Redactor()
+    entries = {
+        "claims": sorted(claims, key=lambda each: each["id"]),
+        "labels": sorted(labels, key=lambda each: (each["suite"], each["index"], each["name"])),
+    }
+    faults = sorted(set(map(redactor.text, errors)))
+    return {"schema": RECORD_SCHEMA, **redactor.json(entries), "errors": faults}
+
+
 def record_text(record: Json) -> str:
     return json.dumps(record, indent=1, allow_nan=False) + "\n"
 
@@ -122,10 +136,10 @@ def read_record(path: Path) -> dict[str, Any]:
     schema = record.get("schema") if isinstance(record, dict) else None
     if type(schema) is not int or schema < 1:
         raise ClaimError(f"{path}: not a record of claims, as it has no `schema`; {_REWRITE}")
-    if schema > SCHEMA:
+    if schema > RECORD_SCHEMA:
         raise ClaimError(
-            f"{path}: the record has schema {schema}, and this version reads schema {SCHEMA}; "
-            "upgrade pytest-ei"
+            f"{path}: the record has schema {schema}, and this version reads schema "
+            f"{RECORD_SCHEMA}; upgrade pytest-ei"
         )
     try:
         _Record.model_validate(record)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatch
+from functools import cache
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -39,8 +41,9 @@ _PLAINLY_SECRET = (
 )
 # Here a "token" is mostly a piece of text, so the value must look like a key as well.
 _ASSIGNED = re.compile(
-    rf"(?i)((?:{_SECRET_NAME}|[?&](?:key|sig|signature))[\"'\]]*[ \t]*[:=][ \t]*[\"']?)"
+    rf"(?i)({_SECRET_NAME}[\"'\]]*[ \t]*[:=][ \t]*[\"']?)"
     r"(?:(?=[\w+/%-]*\d)[\w+/%-]{16,}=*)"
+    rf"|([?&](?:[\w-]*(?:{_SECRET_NAME}|signature)|key|sig)=)[\w.~%+/=-]{{8,}}"
     rf"|({_PLAINLY_SECRET}[\"'\]]*[ \t]*[:=][ \t]*[\"'])[^\s\"']{{6,}}(?=[\"'])"
     rf"|(^.?(?:export )?[ \t]*\w*{_PLAINLY_SECRET}(?:=|: ))[^\s\"'(\[{{$]{{6,}}(?=\r?$)",
     re.MULTILINE,
@@ -48,12 +51,17 @@ _ASSIGNED = re.compile(
 _SECRET_OPTION = re.compile(rf"(?i)-[\w-]*{_SECRET_NAME}")
 _SECRET_VARIABLE = re.compile(rf"(?i)(?:{_SECRET_NAME}|_key|_pat|_pass|_auth)$")
 _SHORTEST_SECRET = 8
+# Programs read these, and a variable such as CACHE_KEY may hold one of them by chance.
+_EXACT = frozenset(
+    {"id", "suite", "name", "source", "revision", "dtype", "hash", "commit", "kind"}
+    | {"status", "change", "disposition", "expect", "may_be_said"}
+)
 
 
 class Redactor:
     """Knows the common forms of credential, and the values of the secret-looking variables."""
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
         values = (value for name, value in environment.items() if _SECRET_VARIABLE.search(name))
         long_enough = (each for each in map(str.strip, values) if len(each) >= _SHORTEST_SECRET)
         self.known = sorted(long_enough, key=len, reverse=True)
@@ -61,11 +69,8 @@ class Redactor:
     def text(self, text: str) -> str:
         for secret in self.known:
             text = text.replace(secret, WITHHELD)
-        return _CREDENTIALS.sub(WITHHELD, text)
-
-    def code(self, text: str) -> str:
-        """Also what is assigned to a secret-looking name, which in prose would be no secret."""
-        return _ASSIGNED.sub(lambda found: found[found.lastindex or 0] + WITHHELD, self.text(text))
+        text = _CREDENTIALS.sub(WITHHELD, text)
+        return _ASSIGNED.sub(lambda found: found[found.lastindex or 0] + WITHHELD, text)
 
     def arguments(self, arguments: Sequence[str]) -> list[str]:
         def redacted(before: str, argument: str) -> str:
@@ -73,16 +78,23 @@ class Redactor:
             if equals and _SECRET_OPTION.fullmatch(name):
                 return f"{name}={WITHHELD}"
             is_value = _SECRET_OPTION.fullmatch(before) and not argument.startswith("--")
-            return WITHHELD if is_value else self.code(argument)
+            return WITHHELD if is_value else self.text(argument)
 
         return list(map(redacted, ["", *arguments], arguments))
 
     def json(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self.json(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return list(map(self.json, value))
-        return self.text(value) if isinstance(value, str) else value
+        """Ids, hashes and verdicts stay. A check's `details` may hold anything under any key."""
+        text = cache(self.text)  # thousands of labels share their reasons and scope
+
+        def clean(value: Any, exact: Collection[str], key: str = "") -> Any:
+            if isinstance(value, dict):
+                exact = () if key == "details" else exact
+                return {key: clean(each, exact, key) for key, each in value.items()}
+            if isinstance(value, list):
+                return [clean(each, exact) for each in value]
+            return text(value) if isinstance(value, str) and key not in exact else value
+
+        return clean(value, _EXACT)
 
 
 def is_secret_file(path: str) -> bool:

@@ -96,7 +96,7 @@ def _patch(
         return b"", "left out: binary, so it cannot be checked for secrets"
     if not diff:
         return b"", "left out: git shows no patch for it"
-    clean = diff if "\nGIT binary patch\n" in diff else redactor.code(diff)
+    clean = diff if "\nGIT binary patch\n" in diff else redactor.text(diff)
     # A patch applies only while every line but those that it adds is as git wrote it.
     if _without_additions(clean) != _without_additions(diff):
         return b"", "left out: it holds what looks like a secret"

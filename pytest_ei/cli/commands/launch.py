@@ -71,7 +71,7 @@ def run(options: Namespace) -> int:
     from pytest_ei.cluster.launching import Launch
     from pytest_ei.cluster.merging import Merged
     from pytest_ei.cluster.task import Task
-    from pytest_ei.gates.record import whole_record
+    from pytest_ei.report.records import whole_record
 
     given = {key: value for key, value in vars(options).items() if key in _TAKEN_BY}
     keys = {key: value for key, value in given.items() if key != "dry_run"}
@@ -91,7 +91,7 @@ def run(options: Namespace) -> int:
     engine, folder = open_engine(on, request, say), _new_folder(options.logs)
     out = options.out or folder / "record.json"
     # Whatever happens from here on, an earlier run's record does not stand for this one.
-    Merged(whole_record([], errors=["the launch did not finish"])).write(out)
+    Merged(whole_record(errors=["the launch did not finish"])).write(out)
     tasks = [shard(index, cwd=Path.cwd(), folder=folder) for index in indices]
     merged = Launch(engine, tasks, options.retries, say).run()
     merged.write(out)
