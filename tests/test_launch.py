@@ -134,6 +134,15 @@ def test_local_shards_share_cores_and_visible_gpus(
     assert {each["OMP_NUM_THREADS"] for each in shares} == {threads}
 
 
+def test_a_shards_workers_divide_its_threads(folder, pytester):
+    pytester.makepyfile(
+        test_m="import os\ndef test_it(): assert os.environ['OMP_NUM_THREADS'] == '3'"
+    )
+    task = Task(1, 1, ["test_m.py", "-n2"], folder, folder)
+    task.run(threads=7)
+    assert task.read("exit") == "0", task.read("log")
+
+
 def test_a_local_shard_is_given_its_share(folder, pytester):
     install(folder, "nvidia-smi", "echo 0; echo 1")
     pytester.makepyfile(

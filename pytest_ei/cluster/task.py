@@ -18,7 +18,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+THREAD_BUDGET = "PYTEST_EI_THREADS"  # of a whole shard, for its xdist workers to divide
 _THREAD_LIMITS = (
+    THREAD_BUDGET,
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",

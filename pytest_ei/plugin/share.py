@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Generator, Iterator, Sequence
 from importlib.metadata import version
 from typing import Any
@@ -11,6 +12,7 @@ import pytest
 
 from pytest_ei.cluster.plan import Member, assign, make_plan
 from pytest_ei.cluster.shards import Stamp
+from pytest_ei.cluster.task import THREAD_BUDGET, thread_limits
 from pytest_ei.cluster.versions import version_of
 from pytest_ei.gates.record import Json
 from pytest_ei.plugin.judging import Judging
@@ -35,6 +37,13 @@ class Share:
     def pytest_sessionstart(self) -> None:
         """A shard that is killed must not leave an earlier run's record to be merged."""
         self._write()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
+        if budget := os.environ.get(THREAD_BUDGET):
+            local = [spec for spec in specs if spec.popen]
+            for spec in local:
+                spec.env = thread_limits(max(1, int(budget) // len(local))) | spec.env
 
     def _write(self) -> None:
         if self.recorder and self.recorder.file and not self.config.option.collectonly:
