@@ -8,6 +8,7 @@ from scipy.stats import pearsonr
 from toys import WIDTH, WORDS, gate_of, observe, predict
 
 import pytest_ei as ei
+from pytest_ei.report import figures, plots
 from pytest_ei.selftest.coalitions import planted_groups
 from pytest_ei.spec.fingerprint import fingerprint
 from pytest_ei.spec.located import locate
@@ -278,6 +279,17 @@ def test_the_shape_follows_numpys_spectrum(world):
 def test_too_few_items_or_no_controls_are_unknown(world, check):
     assert world.predict(check, FEW).status == "unknown"
     assert world.predict(check.but(controls=0)).status == "unknown"
+
+
+def test_the_report_draws_each_checks_threshold_once(world, monkeypatch):
+    monkeypatch.setattr(plots, "forest", lambda _rows, _axis, bars=(), **_: [*filter(None, bars)])
+    shapes = ei.Shape("tight", first=0.2, at_most=0.9), ei.Shape("loose", first=0.3)
+    checks = ei.Members("above_best", by=0.2), ei.Subset(keeps=0.9, at_most=8)
+    found = [observe(world.model, world.latents(), ROWS, check) for check in shapes]
+    found += map(world.predict, (*checks, ei.Groups(rises=0.5, controls=19)))
+    drawn = [each.svg for check in found for each in figures.of_check(check.to_record())]
+    bars = [each for each in drawn if each and isinstance(each, list)]
+    assert bars == [[0.2, 0.9], [0.3], [0.2], [0.9], [0.5]]
 
 
 def test_a_fine_tune_is_sorted_into_classes_and_the_reweighted_carry_it(world, tmp_path):

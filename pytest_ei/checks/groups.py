@@ -79,7 +79,9 @@ class Groups(OnGroup):
             }
             for each in tried
         ]
-        return self.finding(setup, best_of(statuses), text, largest, notes, by_group=recorded)
+        return self.finding(
+            setup, best_of(statuses), text, largest, notes, bar=self.rises, by_group=recorded
+        )
 
     def _tried(self, setup: Setup, group: list[int]) -> dict[str, Any]:
         from pytest_ei import analysis

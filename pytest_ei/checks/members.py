@@ -74,5 +74,6 @@ class Members(OnGroup):
             f"the group exceeds the sum of its {len(singles)} members by "
             f"{with_interval(synergy, levels, signed=True)}"
         )
-        each_alone = dict(zip(group.latents, means[1:], strict=True))
-        return self.finding(setup, status, text, lead, [note], group=means[0], members=each_alone)
+        alone = dict(zip(group.latents, means[1:], strict=True))
+        details = {"bar": self.by, "group": means[0], "members": alone}
+        return self.finding(setup, status, text, lead, [note], **details)

@@ -55,6 +55,9 @@ class Shape(EvidenceSpec):
             f"the first component has {percent(found.first, levels)} of the variance, and "
             f"{found.for_95_percent} have 95%; predicted {self.is_}: {' and '.join(bars)}"
         )
+        limits = [max(floors)] if floors else []
+        limits += [min(ceilings)] if ceilings else []
+        drawn = dict(zip(("bar", "ceiling"), limits, strict=False))
         return Finding(
             self.kind,
             status,
@@ -62,5 +65,5 @@ class Shape(EvidenceSpec):
             next_step=more_data(design) * (status is Status.UNKNOWN),
             estimate=found.first.value,
             interval=found.first.interval(levels.alpha),
-            details=counts(design) | {"spectrum": found.shares},
+            details=counts(design) | drawn | {"spectrum": found.shares},
         )

@@ -57,9 +57,8 @@ class Subset(OnGroup):
             f"held-out items; predicted {100 * self.keeps:g}% or more from {self.at_most} or fewer"
         )
         note = f"latents {' '.join(map(str, sorted(subset)))}, found in {search.passes} passes"
-        return self.finding(
-            held_out, status, text, kept, [note], subset=sorted(subset), passes=search.passes
-        )
+        details = {"bar": self.keeps, "subset": sorted(subset), "passes": search.passes}
+        return self.finding(held_out, status, text, kept, [note], **details)
 
     def _candidates(self, group: Members) -> list[list[int]]:
         """Ranks by gradients, bisects the ranking, then tries the last few one at a time.

@@ -12,7 +12,14 @@ from pytest_ei.report.plots import Row
 from pytest_ei.verdict import REFUTING_GATES
 
 _MOST_ROWS = 12
-_AXES = {"rival": "lead over the rival", "aligns": "CKA over its null", "persists": "persistence"}
+_AXES = {
+    "rival": "lead over the rival",
+    "aligns": "CKA over its null",
+    "persists": "persistence",
+    "shape": "share of variance in the first component",
+    "subset": "share of the group's effect",
+}
+_ROWS = {"rival": "lead", "members": "margin", "subset": "subset"}
 
 
 @dataclass(frozen=True)
@@ -84,9 +91,10 @@ def _change(details: Json) -> str:
 
 
 def _effect(check: Json, details: Json) -> Iterator[Drawing]:
-    if check["estimate"] is None:
+    # Of several groups, the largest need not be the one that gave the status.
+    if check["estimate"] is None or "by_group" in details:
         return
-    rows = [_row("lead" if check["kind"] == "rival" else "target", check)]
+    rows = [_row(_ROWS.get(check["kind"], "target"), check)]
     if strengths := details.get("controls", {}).get("strengths"):
         # A strength is positive in the predicted direction.
         sign = math.copysign(1, _threshold(details) or 1)
