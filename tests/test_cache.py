@@ -16,6 +16,7 @@ import pytest
 import torch
 import toys
 import yaml
+from safetensors.torch import save_file
 
 import pytest_ei as ei
 from pytest_ei.cache import environment, store
@@ -288,6 +289,8 @@ def test_a_pure_function_is_keyed_by_its_code_and_values():
     functions = [scorer([1]), scorer([2]), scorer([1], 2), lambda x, _: x[1], lambda x, _: x[2]]
     assert len({json.dumps(describe_pure(each)) for each in functions}) == 5
     assert describe_pure(scorer([1])) == describe_pure(scorer([1]))
+    functions[0].max = 3  # which another function could read
+    assert describe_pure(functions[0]) != describe_pure(scorer([1]))
 
 
 class FirstHead(ei.Heads):
@@ -518,6 +521,22 @@ def test_a_suite_is_cached_by_its_baseline_labels_selection_and_model(folder):
     assert [each["status"] for each in run()[0]] == ["pass", "pass"]
     toys.save(toys.random_model(), folder.path / "network")
     assert [each["status"] for each in run()[0]] == ["fail", "fail"]
+
+
+def test_the_settings_beside_a_sparsify_dictionary_decide_its_results(folder):
+    rows = torch.cat([torch.eye(toys.WIDTH), -torch.eye(toys.WIDTH)])
+    weights = {"encoder.weight": rows.clone(), "encoder.bias": torch.zeros(128), "W_dec": rows}
+    folder.write("layers.0/cfg.json", json.dumps({"d_in": toys.WIDTH, "num_latents": 128, "k": 64}))
+    save_file(weights | {"b_dec": torch.zeros(64)}, folder.path / "layers.0/sae.safetensors")
+    folder.write("config.json", '{"ctx_len": 32}')
+    folder.write("labels.csv", "index,description\n4,the class of the cue\n")
+    suite = Suite(labels="labels.csv", model="toy", data="rows.jsonl", dictionary="layers.0")
+    labels = load_labels(suite, paths := Paths(folder.path, folder.path))
+    source = SuiteSource(suite, folder.path / "a.labels.yaml", paths, labels)
+    run = partial(judged_labels, source, labels, Options(cache=True))
+    assert [run(update=each)[0]["status"] for each in (True, False)] == ["pass", "pass"]
+    folder.write("config.json", '{"ctx_len": 3}')
+    assert run(update=False)[0]["status"] == "fail"
 
 
 def test_explain_says_why_a_claim_is_recomputed(project, capsys):

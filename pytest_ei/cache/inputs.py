@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import re
 import sys
 from enum import Enum
@@ -149,11 +150,13 @@ class Inputs:
             return described
         if (folder := folder_of(spec, paths)) is None:
             raise Uncacheable(f"the SAELens release `{spec.source}` is not pinned to a commit")
-        return [*described, self._folder(folder, by_content=True), folder_digest(folder)]
+        # A sparsify dictionary takes its context length from the training run's settings.
+        stored = self._folder(folder, folder.parent / "config.json", by_content=True)
+        return [*described, stored, folder_digest(folder)]
 
-    def _folder(self, folder: Path, *, by_content: bool) -> list[Any]:
+    def _folder(self, folder: Path, *beside: Path, by_content: bool) -> list[Any]:
         _require_self_contained(folder)
-        listed = [*folder.iterdir(), *folder.glob("additional_chat_templates/*")]
+        listed = [*folder.iterdir(), *folder.glob("additional_chat_templates/*"), *beside]
         stamps = {file: self.watch(file) for file in sorted(listed) if file.is_file()}
         if _stamps_seen.setdefault(folder, [stamps]) != [stamps]:
             # What was loaded from it is known by its weights, and not by files such as a template.
@@ -166,10 +169,7 @@ class Inputs:
             is_read = by_content and file.stat().st_size <= _MOST_BYTES_READ
             return self.file(file) if is_read else stamps[file]
 
-        return [
-            folder.name,
-            {file.relative_to(folder).as_posix(): content(file) for file in stamps},
-        ]
+        return [folder.name, {os.path.relpath(file, folder): content(file) for file in stamps}]
 
 
 def _require_self_contained(folder: Path) -> None:

@@ -51,7 +51,7 @@ def describe_pure(value: Any, depth: int = 0) -> Any:
         named = {name: _global(value, name) for name in _globals(value.__code__)}
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         defaults = value.__defaults__, value.__kwdefaults__
-        return [value.__name__, inner((value.__code__, named, cells, defaults))]
+        return [value.__name__, inner((value.__code__, named, cells, defaults, vars(value)))]
     raise _unlisted(getattr(value, "__name__", kind.__name__))
 
 
