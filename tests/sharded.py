@@ -50,6 +50,12 @@ def write_claim(folder, name, **changes):
     (folder / f"{name}.claim.yaml").write_text(yaml.safe_dump(keys))
 
 
+def write_suite(folder, name="s", model="toy"):
+    (folder / "labels.csv").write_text("index,description\n0,one\n1,two\n")
+    keys = {"labels": "labels.csv", "model": model, "neurons": 1, "data": "rows.jsonl"}
+    (folder / f"{name}.labels.yaml").write_text(yaml.safe_dump(keys))
+
+
 def write_project(folder, names="abc"):
     (folder / "pytest.ini").write_text("[pytest]\n")
     (folder / "conftest.py").write_text(KILLER)

@@ -9,7 +9,7 @@ import sharded
 import toys
 from hypothesis import given
 from hypothesis import strategies as st
-from sharded import CHEAP, ei, read
+from sharded import CHEAP, ei, read, write_suite
 
 import pytest_ei.plugin.collection
 import pytest_ei.plugin.share  # noqa: F401  (pytester forgets what a run itself imports)
@@ -191,6 +191,14 @@ def test_a_shard_that_exits_early_with_0_is_unfinished(shards):
     assert (shards.merge(1), unknown_claims()) == (1, ["a", "b", "c"])
 
 
+def test_a_killed_run_leaves_no_earlier_record_to_publish(shards):
+    run = ["--ei-json=record.json", *CHEAP]
+    assert shards.pytester.runpytest_inprocess(*run).ret == 0
+    sharded.kill_at(shards.path, "c.claim.yaml::source")
+    assert shards.pytester.runpytest_subprocess(*run).ret == -9
+    assert read("record.json")["errors"] == ["the run did not finish"]
+
+
 def test_a_killed_shard_replaces_the_record_of_an_earlier_run(shards):
     shards.all(2, *CHEAP)
     sharded.kill_at(shards.path, "c.claim.yaml::source")
@@ -231,6 +239,26 @@ def test_a_changed_metric_is_another_version_of_its_claim(shards, capsys):
         shards.one(index, 2, *CHEAP)
     assert shards.merge(1, 2) == 1
     assert "different versions of c.claim.yaml" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("file", ["models/m.yml", "models/lab/m.yaml", "s.labels.baseline.json"])
+def test_another_pin_or_baseline_is_another_version_of_a_suite(shards, capsys, file):
+    write_suite(shards.path, model="lab/m")
+    (shards.path / file).parent.mkdir(parents=True, exist_ok=True)
+    for index in (1, 2):
+        (shards.path / file).write_text(f'{{"revision": "{index}"}}')
+        shards.one(index, 2, "--setup-only", "s.labels.yaml")
+    assert shards.merge(1, 2) == 1
+    assert "different versions of s.labels.yaml" in capsys.readouterr().err
+
+
+def test_a_shard_may_write_a_baseline_before_another_starts(shards):
+    write_suite(shards.path)
+    for index in (1, 2):
+        shards.one(index, 2, "--ei-update", "--setup-only", "s.labels.yaml")
+        (shards.path / "s.labels.baseline.json").write_text("{}")
+    shards.merge(1, 2)
+    assert len(read("merged.json")["labels"]) == 2
 
 
 def test_shards_from_two_checkouts_merge(shards, tmp_path):

@@ -14,13 +14,12 @@ from pytest_ei.spec.lock import LOCK_NAME
 from pytest_ei.spec.paths import Paths
 
 
-def version_of(spec: Frozen, file: Path | None, paths: Paths) -> str:
+def version_of(spec: Frozen, paths: Paths, *files: Path | None) -> str:
     """Every shard asks this of every claim, so unlike registration it hashes no weights."""
-    pins = [
-        pin for base in (paths.folder, paths.root) for pin in sorted(base.glob("models/*.yaml"))
-    ]
-    files = [_content(each) for each in (file, paths.folder / LOCK_NAME, *pins)]
-    return digest([_value(spec, paths), files])
+    folders = (base / "models" for base in (paths.folder, paths.root))
+    pins = [pin for folder in folders for pin in sorted(folder.glob("*.y*ml"))]
+    contents = [_content(each) for each in (*files, paths.folder / LOCK_NAME, *pins)]
+    return digest([_value(spec, paths), contents])
 
 
 def _value(value: Any, paths: Paths) -> Any:
@@ -36,7 +35,8 @@ def _value(value: Any, paths: Paths) -> Any:
     if isinstance(value, str) and value.endswith((".yaml", ".yml")):  # such as a taxonomy
         return _content(paths.look_for(value))
     if isinstance(value, str):
-        return None if os.path.isabs(value) else value  # each machine has its own checkout
+        # Each machine has its own checkout. A name such as lab/model may be a pin's.
+        return None if os.path.isabs(value) else [value, _content(paths.pin(value))]
     return value if isinstance(value, int | float) else None
 
 

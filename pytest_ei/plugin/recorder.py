@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_ei.plugin.filenames import is_claim_file, is_suite_file
 from pytest_ei.plugin.handover import HANDOVER
 
 if TYPE_CHECKING:
@@ -32,6 +33,15 @@ class Recorder:
         self.file = config.invocation_params.dir / os.path.expanduser(target) if target else None
         if self.file and self.file.is_dir():
             raise pytest.UsageError(f"--ei-json: {self.file} is a folder; name a file")
+        # An option whose value was forgotten takes the next argument.
+        if target and (is_claim_file(target) or is_suite_file(target) or target.endswith(".py")):
+            raise pytest.UsageError(f"--ei-json: {target} is no record; name a .json file")
+
+    def pytest_sessionstart(self) -> None:
+        """A run that is killed must not leave an earlier run's record to be published."""
+        is_stale = self.file and self.file.suffix == ".json" and self.file.exists()
+        if is_stale and not (self._share or self.config.option.collectonly):
+            self.write(self.so_far() | {"errors": ["the run did not finish"]})
 
     def _claim(self, head: Json) -> ClaimRecord:
         from pytest_ei.gates.record import ClaimRecord

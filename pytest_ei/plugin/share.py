@@ -18,6 +18,7 @@ from pytest_ei.gates.record import Json
 from pytest_ei.plugin.judging import Judging
 from pytest_ei.plugin.suites import LabelItem, SuiteFile
 from pytest_ei.report.redaction import Redactor
+from pytest_ei.spec.baseline import baseline_path
 from pytest_ei.spec.fingerprint import digest
 
 
@@ -135,7 +136,7 @@ def _members(config: pytest.Config, items: Sequence[pytest.Item]) -> Iterator[Me
         del header["node"]
         tests = [test for each in header["sources"].values() for test in each if test in selected]
         if tests:
-            stated = version_of(located.claim, located.file, located.paths)
+            stated = version_of(located.claim, located.paths, located.file)
             yield Member(located.id, stated, tests, header=header)
     suites: dict[SuiteFile, list[LabelItem]] = {}
     for item in items:
@@ -143,6 +144,8 @@ def _members(config: pytest.Config, items: Sequence[pytest.Item]) -> Iterator[Me
             suites.setdefault(item.parent, []).append(item)
     for file, labels in suites.items():
         labels.sort(key=lambda item: item.nodeid)
-        stated = version_of(file.suite, file.path, file.paths)
+        # Under --ei-update, one shard may rewrite it before another starts.
+        baseline = None if config.getoption("ei_update") else baseline_path(file.path)
+        stated = version_of(file.suite, file.paths, file.path, baseline)
         tests = [item.nodeid for item in labels]
         yield Member(file.nodeid, stated, tests, labels=[item.record for item in labels])
