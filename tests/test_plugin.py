@@ -4,7 +4,9 @@ import json
 import sys
 
 import pytest
+import sharded
 import toys
+from sharded import DECLARED
 
 import pytest_ei as ei
 
@@ -329,3 +331,39 @@ def test_long_work_shows_progress(project, monkeypatch, capfd):
 def test_loading_the_plugin_warns_of_nothing(pytester):
     pytester.makepyfile("def test_plain(): pass")
     pytester.runpytest_subprocess("-Werror").assert_outcomes(passed=1, warnings=0)
+
+
+@pytest.mark.parametrize("kind", ["claim", "labels", "python", "keys"])
+def test_one_claim_never_stands_in_for_another_with_its_id(pytester, kind):
+    """Outside the rootdir, pytest gives all the files that it was handed one id."""
+    for name in "ab":
+        sharded.write_claim(
+            pytester.path,
+            name,
+        )
+        sharded.write_suite(pytester.path, name)
+    head = f"import pytest_ei as ei\nmake = lambda seed: ei.Claim(**{DECLARED}, seed=seed)\n"
+    pytester.makepyfile(test_a=f"{head}c = make(0)", test_b=f"{head}c = make(1)")
+    pytester.makepyfile(test_c=head + "c = {1: make(0), '1': make(1)}")
+    named = {"python": ["test_a.py", "test_b.py"], "keys": ["test_c.py"]}
+    files = named.get(kind, [f"{name}.{kind}.yaml" for name in "ab"])
+    result = pytester.runpytest(f"--rootdir={pytester.mkdir('ci')}", "-k", "source", *files)
+    assert result.ret == pytest.ExitCode.INTERRUPTED
+    result.stdout.fnmatch_lines(["*have the same test id*"])
+
+
+def test_no_card_comes_from_some_of_a_suites_labels(project, capsys):
+    sharded.write_suite(project.path)
+    assert (project.run("--ei-update").ret, sharded.ei("card", "record.json")) == (0, 0)
+    assert project.run("--deselect=s.labels.yaml::1").ret == 0
+    assert sharded.ei("card", "record.json") == 1
+    assert "s.labels.yaml: a partial run" in capsys.readouterr().err
+    assert sharded.ei("report", "record.json") == 0
+    assert "a partial run" in capsys.readouterr().out
+
+
+def test_a_record_is_not_written_over_a_claim(pytester):
+    sharded.write_project(pytester.path)
+    result = pytester.runpytest("--ei-json", "a.claim.yaml", "-k", "source")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert "expect: hypothesis" in (pytester.path / "a.claim.yaml").read_text()

@@ -27,6 +27,7 @@ def add_kind(kind: Any) -> None:
 
 class ClaimFile(pytest.File):
     def collect(self) -> Iterable[pytest.Item]:
+        Judging.of(self.config).require_own_id(self)
         try:
             claim = load_claim(self.path)
         except ClaimError as error:
@@ -40,6 +41,7 @@ class ClaimVariable(pytest.Collector):
     def __init__(self, *, claim: Claim, **keys: Any) -> None:
         super().__init__(**keys)
         self.claim = claim
+        Judging.of(self.config).require_own_id(self, claim)
         name = self.nodeid.partition("::")[2]
         located = Located(claim, self.config.rootpath, self.path, name, is_collected=True)
         Judging.of(self.config).claims[self.nodeid] = located

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Generator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -45,6 +46,7 @@ class Judging:
         self.claims: dict[str, Located] = {}  # by their collector's node id
         self.own_tests: dict[int, dict[str, None]] = {}  # node ids, by the id of their OwnCheck
         self.selected: list[str] = []
+        self._named: dict[str, tuple[Path, int]] = {}
         self._study: Study | None = None
         device, batch_size = config.getoption("ei_device"), config.getoption("ei_batch_size")
         self.options = Options(
@@ -60,6 +62,18 @@ class Judging:
         if not config.pluginmanager.has_plugin("ei-judging"):
             config.pluginmanager.register(cls(config), "ei-judging")
         return config.pluginmanager.get_plugin("ei-judging")  # type: ignore[return-value]
+
+    def require_own_id(self, node: pytest.Collector, variable: Claim | None = None) -> None:
+        """Findings are filed by node id, so one claim would stand in for another that has it."""
+        own = node.path, id(variable)
+        if (first := self._named.setdefault(node.nodeid, own)) == own:
+            return
+        if first[0] == node.path:
+            raise node.CollectError(f"two claims have the same test id, {node.nodeid}; rename one")
+        raise node.CollectError(
+            f"{first[0]} and {node.path} have the same test id, as pytest's rootdir does not "
+            "hold them both; give --rootdir a folder that does"
+        )
 
     def study(self, item: pytest.Item) -> Study:
         """The study of the test's claim. Only the latest is kept, to bound memory."""

@@ -16,7 +16,7 @@ from pytest_ei.cluster.task import THREAD_BUDGET, thread_limits
 from pytest_ei.cluster.versions import version_of
 from pytest_ei.gates.record import Json
 from pytest_ei.plugin.judging import Judging
-from pytest_ei.plugin.suites import LabelItem, SuiteFile
+from pytest_ei.plugin.suites import selected_labels
 from pytest_ei.report.redaction import Redactor
 from pytest_ei.spec.baseline import baseline_path
 from pytest_ei.spec.fingerprint import digest
@@ -138,11 +138,7 @@ def _members(config: pytest.Config, items: Sequence[pytest.Item]) -> Iterator[Me
         if tests:
             stated = version_of(located.claim, located.paths, located.file)
             yield Member(located.id, stated, tests, header=header)
-    suites: dict[SuiteFile, list[LabelItem]] = {}
-    for item in items:
-        if isinstance(item, LabelItem) and isinstance(item.parent, SuiteFile):
-            suites.setdefault(item.parent, []).append(item)
-    for file, labels in suites.items():
+    for file, labels in selected_labels(items).items():
         labels.sort(key=lambda item: item.nodeid)
         # Under --ei-update, one shard may rewrite it before another starts.
         baseline = None if config.getoption("ei_update") else baseline_path(file.path)

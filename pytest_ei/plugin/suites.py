@@ -26,7 +26,10 @@ from pytest_ei.verdict import Status, strict_json
 
 
 class SuiteFile(pytest.File):
+    is_partial = False  # known once pytest has made its selection
+
     def collect(self) -> Iterable[pytest.Item]:
+        Judging.of(self.config).require_own_id(self)
         self.paths = Paths(self.path.parent, self.config.rootpath)
         try:
             self.suite = load_yaml(self.path, Suite)
@@ -80,13 +83,26 @@ class LabelItem(pytest.Item):
 
     @property
     def record(self) -> Json:
-        return {"id": self.nodeid, "suite": self.nodeid.rpartition("::")[0], **self.found}
+        assert isinstance(self.parent, SuiteFile)
+        marks = {"partial": True} if self.parent.is_partial else {}
+        return {"id": self.nodeid, "suite": self.parent.nodeid, **self.found, **marks}
+
+
+def selected_labels(items: Iterable[pytest.Item]) -> dict[SuiteFile, list[LabelItem]]:
+    suites: dict[SuiteFile, list[LabelItem]] = {}
+    for item in items:
+        if isinstance(item, LabelItem) and isinstance(item.parent, SuiteFile):
+            suites.setdefault(item.parent, []).append(item)
+    return suites
 
 
 class LabelOutcomes:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Each selected label starts as unknown, in case the run ends before it."""
-        planned = [item.record for item in session.items if isinstance(item, LabelItem)]
+        suites = selected_labels(session.items)
+        for file, items in suites.items():
+            file.is_partial = len({item.name for item in items}) < len(file.labels)
+        planned = [item.record for items in suites.values() for item in items]
         if hasattr(session.config, "workeroutput"):
             session.config.workeroutput["ei_labels"] = json.dumps(planned)
         elif recorder := session.config.pluginmanager.get_plugin("ei-recorder"):

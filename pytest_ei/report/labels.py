@@ -21,6 +21,10 @@ def was_recorded(label: Json) -> bool:
     return bool(label.get("recorded")) or label["reason"].partition(" (")[0] == "recorded"
 
 
+def is_partial(labels: Sequence[Json]) -> bool:
+    return any(each.get("partial") for each in labels)
+
+
 def change(label: Json) -> str | None:
     return "recorded" if label["change"] and was_recorded(label) else label["change"]
 
@@ -92,6 +96,8 @@ def summary(labels: Sequence[Json]) -> list[str]:
         lines.append(f"this run wrote the baseline, so it compared nothing{untested}")
     elif len(lines) == 1:
         lines.append("this guards against change, and does not test what the labels say")
+    if is_partial(labels):
+        lines.append("a partial run: the suite has other labels, which were left out")
     if about := scope(labels):
         lines.append(about)
     quotes = (text for e in labels for when in ("before", "after") for text in e.get(when, ()))

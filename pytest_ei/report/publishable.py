@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.report.contents import Json, missing_rungs, steps, suites
-from pytest_ei.report.labels import scope_of
+from pytest_ei.report.labels import is_partial, scope_of
 from pytest_ei.report.words import printable
 from pytest_ei.verdict import Beyond, Gate, Status, combine, disposition
 
@@ -57,7 +57,7 @@ def _model_names(subject: Json) -> set[str]:
 def _obstacles(record: Json) -> Iterator[str]:
     if record.get("shard"):
         yield "it is one shard of a run; join the shards with `ei merge`"
-    if any(each.get("fast") for each in (record, *record["claims"], *record["labels"])):
+    if any(claim.get("fast") for claim in record["claims"]):
         yield "it is a quick look; run again without --ei-fast"
     yield from (f"{error}; mend that and run again" for error in record["errors"])
     if not record["claims"] and not record["labels"]:
@@ -69,6 +69,8 @@ def _obstacles(record: Json) -> Iterator[str]:
             if crash := next((c for c in judged["checks"] if c["crashed"]), None):
                 yield f"{claim['id']}: {step} crashed: {crash['reason']}"
     for suite, own in suites(record).items():
+        if is_partial(own):
+            yield f"{suite}: a partial run; run all its labels, without -k, --lf or --deselect"
         if lost := [e for e in own if e["red"] and e["status"] == "unknown" and not e["change"]]:
             yield f"{suite}: {len(lost)} of its labels were not compared: {lost[0]['reason']}"
 
