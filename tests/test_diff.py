@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 from pathlib import Path
@@ -48,6 +49,7 @@ def test_a_record_does_not_differ_from_itself_or_by_rounding(desk):
         (lambda d: d.record.update(errors=["b: not collected"]), "new error: b"),
         (lambda d: d.record.update(shard={"index": 1}), "one shard"),
         (lambda d: d.record["labels"].pop(), "label 2: gone"),
+        (lambda d: d.record["labels"][0].update(partial=True), "now a partial run"),
         (lambda d: d.record["labels"][1].update(status="fail", change="dead"), r"fail \(dead\)"),
     ],
 )
@@ -89,6 +91,18 @@ def test_one_worse_label_is_not_lost_among_thousands(desk):
     assert desk.ei("diff", "old.json", "record.json") == 1
     assert "WORSE  label 2999: added, unknown" in desk.out
     assert "and 2977 more, 0 for the worse" in desk.out
+
+
+def test_labels_that_were_just_recorded_are_not_called_unchanged(desk):
+    desk.record["labels"][0] |= {"status": "fail", "change": "dead", "red": True}
+    Path("old.json").write_text(json.dumps(desk.record))
+    for label in desk.record["labels"]:
+        label.update(status="pass", change="unchanged", red=False, reason="recorded", recorded=True)
+    assert desk.ei("diff", "old.json", "record.json") == 0
+    assert [line.strip() for line in desk.out.splitlines()[1:-1]] == [
+        "now recorded as a baseline, and not compared",
+        "label 0: fail (dead) -> pass (recorded): recorded",
+    ]
 
 
 def test_a_record_that_contradicts_itself_is_not_compared(desk):

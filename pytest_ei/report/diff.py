@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_ei.report import labels
 from pytest_ei.report.contents import (
     DECLARED_GATES,
     WORST_FIRST,
@@ -18,7 +19,6 @@ from pytest_ei.report.contents import (
     suites,
     tried,
 )
-from pytest_ei.report.labels import MEANINGS
 from pytest_ei.report.words import amendment, describe, outcome, printable
 from pytest_ei.verdict import STEPS, Disposition, Step, at_least
 
@@ -38,7 +38,8 @@ def differences(old: Json, new: Json) -> dict[str, list[Change]]:
     for name, before, after in _paired(_by_id(old["claims"]), _by_id(new["claims"])):
         found[name] = list(_claim(before, after))
     for name, before, after in _paired(suites(old), suites(new)):
-        found[name] = _capped(_labels(before or (), after or ()))
+        found[name] = list(_suite(before, after)) if before and after else []
+        found[name] += _capped(_labels(before or (), after or ()))
     return {name: sorted(own, key=lambda c: not c.worse) for name, own in found.items() if own}
 
 
@@ -88,8 +89,12 @@ def _verdict(old: Json, new: Json) -> Iterator[Change]:
     if was != now:
         yield Change(f"{was} -> {now}", was != Disposition.REFUTED and not at_least(now, was))
     for key, words in (("red", "red"), ("partial", "a partial run"), ("fast", "a quick look")):
-        if (is_so := bool(new.get(key))) != bool(old.get(key)):
-            yield Change(f"{'now' if is_so else 'no longer'} {words}", worse=is_so)
+        yield from _turned(words, old.get(key), new.get(key), is_bad=True)
+
+
+def _turned(words: str, was: object, now: object, *, is_bad: bool) -> Iterator[Change]:
+    if bool(was) != bool(now):
+        yield Change(f"{'now' if now else 'no longer'} {words}", worse=is_bad and bool(now))
 
 
 def _scope(old: Json, new: Json) -> Iterator[Change]:
@@ -163,6 +168,14 @@ def _moved(old: Json, new: Json) -> bool:
     return not math.isclose(before, after, rel_tol=1e-3, abs_tol=noise)
 
 
+def _suite(old: Sequence[Json], new: Sequence[Json]) -> Iterator[Change]:
+    yield from _turned("a partial run", *map(labels.is_partial, (old, new)), is_bad=True)
+    was, now = (any(map(labels.was_recorded, each)) for each in (old, new))
+    if was != now:
+        words = "recorded as a baseline, and not compared" if now else "compared with its baseline"
+        yield Change(f"now {words}")
+
+
 def _labels(old: Sequence[Json], new: Sequence[Json]) -> Iterator[Change]:
     for _, before, after in _paired(_by_id(old), _by_id(new)):
         name = f"label {(after or before)['name']}"
@@ -172,12 +185,15 @@ def _labels(old: Sequence[Json], new: Sequence[Json]) -> Iterator[Change]:
             continue
         if before["description"] != after["description"]:
             yield Change(f'{name}: "{before["description"]}" -> "{after["description"]}"')
-        was, now = (f"{e['status']} ({e['change'] or 'not compared'})" for e in (before, after))
         turned_red = after["red"] and not before["red"]
-        if was != now or turned_red:
+        if turned_red or any(before[key] != after[key] for key in ("status", "change")):
+            was, now = (
+                f"{each['status']} ({labels.change(each) or 'not compared'})"
+                for each in (before, after)
+            )
             worse = turned_red or _fell(before["status"], after["status"])
             yield Change(f"{name}: {was} -> {now}: {after['reason']}", worse)
-        for key, meaning in MEANINGS.items():
+        for key, meaning in labels.MEANINGS.items():
             was, now = (each.get(key, {}).get("status", "unknown") for each in (before, after))
             if was != now:
                 yield Change(f"{name}, {meaning}: {was} -> {now}", _fell(was, now))
