@@ -11,7 +11,7 @@ from decimal import Decimal
 from pytest_ei.report.card import Topic
 from pytest_ei.report.marked import Marked, written_lines
 from pytest_ei.report.words import printable
-from pytest_ei.verdict import Disposition, at_least
+from pytest_ei.verdict import Disposition, Gate, at_least
 
 _INTRODUCTION = "the introduction"
 _LEVELS = "|".join(Disposition)
@@ -21,6 +21,8 @@ _TOPIC = re.compile(r"- \*\*([\w ]+):\*\* ")
 _MEASURED = (Topic.HELD, Topic.FAILED, Topic.UNSETTLED, Topic.UNCOUNTED, Topic.UNTESTED)
 # What stays true however much more evidence comes.
 _LASTING = (Topic.ATTRIBUTION, Topic.SCOPE, Topic.AMENDED, Topic.FAILED, Topic.UNCLAIMED)
+# What a card with a lower result still asserts: the author's words, a gate, its registration.
+_ASSERTED = re.compile(rf"“.*”|\b(?:{'|'.join(Gate)}) pass\b|registered as \w+")
 # A bar is the author's and a count is exact. Only these can differ between machines.
 _NUMBER = re.compile(
     r"(predicted [^;(]*|(?:, above|, under|the bar is) [\d.]+)"
@@ -95,7 +97,7 @@ def _rounds_alike(line: str, other: str) -> bool:
     if _topic(line) not in _MEASURED or (words, len(numbers)) != (other_words, len(others)):
         return False
     return all(
-        abs(a - b) <= max(_last_place(a), _last_place(b), _LEAST_DIFFERENCE, abs(b) * _LEAST_SHARE)
+        abs(a - b) <= max(min(map(_last_place, (a, b))), _LEAST_DIFFERENCE, abs(b) * _LEAST_SHARE)
         for a, b in zip(numbers, others, strict=True)
     )
 
@@ -115,7 +117,13 @@ def _says_less(
         bool(old and new and old[0] != new[0] and at_least(new[0], old[0]))
         and not any(_topic(line) in _LASTING for line in missing)
         and not any(_topic(line) in (Topic.HELD, Topic.FAILED) for line in extra)
+        and _asserted(extra) <= _asserted(supported)
     )
+
+
+def _asserted(lines: Sequence[str]) -> set[str]:
+    claimed = (line for line in lines if _topic(line) not in _MEASURED)
+    return {words for line in claimed for words in _ASSERTED.findall(line)}
 
 
 def _excesses(

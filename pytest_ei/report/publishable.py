@@ -43,6 +43,8 @@ def selected(record: Json, models: Sequence[str], suite_files: Sequence[str]) ->
         if models and (not claim["model"] or _model_names(claim) & set(models))
     ]
     chosen = {*suite_files, *(suite for suite, names in about.items() if names & set(models))}
+    # So does a suite that broke before it named its model.
+    chosen |= {s for s, own in suites(record).items() if models and not about[s] and _lost(own)}
     labels = [label for label in record["labels"] if label["suite"] in chosen]
     return {**record, "claims": claims, "labels": labels}
 
@@ -71,8 +73,12 @@ def _obstacles(record: Json) -> Iterator[str]:
     for suite, own in suites(record).items():
         if is_partial(own):
             yield f"{suite}: a partial run; run all its labels, without -k, --lf or --deselect"
-        if lost := [e for e in own if e["red"] and e["status"] == "unknown" and not e["change"]]:
+        if lost := _lost(own):
             yield f"{suite}: {len(lost)} of its labels were not compared: {lost[0]['reason']}"
+
+
+def _lost(labels: Sequence[Json]) -> list[Json]:
+    return [e for e in labels if e["red"] and e["status"] == "unknown" and not e["change"]]
 
 
 def _contradictions(claim: Json) -> Iterator[str]:
