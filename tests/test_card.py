@@ -79,7 +79,7 @@ def test_the_summary_fits_a_job_summary_and_starts_with_what_is_red(desk):
     desk.claim("wrong")["red"] = True
     desk.record["labels"] = [label | {"description": "<" * 5000}] * 10_000
     text = summary(desk.record)
-    assert "**RED.** Claims: 5, of which 1 red; labels: 10,000, of which 10,000 red" in text
+    assert "**RED: 1 claim, 10,000 labels.** 5 claims: " in text
     assert text.index("claims/wrong") < text.index("claims/borrowed")
     assert "and 9980 more" in text
     desk.record["labels"] = [label | {"suite": f"{n}" * 30} for n in range(10_000)]
@@ -271,6 +271,18 @@ def test_no_card_comes_from_an_unfit_record(carded, spoil, message):
     assert CARD.read_bytes() == before
 
 
+def test_a_suite_that_did_not_run_is_not_taken_for_another_models(desk):
+    for label in desk.record["labels"]:
+        label.update(status="unknown", change=None, red=True, reason="crashed with OSError")
+    assert write(desk, "--model", "toy") == 1
+    assert "labels were not compared: crashed" in desk.err
+
+
+def test_no_text_turns_the_rest_of_its_line_around(desk):
+    desk.record["labels"][0] |= {"description": "a\u202eb", "status": "fail", "change": "dead"}
+    assert 'label 0 "a\ufffdb": dead' in said_of(desk, "published")
+
+
 def test_a_card_may_cover_one_model(desk):
     assert write(desk, "--model", "other") == 0
     assert "left out: claims/published.labels.yaml" in desk.err
@@ -401,6 +413,7 @@ def test_a_card_fails_once_the_record_no_longer_supports_it(carded, change, mess
         ("assert 3.14159274 < 4", "assert 3.14159203 < 4", 0),
         ("-3.32 [-3.37, -3.26]", "-3.32 [-3.37, -3.24]", 1),
         ("restores 112% [99, 130]", "restores 112% [97, 130]", 1),
+        ("+0.1 [+0.1, +0.1]", "+0.012 [+0.010, +0.014]", 1),
         ("1 of 199 matched controls", "3 of 199 matched controls", 1),
         ("latent 45 of blocks.10.mlp", "latent 46 of blocks.10.mlp", 1),
     ],
@@ -421,3 +434,22 @@ def test_a_card_that_says_less_passes_unless_it_was_edited(desk):
     assert "less of claims/cue.claim.yaml, claims/borrowed.claim.yaml" in desk.out
     CARD.write_text(CARD.read_text().replace("It is not shown to matter", "It matters"))
     assert desk.ei("card", "old.json", "README.md", "--check") == 1
+
+
+@pytest.mark.parametrize("key", ["role", "claim"])
+def test_a_lower_card_fails_if_it_speaks_of_something_else(desk, key):
+    desk.unregister("cue")
+    desk.claim("cue")[key] = "detection of errors"
+    write(desk)
+    assert desk.ei("card", "old.json", "README.md", "--check") == 1
+    assert "detection of errors" in desk.err
+
+
+def test_a_lower_card_fails_if_a_gate_or_the_registration_has_since_been_lost(desk):
+    evidence = json.dumps(desk.claim("cue")["gates"]["evidence"])
+    desk.demote("cue", "evidence", "unknown", "hypothesis")
+    write(desk)
+    desk.claim("cue")["gates"]["evidence"] = json.loads(evidence)
+    desk.unregister("cue", "changed", ["evidence"])
+    assert write(desk, "--check") == 1
+    assert "does not support: - **Registration:** registered as" in desk.err

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from pytest_ei.report.contents import Json, steps
+from pytest_ei.report.labels import is_partial
 from pytest_ei.report.words import counted
 from pytest_ei.verdict import Disposition, Gate, Status
 
@@ -36,7 +37,7 @@ def of_claim(claim: Json) -> Iterator[str]:
     elif registration.get("status") == "unregistered":
         yield "Not registered: its predictions were not fixed before the run."
     if claim["label"] and claim["gates"][Gate.FIREWALL]["status"] == Status.PASS:
-        yield f'Published as: {claim["role"]}, and not under the label "{claim["label"]}".'
+        yield f'It goes by its role, {claim["role"]}, and not by the label "{claim["label"]}".'
     if claim["system"] and claim["attributed_to"] == "system":
         yield "The property is the system's, not the model's."
     elif claim["system"] and claim["attributed_to"] is None:
@@ -50,6 +51,8 @@ def of_record(record: Json) -> Iterator[str]:
         yield f"A quick look (--ei-fast) at {counted(fast, 'claim')}: it may not be published."
     if partial := sum(claim["partial"] and not claim.get("fast") for claim in record["claims"]):
         yield f"A partial run of {counted(partial, 'claim')}: what was left out is unknown."
+    if is_partial(record["labels"]):
+        yield "A partial run of a label suite: it may not be published."
     yield from (f"Error: {error}" for error in record["errors"])
 
 

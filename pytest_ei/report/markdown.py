@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from pytest_ei.report import labels
+from pytest_ei.report import labels, limits
 from pytest_ei.report.contents import DECLARED_GATES, Json, status_of, steps, suites, tried
 from pytest_ei.report.words import describe, outcome, printable
 from pytest_ei.verdict import STEPS
@@ -49,10 +49,9 @@ def summary(record: Json) -> str:
 
 def _summary(record: Json) -> Iterator[str]:
     claims = sorted(record["claims"], key=lambda claim: not claim["red"])
-    yield f"## Interpretability claims\n\n{_headline(record)}"
-    if cautions := list(_cautions(record)):
-        yield ""
-        yield from (f"- {each}" for each in cautions)
+    red = f"**RED: {failing}.** " if (failing := limits.red(record)) else ""
+    yield f"## Interpretability claims\n\n{red}{' '.join(limits.headline(record))}"
+    yield from (f"\n**{_brief(caution.strip())}**" for caution in limits.of_record(record))
     if claims:
         yield from _overview(claims)
     for suite, own in suites(record).items():
@@ -60,24 +59,6 @@ def _summary(record: Json) -> Iterator[str]:
         yield from (_item(status, lines) for status, lines in labels.worth_a_look(own))
     for claim in claims:
         yield from _details(claim)
-
-
-def _headline(record: Json) -> str:
-    counts = [
-        f"{name}: {len(record[name]):,}, of which {sum(e['red'] for e in record[name]):,} red"
-        for name in ("claims", "labels")
-        if record[name]
-    ]
-    red = record["errors"] or any(each["red"] for each in (*record["claims"], *record["labels"]))
-    return f"{'**RED.** ' if red else ''}{'; '.join(counts).capitalize() or 'Nothing was judged'}."
-
-
-def _cautions(record: Json) -> Iterator[str]:
-    if record.get("shard"):
-        yield "**One shard** of a run: join the shards with `ei merge`."
-    if any(claim.get("fast") for claim in record["claims"]):
-        yield "**A quick look** (`--ei-fast`), which may not be published."
-    yield from (f"**ERROR** {_brief(error)}" for error in record["errors"])
 
 
 def _overview(claims: Sequence[Json]) -> Iterator[str]:

@@ -7,7 +7,10 @@ import re
 from pytest_ei.report.contents import Json
 from pytest_ei.verdict import Gate
 
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+# With the marks that would turn the rest of a line around, its numbers included.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def printable(words: str) -> str:
