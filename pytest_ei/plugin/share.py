@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Generator, Iterator, Sequence
 from importlib.metadata import version
 from typing import Any
@@ -11,10 +12,13 @@ import pytest
 
 from pytest_ei.cluster.plan import Member, assign, make_plan
 from pytest_ei.cluster.shards import Stamp
+from pytest_ei.cluster.task import THREAD_BUDGET, thread_limits
 from pytest_ei.cluster.versions import version_of
 from pytest_ei.gates.record import Json
 from pytest_ei.plugin.judging import Judging
-from pytest_ei.plugin.suites import LabelItem, SuiteFile
+from pytest_ei.plugin.suites import selected_labels
+from pytest_ei.report.redaction import Redactor
+from pytest_ei.spec.baseline import baseline_path
 from pytest_ei.spec.fingerprint import digest
 
 
@@ -34,6 +38,13 @@ class Share:
     def pytest_sessionstart(self) -> None:
         """A shard that is killed must not leave an earlier run's record to be merged."""
         self._write()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
+        if budget := os.environ.get(THREAD_BUDGET):
+            local = [spec for spec in specs if spec.popen]
+            for spec in local:
+                spec.env = thread_limits(max(1, int(budget) // len(local))) | spec.env
 
     def _write(self) -> None:
         if self.recorder and self.recorder.file and not self.config.option.collectonly:
@@ -104,7 +115,7 @@ class Share:
             count=self.count,
             finished=self.finished,
             exit=int(self.exit),
-            failed=sorted(self.failed),
+            failed=Redactor().json(sorted(self.failed)),
             plan_hash=digest(plan),
             plan=plan,
         ).model_dump()
@@ -125,14 +136,12 @@ def _members(config: pytest.Config, items: Sequence[pytest.Item]) -> Iterator[Me
         del header["node"]
         tests = [test for each in header["sources"].values() for test in each if test in selected]
         if tests:
-            stated = version_of(located.claim, located.file, located.paths)
+            stated = version_of(located.claim, located.paths, located.file)
             yield Member(located.id, stated, tests, header=header)
-    suites: dict[SuiteFile, list[LabelItem]] = {}
-    for item in items:
-        if isinstance(item, LabelItem) and isinstance(item.parent, SuiteFile):
-            suites.setdefault(item.parent, []).append(item)
-    for file, labels in suites.items():
+    for file, labels in selected_labels(items).items():
         labels.sort(key=lambda item: item.nodeid)
-        stated = version_of(file.suite, file.path, file.paths)
+        # Under --ei-update, one shard may rewrite it before another starts.
+        baseline = None if config.getoption("ei_update") else baseline_path(file.path)
+        stated = version_of(file.suite, file.paths, file.path, baseline)
         tests = [item.nodeid for item in labels]
         yield Member(file.nodeid, stated, tests, labels=[item.record for item in labels])

@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.report.contents import Json, missing_rungs, steps, suites
-from pytest_ei.report.labels import scope_of
+from pytest_ei.report.labels import is_partial, scope_of
 from pytest_ei.report.words import printable
 from pytest_ei.verdict import Beyond, Gate, Status, combine, disposition
 
@@ -43,6 +43,8 @@ def selected(record: Json, models: Sequence[str], suite_files: Sequence[str]) ->
         if models and (not claim["model"] or _model_names(claim) & set(models))
     ]
     chosen = {*suite_files, *(suite for suite, names in about.items() if names & set(models))}
+    # So does a suite that broke before it named its model.
+    chosen |= {s for s, own in suites(record).items() if models and not about[s] and _lost(own)}
     labels = [label for label in record["labels"] if label["suite"] in chosen]
     return {**record, "claims": claims, "labels": labels}
 
@@ -57,7 +59,7 @@ def _model_names(subject: Json) -> set[str]:
 def _obstacles(record: Json) -> Iterator[str]:
     if record.get("shard"):
         yield "it is one shard of a run; join the shards with `ei merge`"
-    if any(each.get("fast") for each in (record, *record["claims"], *record["labels"])):
+    if any(claim.get("fast") for claim in record["claims"]):
         yield "it is a quick look; run again without --ei-fast"
     yield from (f"{error}; mend that and run again" for error in record["errors"])
     if not record["claims"] and not record["labels"]:
@@ -69,8 +71,14 @@ def _obstacles(record: Json) -> Iterator[str]:
             if crash := next((c for c in judged["checks"] if c["crashed"]), None):
                 yield f"{claim['id']}: {step} crashed: {crash['reason']}"
     for suite, own in suites(record).items():
-        if lost := [e for e in own if e["red"] and e["status"] == "unknown" and not e["change"]]:
+        if is_partial(own):
+            yield f"{suite}: a partial run; run all its labels, without -k, --lf or --deselect"
+        if lost := _lost(own):
             yield f"{suite}: {len(lost)} of its labels were not compared: {lost[0]['reason']}"
+
+
+def _lost(labels: Sequence[Json]) -> list[Json]:
+    return [e for e in labels if e["red"] and e["status"] == "unknown" and not e["change"]]
 
 
 def _contradictions(claim: Json) -> Iterator[str]:
