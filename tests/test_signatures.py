@@ -143,7 +143,7 @@ def test_another_taxonomy_plugs_in_and_is_registered(project):
     claim = project.claim(source=keys["source"], signature=keys["signature"])
     result = ei.run(claim)
     assert result.disposition == "validated"
-    assert 'published as: copying of a class, and not under the label "calm"' in repr(result)
+    assert 'goes by: copying of a class, and not by the label "calm"' in repr(result)
     file.write_text("version: 1\ntitle: Moods\nfactors: {calm: {always_with: haste}, haste: {}}")
     result = ei.run(claim)
     assert (result.gates["source"], result.gates["intervention"]) == ("fail", "unknown")

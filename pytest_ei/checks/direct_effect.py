@@ -28,6 +28,10 @@ class DirectEffect(Evidence):
     def title(self) -> str:
         return f"direct effect for the {self.favours}"
 
+    @property
+    def needed_columns(self) -> tuple[str, ...]:
+        return (*super().needed_columns, "answer", "foil")
+
     def measure(self, setup: Setup) -> Measurement:
         from pytest_ei.runtime import attribution, moves
 

@@ -44,7 +44,7 @@ def _transfer(claim: Claim) -> Iterator[Finding]:
             reason = f'the label "{label}" needs both signatures'
             yield missing("transfer", reason, "complete `source.signature` and `signature`")
         else:
-            yield Finding("transfer", Status.PASS, f"published as: {claim.role}")
+            yield Finding("transfer", Status.PASS, f"goes by: {claim.role}")
 
 
 def _governance(claim: Claim) -> Iterator[Finding]:

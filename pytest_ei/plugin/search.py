@@ -45,7 +45,8 @@ def _run_pytest(arguments: list[str], search: _Search) -> None:
     if search.interrupted:
         raise KeyboardInterrupt
     if code not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-        raise ClaimError(f"the claims could not be collected\n{output.getvalue()}".strip())
+        faults = "\n".join(search.faults) or output.getvalue()
+        raise ClaimError(f"the claims could not be collected\n{faults}".strip())
 
 
 class _Search:
@@ -54,6 +55,7 @@ class _Search:
     def __init__(self, paths: Sequence[str]) -> None:
         self.found: list[Located] = []
         self.suites: list[str] = []
+        self.faults: list[str] = []
         self.interrupted = False
         self.wanted = [
             (_existing(file), name) for file, _, name in (p.partition("::") for p in paths)
@@ -69,6 +71,10 @@ class _Search:
             for path, _ in self.wanted
         )
         return None if any(related) else True
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.faults.append(report.longreprtext)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         # pytest ends on an error of collection by raising a subclass.

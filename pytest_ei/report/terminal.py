@@ -89,7 +89,7 @@ def _details(claim: Json) -> Iterator[RenderableType]:
     yield Text.assemble(_text(claim["id"], "bold"), "  ", _verdict(claim, outcome(claim)))
     lines = [claim["claim"], scope(claim), f"may be said: {claim['may_be_said']}"]
     if claim["label"] and claim["gates"][Gate.FIREWALL]["status"] == "pass":
-        lines.append(f'published as: {claim["role"]}, and not under the label "{claim["label"]}"')
+        lines.append(f'goes by: {claim["role"]}, and not by the label "{claim["label"]}"')
     if claim["system"]:
         owner = {"model": "the model", "system": "the system, not the model", None: "not settled"}
         lines.append(f"attributed to: {owner[claim['attributed_to']]}")
