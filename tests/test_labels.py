@@ -30,6 +30,7 @@ from pytest_ei.spec.suite import Suite, load_labels
 from pytest_ei.stats import sketches
 
 ROWS = torch.cat([frame(1)[1:], frame(2), -frame(1)[1:], -frame(2)])
+CLASS = torch.eye(WIDTH)[2] - torch.eye(WIDTH)[3]
 
 
 def passages(count, seed=0):
@@ -554,6 +555,61 @@ def test_a_guessing_judge_passes_no_more_than_the_false_discovery_rate_allows():
     assert [each["status"] for each in found].count("pass") == 0
 
 
+def test_a_judge_that_favours_the_first_texts_lifts_no_label():
+    """Each label is true of a quarter of the firing passages, which is an AUROC of 0.625."""
+
+    def own(word):
+        firing = [f"«{'x' if n % 4 else word}» {n}" for n in range(48)]
+        return meaning.Examples(firing, examples(word).silent)
+
+    def judge(description, texts):
+        places = np.arange(len(texts))
+        return 9 * np.array(contains(description, texts)) - places / 96 + 0.3 * np.sin(places**2)
+
+    names = ["cat", "dog"]
+    found = meaning.tracks_the_text(names, list(map(own, names)), [NOTHING] * 2, judge, 0.7)
+    assert "pass" not in [each["status"] for each in found]
+
+
+def cue_suite(lab, corpus, held_out):
+    """Latents 0 and 1 read the planted model's cue classes. Nothing reads latent 1's direction."""
+    lab.model(toys.planted_model())
+    both = torch.cat([frame(), -frame()])
+    encoder = torch.cat([torch.stack([CLASS, -CLASS, CLASS]), both])
+    decoder = torch.cat([torch.stack([3 * CLASS, -CLASS / 1000, CLASS / 1000]), both])
+    bias = torch.cat([torch.full((3,), -3.5), torch.zeros(128)])
+    lab.dictionary(encoder, decoder, bias=bias, site="blocks.0.hook_resid_pre")
+    for name, lines in (("corpus.txt", corpus), ("held_out.txt", held_out)):
+        (lab.path / name).write_text("\n".join(lines))
+    (lab.path / "judge.py").write_text(
+        "def starts(label, texts): return ['«' + label in t for t in texts]", encoding="utf-8"
+    )
+    lab.labels({0: "a", 1: "b", 2: "then"})
+    lab.suite(meaning={"data": "held_out.txt", "judge": "judge.py:starts", "matters": 0.001})
+    return lab.run("--ei-update")
+
+
+def cue_prompts(count, seed):
+    return [row["prompt"] for row in toys.cue_rows(count, seed=seed)]
+
+
+def test_one_context_in_many_passages_counts_once(lab):
+    tails = [text.replace("a", "f").replace("b", "f") for text in cue_prompts(60, 1)]
+    boilerplate = [f"f1 a0 f2 f3 f4 f5 f6 f7 {tail}" for tail in tails]
+    others = [text for text in cue_prompts(100, 1) if "b" in text]
+    found = cue_suite(lab, cue_prompts(100, 0), boilerplate + others).record["labels"][0]
+    tests = [found[key]["status"] for key in ("tracks_the_text", "matters_to_the_output")]
+    assert tests == ["unknown", "unknown"]
+
+
+def test_a_wrong_label_is_red_even_if_the_suites_corpus_hardly_exercises_it(lab):
+    found = cue_suite(lab, cue_prompts(12, 0), cue_prompts(100, 1)).record["labels"]
+    assert [(each["status"], each["red"]) for each in found[1:]] == [
+        ("unknown", False),
+        ("fail", True),
+    ]
+
+
 def test_matters_to_the_output():
     spread = np.linspace(0.5, 1.5, 24)
     found = meaning.matters_to_the_output(
@@ -563,24 +619,7 @@ def test_matters_to_the_output():
 
 
 def test_meaning_end_to_end_reports_text_and_output_apart(lab):
-    """Latents 0 and 1 read the planted model's cue classes. Nothing reads latent 1's direction."""
-    lab.model(toys.planted_model())
-    axis = torch.eye(WIDTH)[2] - torch.eye(WIDTH)[3]
-    both = torch.cat([frame(), -frame()])
-    encoder = torch.cat([torch.stack([axis, -axis, axis]), both])
-    decoder = torch.cat([torch.stack([3 * axis, -axis / 1000, axis / 1000]), both])
-    bias = torch.cat([torch.full((3,), -3.5), torch.zeros(128)])
-    lab.dictionary(encoder, decoder, bias=bias, site="blocks.0.hook_resid_pre")
-    for name, seed in (("corpus.txt", 0), ("held_out.txt", 1)):
-        (lab.path / name).write_text(
-            "\n".join(row["prompt"] for row in toys.cue_rows(100, seed=seed))
-        )
-    (lab.path / "judge.py").write_text(
-        "def starts(label, texts): return ['«' + label in t for t in texts]", encoding="utf-8"
-    )
-    lab.labels({0: "a", 1: "b", 2: "then"})
-    lab.suite(meaning={"data": "held_out.txt", "judge": "judge.py:starts", "matters": 0.001})
-    result = lab.run("--ei-update")
+    result = cue_suite(lab, cue_prompts(100, 0), cue_prompts(100, 1))
     found = [
         (e["tracks_the_text"]["status"], e["matters_to_the_output"]["status"], e["red"])
         for e in result.record["labels"]
@@ -591,7 +630,7 @@ def test_meaning_end_to_end_reports_text_and_output_apart(lab):
     assert "0 of 99 decoys" in result.record["labels"][0]["tracks_the_text"]["reason"]
     assert "on held_out.txt, judged by judge.py:starts" in section(result.record)
     assert "word the label" in result.record["labels"][2]["next_step"]
-    np.save(lab.path / "axes.npy", torch.stack([axis, -axis, axis]).numpy())
+    np.save(lab.path / "axes.npy", torch.stack([CLASS, -CLASS, CLASS]).numpy())
     held_out = {"data": "held_out.txt", "judge": "judge.py:starts"}
     directions = {"directions": "axes.npy", "site": "blocks.0.hook_resid_pre"}
     lab.suite(dictionary=None, meaning=held_out, **directions)

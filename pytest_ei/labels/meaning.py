@@ -151,13 +151,15 @@ def _shown(estimate: Estimate, form: str) -> str:
 
 def _auroc_values(judge: Judge, description: str, examples: Examples) -> Floats:
     texts = [*examples.firing, *examples.silent]
-    scores = np.asarray(judge(description, texts), dtype=np.float64)
+    # A judge that reads a list may favour its start, where the firing passages would be.
+    order = np.random.default_rng(0).permutation(len(texts))
+    scores = np.asarray(judge(description, [texts[i] for i in order]), dtype=np.float64)
     if scores.shape != (len(texts),):
         raise ClaimError(f"the judge must return one score for each of {len(texts)} texts")
     if not np.isfinite(scores).all():
         return np.full(len(texts), np.nan)
     return classify.auroc_values(
-        scores, np.arange(len(texts)) < len(examples.firing), _each_alone(scores)
+        scores[order.argsort()], np.arange(len(texts)) < len(examples.firing), _each_alone(scores)
     )
 
 

@@ -9,7 +9,7 @@ from pytest_ei.labels import meaning
 from pytest_ei.labels.decoys import DECOYS
 from pytest_ei.labels.entries import Json
 from pytest_ei.runtime import removal
-from pytest_ei.runtime.corpus import Corpus
+from pytest_ei.runtime.corpus import Corpus, Site
 from pytest_ei.runtime.embedding import EmbeddingJudge
 from pytest_ei.runtime.labelled import Labelled
 from pytest_ei.runtime.loading import untrained_copy
@@ -56,9 +56,10 @@ def meanings_of(
     decoys = DECOYS if asked.judge is None else DECOYS[:_DECOYS_FOR_OWN_JUDGE]
     tracks = meaning.tracks_the_text(descriptions, trained, untrained, judge, asked.auroc, decoys)
 
-    wanted = [(indices[column], site) for column in columns for site in own.strongest[column]]
+    sites = [_distinct(corpus, own.strongest[column]).values() for column in columns]
+    wanted = [(each.index, site) for each, at in zip(labels, sites, strict=True) for site in at]
     found = removal.divergences(corpus, features, wanted, options)
-    ends = accumulate((len(own.strongest[column]) for column in columns), initial=0)
+    ends = accumulate(map(len, sites), initial=0)
     matters = meaning.matters_to_the_output([found[a:b] for a, b in pairwise(ends)], asked.matters)
     rows = zip(labels, tracks, matters, strict=True)
     return {label: {"tracks_the_text": a, "matters_to_the_output": b} for label, a, b in rows}
@@ -72,10 +73,14 @@ def _judge(asked: Meaning, subject: Subject, paths: Paths) -> meaning.Judge:
 
 def _examples(corpus: Corpus, seen: Survey, column: int) -> meaning.Examples:
     """As many silent passages as firing ones: half near misses, half at random."""
-    firing = seen.strongest[column]
-    fires_in, near = {site.passage for site in firing}, seen.near_misses[column]
+    firing = _distinct(corpus, seen.strongest[column])
+    fires_in, near = {site.passage for site in seen.strongest[column]}, seen.near_misses[column]
     candidates = [*near[: len(firing) // 2], *seen.silent[column], *near]
     silent = {site[0]: site for site in reversed(candidates) if site[0] not in fires_in}
-    ordered = [site for site in dict.fromkeys(candidates) if silent.get(site[0]) == site]
-    balanced = ordered[: len(firing)]
-    return meaning.Examples(list(map(corpus.show, firing)), list(map(corpus.show, balanced)))
+    ordered = [site for site in candidates if silent.get(site[0]) == site]
+    return meaning.Examples(list(firing), list(_distinct(corpus, ordered))[: len(firing)])
+
+
+def _distinct(corpus: Corpus, sites: Sequence[Site]) -> dict[str, Site]:
+    """By their contexts: boilerplate that many passages share is one example."""
+    return {corpus.show(site): site for site in sites}

@@ -152,6 +152,19 @@ class SuiteRun:
             return entry(
                 label, Status.UNKNOWN, "this label has no record", red=True, next_step=_UPDATE
             )
+        found = self._of_change(label, old, change)
+        if tested := self.meanings.get(label):
+            found |= tested
+            tracks = tested["tracks_the_text"]["status"]
+            if not found["red"] and tracks is not Status.PASS:
+                found |= {
+                    "status": tracks,
+                    "red": tracks is Status.FAIL or old.meaning != "unknown",
+                    "next_step": tested["tracks_the_text"]["next_step"],
+                }
+        return found
+
+    def _of_change(self, label: Label, old: Recorded, change: Change | None) -> Json:
         if old.passages < LEAST_PASSAGES or change is None:
             reason = (
                 f"it fired in {old.passages} passages when recorded; {LEAST_PASSAGES} are needed"
@@ -170,15 +183,6 @@ class SuiteRun:
             found |= {"before": list(map(quoted, old.examples))}
             found |= {"after": [quoted(self.corpus.show(site)) for site in sites]}
             found |= {"next_step": "mend the label, then run pytest with --ei-update"}
-        if tested := self.meanings.get(label):
-            found |= tested
-            tracks = tested["tracks_the_text"]["status"]
-            if not found["red"] and tracks is not Status.PASS:
-                found |= {
-                    "status": tracks,
-                    "red": tracks is Status.FAIL or old.meaning != "unknown",
-                    "next_step": tested["tracks_the_text"]["next_step"],
-                }
         return found
 
     def _corpus(self, data: Data) -> Corpus:
