@@ -186,3 +186,10 @@ def test_groups_too_few_or_too_small_are_unknown(count, reason, pair):
 def test_a_wrong_argument_is_refused(options, message, pair):
     with pytest.raises(ValueError, match=message):
         alignment(**{"x": pair.x, "y": pair.y} | options)
+
+
+def test_padding_that_is_not_zero_aligns_nothing(rng):
+    alive = (np.arange(24) < rng.integers(6, 24, (60, 1)))[..., None]
+    x, y = (np.where(alive, rng.normal(size=(60, 24, 8)), rng.normal(size=8)) for _ in "xy")
+    result = alignment(x, y)
+    assert (result.status, "padded" in result.reason) == ("unknown", True)

@@ -145,6 +145,41 @@ def test_a_probe_for_what_an_untrained_copy_also_shows_fails(planted):
     assert (found.estimate, found.status) == (pytest.approx(1), "fail")
 
 
+def test_the_best_neuron_of_a_random_model_does_not_beat_its_untrained_copies():
+    network, rng, labels = toys.random_model(seed=7), np.random.default_rng(0), np.arange(300) % 2
+    ids = np.c_[rng.integers(9, 39, (300, 4)), 39 + 60 * labels + rng.integers(4, size=300)]
+    seen = []
+    with network.transformer.h[0].mlp.act.register_forward_hook(lambda *io: seen.append(io[2])):
+        network(torch.tensor(ids))
+    best = np.abs(np.corrcoef(labels, seen[0].detach()[:, -1].T)[0, 1:]).argmax()
+    rows = [{"prompt": p, "label": y} for p, y in zip(ids.tolist(), labels.tolist(), strict=True)]
+    model = toys.in_memory(network, bos=False)
+    found = observe(model, ei.Neurons(f"L0N{best}"), rows, ei.Probe(accuracy=0.65))
+    assert (found.status == "pass", found.interval[0] > 0.65) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("target", "bar"),
+    [
+        (ei.Layer("state"), "at_most"),
+        (ei.Layer("state"), "accuracy"),
+        (ei.Coordinates("state", coordinates=0), "accuracy"),
+    ],
+)
+def test_a_probe_with_too_few_rows_to_learn_from_decides_nothing(target, bar):
+    """The label can be read as well from the untrained arrays."""
+    x = np.random.default_rng(0).normal(size=(2, 600, 1, 64))
+    x[:, 1::2, :, 0] += 4
+    rows = [{"prompt": index, "label": index % 2} for index in range(600)]
+
+    def status(count):
+        keys = {"discovery": {"rows": rows[:count]}, "ladder": {"untrained": ei.Stored(state=x[1])}}
+        model, probe = ei.Model(ei.Stored(state=x[0])), ei.Probe(**{bar: 0.9})
+        return observe(model, target, rows[300:], probe, metric=None, **keys).status
+
+    assert (status(4), status(300)) == ("unknown", "fail")
+
+
 @pytest.mark.parametrize(
     ("rival", "verdict"),
     [

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 import toys
 
 import pytest_ei as ei
@@ -171,3 +172,78 @@ def test_sides_that_share_only_their_lengths_do_not_align():
         other = ei.Model(ei.Stored(state=world.y))
         found = on_arrays(world.x, "aligns", ei.Layer(SITE, at="all"), model=other, at_least=0.05)
         assert (found.status == "pass", found.crashed) == (False, False)
+
+
+@pytest.mark.parametrize("frequency", [0, 0.125])
+def test_loud_noise_is_not_credited_with_the_mode_beside_it(frequency):
+    rng = np.random.default_rng(0)
+    x = worlds.planted(rng, 120, rotated=False, d=16, tokens=32, frequency=frequency).x
+    x[..., 2] = 3000 * rng.normal(size=x.shape[:2])
+    loud = ei.Direction(SITE, direction=np.eye(16)[2])
+    found = on_arrays(x, target=loud, rank=2, statistic="rotation" if frequency else "gap")
+    assert (found.status, found.estimate > 0.1) == ("unknown", True)
+
+
+def test_a_mode_that_was_missed_for_want_of_power_is_not_refuted_by_its_lead():
+    rng = np.random.default_rng(0)
+    x, noise = worlds.planted(rng, 300, tokens=16).x, worlds.ar1(rng, 300, tokens=16)
+    keys = {"ladder": {"untrained": ei.Stored(state=noise)}, "discovery": {"rows": [0, 1, 2]}}
+    found = observed(ei.Stored(state=x), ei.Persists(), ei.Layer(SITE), [*range(3, 300)], **keys)
+    assert (found.status, "missed too" in found.reason) == ("unknown", True)
+
+
+def test_neurons_picked_from_a_random_transformer_do_not_beat_its_untrained_copies():
+    network, rows = toys.random_model(seed=7), np.random.default_rng(0).integers(2, 100, (600, 30))
+    seen = []
+    with network.transformer.h[2].mlp.act.register_forward_hook(lambda *io: seen.append(io[2])):
+        network(torch.tensor(rows))
+    x = seen[0].detach().numpy()[:, 1:]
+    x = x - x.mean(0) - x.mean(1, keepdims=True) + x.mean((0, 1))
+    order = np.argsort((x[:, 1:] * x[:, :-1]).mean((0, 1)) / x.var((0, 1)))
+    picked = ei.Neurons(*(f"L2N{index}" for index in order[[0, 1, -2, -1]]))
+    found = toys.observe(toys.in_memory(network, bos=False), picked, rows.tolist(), ei.Persists())
+    assert (found.status == "pass", found.estimate > 0.07) == (False, True)
+
+
+def test_persistence_refutes_its_absence_only_at_the_corrected_level():
+    x = Recurrent().trajectory(ROWS, SITE)
+    check = ei.Persists(at_most=on_arrays(x).interval[0] - 1e-3)
+
+    def status(checks):
+        model, keys = ei.Model(ei.Stored(state=x)), {"evidence": [check] * checks, "metric": None}
+        return toys.gate_of("evidence", model, SLOW, list(range(len(x))), **keys)[0].status
+
+    assert (status(1), status(3)) == ("fail", "unknown")
+
+
+def test_a_site_under_another_name_is_no_evidence_of_alignment(planted):
+    aligns = ei.Aligns(target=ei.Layer("blocks.1.hook_resid_pre", at="all"), at_least=0.3)
+    found = toys.observe(planted, ei.Layer(0, at="all"), toys.cue_rows(), aligns)
+    assert (found.status, found.reason) == ("unknown", "both sides are the same")
+
+
+@pytest.mark.parametrize("bar", ["at_least", "at_most"])
+def test_groups_that_hold_most_of_the_variance_do_not_make_a_turned_copy_unlike(bar):
+    rng = np.random.default_rng(0)
+    world = worlds.shared_groups(rng, 100)
+    x, turned = (ei.Stored(state=s[:, None]) for s in (world.x, world.x @ worlds.rotation(rng, 96)))
+    rows = {"rows": [{"prompt": i, "set": int(g)} for i, g in enumerate(world.groups)]}
+    aligns = ei.Aligns(ei.Model(turned), **{bar: 0.5})
+    found = observed(x, aligns, ei.Layer(SITE), rows | {"unit": "set"})
+    assert (found.status, found.crashed) == ("unknown", False)
+
+
+def test_token_ids_are_not_compared_across_vocabularies(planted, monkeypatch):
+    rows = [toys.ids(row["prompt"]) for row in toys.cue_rows(200)]
+    network = toys.planted_model()
+    network.transformer.wte.weight.data[2:] = network.transformer.wte.weight.data[2:].roll(37, 0)
+    monkeypatch.setattr(toys, "WORDS", [*toys.WORDS[:2], *np.roll(toys.WORDS[2:], 37).tolist()])
+    aligns = ei.Aligns(toys.in_memory(network), at_least=0.8)
+    as_text = toys.observe(planted, ei.Layer(0, at="all"), toys.cue_rows(200), aligns)
+    as_ids = toys.observe(planted, ei.Layer(0, at="all"), rows, aligns)
+    assert (as_text.status, as_ids.status, as_ids.crashed) == ("pass", "unknown", False)
+
+
+def test_alignment_can_pass_at_a_small_alpha():
+    aligns = ei.Aligns(ei.Model(Convolutional(4)), at_least=0.5)
+    assert observed(Recurrent(), aligns, alpha=0.0005).status == "pass"

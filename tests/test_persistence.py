@@ -253,3 +253,16 @@ def test_components_agree_with_a_full_svd(shape, rng, monkeypatch):
     found = components(rows, 0.0, 3)
     assert found.variances == pytest.approx(lengths[:3] ** 2 / len(rows))
     assert worlds.overlap(found.axes, axes[:3]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_padding_that_is_not_zero_is_no_slow_mode(side):
+    rng = np.random.default_rng(0)
+    alive = (np.arange(64) < rng.integers(12, 64, (100, 1)))[:, ::side, None]
+    result = persistence(np.where(alive, worlds.ar1(rng, 100), rng.normal(size=64)))
+    assert (result.status, "padded" in result.reason) == ("unknown", True)
+
+
+def test_a_state_that_is_held_for_a_while_is_not_taken_for_padding():
+    x = np.repeat(worlds.planted(np.random.default_rng(0), 100, tokens=32, d=8).x, 3, axis=1)
+    assert persistence(x).status == "pass"

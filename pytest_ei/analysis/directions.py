@@ -73,6 +73,12 @@ def fit_directions(train: Any, rank: int = 2, statistic: str = "gap") -> Directi
     return fit(centre([items[row] for row in distinct(items)[0]]), rank, statistic)
 
 
+def rates(x: Any) -> Floats:
+    """Each coordinate's lag-1 autocorrelation."""
+    data = centre(after_first_token(read(x)))
+    return data.lagged_sums() / np.maximum(np.square(data.rows).sum(axis=0), 1e-300)
+
+
 def fit(train: Trajectories, rank: int, statistic: str) -> Directions:
     leading = components(train.rows, train.rounding)
     needed = 2 * rank if statistic == "gap" else rank

@@ -142,8 +142,8 @@ def _floor(data: Trajectories, white: Trajectories, leading: Components) -> _Flo
     """Keep each component that is larger than noise with the variance of the rest would give."""
     count, width = data.rows.shape
     freedom = max(count - len(data.lengths) - data.longest + 1, 1)
-    variance, lagged = leading.total, float(_lagged_sums(data).sum()) / count
-    lagged_of = _lagged_sums(white) * leading.variances / count
+    variance, lagged = leading.total, float(data.lagged_sums().sum()) / count
+    lagged_of = white.lagged_sums() * leading.variances / count
     for kept, own in enumerate(leading.variances):
         # Autocorrelated tokens count as fewer samples, which moves the edge up.
         rate = min(abs(lagged / variance), 0.99)
@@ -155,12 +155,6 @@ def _floor(data: Trajectories, white: Trajectories, leading: Components) -> _Flo
             return _Floor(kept)
         variance, lagged = max(variance - own, 1e-300), lagged - lagged_of[kept]
     return _Floor(len(leading.variances))
-
-
-def _lagged_sums(data: Trajectories) -> Floats:
-    rows = data.rows
-    across = np.einsum("nd,nd->d", rows[data.starts[1:]], rows[data.ends[:-1]])
-    return np.einsum("nd,nd->d", rows[1:], rows[:-1]) - across
 
 
 def _unbiased(fitted: Complexes, lengths: Indices) -> Complexes:

@@ -22,6 +22,7 @@ from pytest_ei.analysis.planting import Plant
 from pytest_ei.analysis.trajectories import after_first_token, long_enough
 from pytest_ei.errors import Unknown
 from pytest_ei.stats import Design, Levels
+from pytest_ei.stats.design import Floats
 from pytest_ei.stats.splits import linked_groups
 from pytest_ei.verdict import Status
 
@@ -85,8 +86,12 @@ def judge_persistence(
     size: float = 1.0,
     half_life: float = 16.0,
     frequency: float = 0.125,
+    subspace: Floats | None = None,
 ) -> Persistence:
-    """`persistence` on the caller's own split. `design` is over the rows of `test`."""
+    """`persistence` on the caller's own split. `design` is over the rows of `test`.
+
+    With a `subspace`, as orthonormal rows, it passes only if the mode is there.
+    """
     plant = _plant(rank, statistic, margin, size, half_life, frequency)
     fitted, tested = read(train, "train"), read(test, "test")
     design = design or Design.independent(len(tested))
@@ -103,7 +108,10 @@ def judge_persistence(
             raise Unknown("under 2 items to fit on that are not also tested", "add items")
         halves = [centre([tails[row] for row in half]) for half in (others, kept[own])]
         judge = Judge(
-            lambda values: stats.mean(values[place], design, seed=seed), margin, levels or Levels()
+            lambda values: stats.mean(values[place], design, seed=seed),
+            margin,
+            levels or Levels(),
+            subspace,
         )
         result = judge.verdict(halves, rank, statistic, plant, np.random.default_rng(seed))
     except Unknown as unknown:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from pytest_ei import stats
-from pytest_ei.analysis.directions import autocorrelation, fit, trough
+from pytest_ei.analysis.directions import Directions, autocorrelation, fit, trough
 from pytest_ei.analysis.planting import Plant
-from pytest_ei.analysis.trajectories import Trajectories
+from pytest_ei.analysis.trajectories import Trajectories, components
 from pytest_ei.errors import Unknown
 from pytest_ei.stats import Levels
 from pytest_ei.stats.design import Floats
@@ -20,6 +20,7 @@ from pytest_ei.verdict import Status
 
 # All must be found: one lucky find does not show power.
 _PLANTS = 3
+_LEAST_OVERLAP = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,7 @@ class Judge:
     mean: Callable[[Floats], stats.Estimate]  # of a value for each distinct test item
     margin: float
     levels: Levels
+    subspace: Floats | None = None  # where the mode is claimed to be
 
     def clears(self, values: Floats) -> bool:
         return stats.exceeds(self.mean(values), self.margin, self.levels) is Status.PASS
@@ -89,6 +91,9 @@ class Judge:
                 planted_found=False,
             )
         said += f", above {margin}"
+        if doubt := self._elsewhere(directions, halves):
+            step = "add items, or claim the site's own `mode`"
+            return result(Status.UNKNOWN, reason=f"{said}; but {doubt}", next_step=step)
         train, test = map(directions.mode, halves)
         if statistic == "gap":
             # White noise has an autocorrelation of -1 / (n - 1) once its mean is taken out.
@@ -105,3 +110,15 @@ class Judge:
             reason=f"{said}; but with no autocorrelation trough, as for a previous-token copy",
             next_step="use items that are at least one and a half periods long",
         )
+
+    def _elsewhere(self, found: Directions, halves: list[Trajectories]) -> str | None:
+        """Why what was found is not credited to the subspace, if it is not."""
+        if (axes := self.subspace) is None:
+            return None
+        if (overlap := np.square(axes @ found.basis.T).sum() / len(axes)) < _LEAST_OVERLAP:
+            return f"only {overlap:.0%} of the target is in it"
+        # A fitted basis leans to loud directions, so lying in it is not enough.
+        own = replace(found, filters=axes.T @ components(halves[0].rows @ axes.T, 0.0).whitening)
+        is_gap = found.statistic == "gap"
+        scores = [own.values(halves[1])] if is_gap else trough(*map(own.mode, halves))[1:]
+        return None if all(map(self.clears, scores)) else "the target alone does not show it"

@@ -14,7 +14,7 @@ from pytest_ei.analysis.items import (
     require_finite,
     signatures,
 )
-from pytest_ei.analysis.trajectories import Trajectories
+from pytest_ei.analysis.trajectories import Trajectories, require_no_filler
 from pytest_ei.errors import Unknown
 from pytest_ei.stats import Design
 from pytest_ei.stats.design import MIN_ITEMS, Floats
@@ -86,6 +86,7 @@ def _rows(items: Items, name: str) -> Items:
                 f"{name}: item {index} has a row of zeros, which has no direction",
                 "leave such rows out; for padded items, pass a list of [tokens, d] arrays",
             )
+    require_no_filler(rows)
     return rows
 
 

@@ -68,19 +68,12 @@ def cka_scores(x: Floats, y: Floats, x_orders: Indices, y_orders: Indices) -> Fl
 
 def lead(x: Floats, y: Floats, strata: Indices, units: Indices) -> Estimate:
     """CKA minus its exact mean over broken pairings. The interval is a jackknife of `units`."""
-    sizes = np.bincount(strata)
-    pairs = np.maximum(np.outer(sizes, sizes) - np.diag(sizes), 1)
-
-    def within(gram: Floats) -> Floats:
-        rest = gram - (_block_sums(gram, strata) / pairs)[strata][:, strata]
-        np.fill_diagonal(rest, 0)
-        return rest
 
     def without_each(products: Floats) -> Floats:
         blocks = _block_sums(products, units)
         return blocks.sum() - 2 * blocks.sum(axis=0) + np.diag(blocks)
 
-    products = within(x) * within(y)
+    products = _within(x, strata) * _within(y, strata)
     value = float(products.sum())
     scales = np.sqrt(np.maximum(without_each(x * x) * without_each(y * y), 1e-300))
     leads = without_each(products) / scales
@@ -91,6 +84,19 @@ def lead(x: Floats, y: Floats, strata: Indices, units: Indices) -> Estimate:
         return value - margin, value + margin
 
     return Estimate(value, interval)
+
+
+def greatest_lead(x: Floats, y: Floats, strata: Indices) -> float:
+    """The lead if the sides agreed wholly within strata. It is 1 where there is only one."""
+    return float(np.linalg.norm(_within(x, strata)) * np.linalg.norm(_within(y, strata)))
+
+
+def _within(gram: Floats, strata: Indices) -> Floats:
+    sizes = np.bincount(strata)
+    pairs = np.maximum(np.outer(sizes, sizes) - np.diag(sizes), 1)
+    rest = gram - (_block_sums(gram, strata) / pairs)[strata][:, strata]
+    np.fill_diagonal(rest, 0)
+    return rest
 
 
 def _block_sums(matrix: Floats, labels: Indices) -> Floats:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,8 @@ class Alignment:
     measures: dict[str, Measure] = field(default_factory=dict)
     interval: Interval | None = None
     lead: Estimate | None = field(default=None, repr=False, compare=False)
+    # Whether the lead is under its bar only because groups or lengths leave it too little room.
+    is_cramped: bool = False
 
 
 def alignment(
@@ -95,7 +97,18 @@ def alignment(
         measures |= _fitted(paired, draws, levels, seed, rng)
     except Unknown as unknown:
         missing = unknown
-    return _verdict(measures, missing, lead, at_least, levels, paired.remark)
+    result = _verdict(measures, missing, lead, at_least, levels, paired.remark)
+    if paired.strata.any() and lead.value < at_least and lead.interval(alpha)[0] > 0:
+        room = pairings.greatest_lead(kernels[0], kernels[1], paired.strata)
+        if lead.value > at_least * room:
+            return replace(
+                result,
+                status=Status.UNKNOWN,
+                reason=f"{result.reason}; but groups or lengths leave room for only {room:.3f}",
+                next_step="use items that differ more within their groups",
+                is_cramped=True,
+            )
+    return result
 
 
 def _design(rows: Indices, paired: Paired) -> Design:

@@ -18,6 +18,8 @@ MOST_COMPONENTS = 64
 _EXACT_UP_TO = 1024
 _FEW_AMONG = 100  # with this many directions for each one wanted, it never does
 _SPARE, _ITERATIONS = 10, 6
+_FILLER_IGNORED = 0.002  # of all tokens
+_UNPAD = "pass a list of [tokens, d] arrays without the padding"
 
 
 def after_first_token(items: Items) -> Items:
@@ -40,9 +42,26 @@ def after_first_token(items: Items) -> Items:
     if padded and any(item.any() for item in items):
         raise Unknown(
             f"{len(padded)} items look padded with zeros, first item {padded[0]}",
-            "pass a list of [tokens, d] arrays without the padding",
+            _UNPAD,
         )
-    return [item[1:] for item in items]
+    require_no_filler(tails := [item[1:] for item in items])
+    return tails
+
+
+def require_no_filler(items: Items) -> None:
+    """Padding of any value repeats a row at the ends of items, and a held state inside them too."""
+    if not any(len(x) > 2 and ((x[0] == x[2]).all() or (x[-1] == x[-3]).all()) for x in items):
+        return
+    at_ends = inside = 0
+    for item in items:
+        if len(moves := np.flatnonzero((item[1:] != item[:-1]).any(axis=1))):
+            at_ends += len(item) - 2 - int(np.ptp(moves))
+            inside += int(np.ptp(moves)) + 1 - len(moves)
+    if at_ends > max(inside, _FILLER_IGNORED * sum(map(len, items))):
+        raise Unknown(
+            f"the items look padded: {at_ends} tokens at their ends repeat the one beside them",
+            _UNPAD,
+        )
 
 
 def long_enough(items: Items) -> tuple[Indices, str]:
@@ -122,6 +141,12 @@ class Trajectories:
         """The sum of outer products of each token with the one before it in its item."""
         rows = self.rows
         return rows[1:].T @ rows[:-1] - rows[self.starts[1:]].T @ rows[self.ends[:-1]]
+
+    def lagged_sums(self) -> Floats:
+        """The diagonal of `lagged`."""
+        rows = self.rows
+        across = np.einsum("nd,nd->d", rows[self.starts[1:]], rows[self.ends[:-1]])
+        return np.einsum("nd,nd->d", rows[1:], rows[:-1]) - across
 
     def pair_means(self, values: Floats, lag: int) -> Floats:
         """Per item, the mean of a value of rows t and t + lag. It is 0 for too short an item."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -19,7 +20,7 @@ from pytest_ei.verdict import Finding
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
 
-_DRAWS = 999
+_PAIRINGS = 1000  # with the true one
 _ANY_LEAD = 0.05  # for a rival, which has no bar
 
 
@@ -43,8 +44,8 @@ class Aligns(Evidence):
 
     def measure(self, setup: Setup) -> Measurement:
         here, result = self._aligned(setup)
-        if result.estimate is None:
-            raise Unknown(result.reason)
+        if result.estimate is None or result.is_cramped:
+            raise Unknown(result.reason, result.next_step)
         # CKA is of the whole set, so no row has a value that could be paired with a rival's.
         return replace(Measurement.of(here, np.empty(0), here.design, result.lead), prompts=())
 
@@ -74,7 +75,10 @@ class Aligns(Evidence):
         # Neither side is tested on items that found it.
         here = setup.on_held_out() if other.target.is_fitted else setup
         here.design.require_enough()
+        _require_the_same_text(here, other)
         x, y = map(_activations, (here, other.using(given_items=here.items)))
+        if other.study is here.study and x.shape == y.shape and np.allclose(x, y):
+            raise Unknown("both sides are the same", "name another `model` or `target`")
         rows = [prompt.index for prompt in here.prompts]
         result = analysis.alignment(
             x,
@@ -82,7 +86,7 @@ class Aligns(Evidence):
             groups=here.items.units(),
             lengths=np.bincount(rows, [len(prompt.tokens) for prompt in here.prompts]),
             at_least=self.floor or self.at_most or _ANY_LEAD,
-            draws=_DRAWS,
+            draws=_PAIRINGS * math.ceil(1 / (_PAIRINGS * setup.levels.alpha)) - 1,
             alpha=setup.levels.alpha,
             checks=setup.levels.checks,
             seed=setup.seed,
@@ -93,17 +97,24 @@ class Aligns(Evidence):
         study, target = setup.study, self.target or setup.target
         model = beside(study.claim.model, self.model, study.paths) if self.model else study.model
         if weights_digest(model) == weights_digest(study.model):
-            if target == setup.target:
-                raise Unknown("both sides are the same", "name another `model` or `target`")
             return setup.using(target=target)
         if not (self.target or target.carries_over):
             raise Unknown(
                 "the same indices mean nothing in another model", "give `aligns` a `target` there"
             )
-        claim = study.claim.model_copy(update={"model": model, "target": target})
+        claim = study.claim.but(model=model, target=target)
         return study.once((self.kind, model, target), lambda: study.of(claim)).setup.using(
             at=setup.at
         )
+
+
+def _require_the_same_text(here: Setup, other: Setup) -> None:
+    if any(each.study.model.is_source for each in (here, other)):
+        return
+    ids = sorted({token for p in here.prompts if p.text is None for token in p.tokens[p.first :]})
+    ours, theirs = here.subject.tokenizer, other.subject.tokenizer
+    if ours and theirs and ours.convert_ids_to_tokens(ids) != theirs.convert_ids_to_tokens(ids):
+        raise Unknown("these token ids are other text to the other model", "give prompts as text")
 
 
 def _activations(setup: Setup) -> Any:

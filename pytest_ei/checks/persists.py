@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
@@ -10,21 +12,22 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from pytest_ei import stats
 from pytest_ei.checks._evidence import Evidence, Measurement
-from pytest_ei.checks._format import counts, more_data, with_interval
+from pytest_ei.checks._format import counts
+from pytest_ei.checks._learned import with_lead
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.spec.checks import EVIDENCE
 from pytest_ei.spec.mode import Rank
 from pytest_ei.spec.model import Model
 from pytest_ei.stats.design import Floats
-from pytest_ei.verdict import Finding, Status, combine, opposite
+from pytest_ei.verdict import Finding, Status, opposite
 
 if TYPE_CHECKING:
+    from pytest_ei.runtime.parts import Units
     from pytest_ei.runtime.setup import Setup
     from pytest_ei.runtime.untrained import Untrained
 
 # Noise with mixed rates shows a gap of up to this.
 _MARGIN = 0.05
-_LEAST_OVERLAP = 0.8
 _MODES_SHOWN = 12
 
 
@@ -69,11 +72,10 @@ class Persists(Evidence):
 
     def run(self, setup: Setup) -> Finding:
         from pytest_ei import analysis
-        from pytest_ei.runtime.untrained import untrained_copies
 
         finding, result = self._held_out(setup)
         if self.at_most is not None:
-            return replace(finding, status=opposite(finding.status))
+            return self._of_absence(finding, setup)
         details = {**finding.details, "surrogate_p": result.surrogate_p}
         modes = analysis.modes(self._splits(setup, None)[0], seed=setup.seed)[:_MODES_SHOWN]
         details["modes"] = [
@@ -84,36 +86,31 @@ class Persists(Evidence):
         finding = replace(finding, details=details)
         if finding.status is Status.FAIL or finding.estimate is None:
             return finding
-        copies = [self._measured(setup, c) for c in untrained_copies(setup, self.untrained_copies)]
-        if copies:
-            return self._against(copies, finding, result.values, setup)
-        if setup.study.model.is_stored:
-            return replace(finding, notes=["of these arrays only: not shown to be learned"])
-        return replace(
-            finding,
-            status=Status.UNKNOWN,
-            reason=f"{finding.reason}; there is no untrained copy to compare with",
-            next_step="list some under `ladder: {untrained: ...}`",
-        )
+        return self._of_learning(finding, result.values, setup)
 
-    def _against(
-        self, copies: list[Measurement], finding: Finding, values: Floats, setup: Setup
-    ) -> Finding:
-        design, untrained = copies[0].design, [copy.estimate.value for copy in copies]
-        typical = np.mean([copy.values for copy in copies], axis=0)
-        lead = stats.mean(values - typical, design, seed=setup.seed)
-        status = combine([finding.status, stats.exceeds(lead, self.over_untrained, setup.levels)])
-        text = (
-            f"{finding.reason}; untrained copies reach {np.mean(untrained):.2f}, a lead of "
-            f"{with_interval(lead, setup.levels, signed=True)} "
-            f"where {self.over_untrained:g} is needed"
-        )
-        return replace(
-            finding,
-            status=status,
-            reason=text,
-            next_step=(finding.next_step or more_data(design)) if status is Status.UNKNOWN else "",
-            details={**finding.details, "untrained": untrained},
+    def _of_absence(self, finding: Finding, setup: Setup) -> Finding:
+        if finding.status is Status.PASS and setup.levels.checks > 1:
+            # Presence refutes here, so it must be shown at the level that refutations share.
+            strict = self.alone(setup.using(levels=stats.Levels(setup.levels.to_fail)))
+            finding = finding if strict.status is Status.PASS else strict
+        return replace(finding, status=opposite(finding.status))
+
+    def _of_learning(self, finding: Finding, values: Floats, setup: Setup) -> Finding:
+        from pytest_ei.runtime.dynamics import along_tokens
+        from pytest_ei.runtime.untrained import untrained_copies
+
+        choose = partial(_furthest_apart, self._form(setup)[0])
+        made = untrained_copies(along_tokens(setup), self.untrained_copies, choose)
+        copies = [self._measured(setup, copy) for copy in made]
+        if not copies and setup.study.model.is_stored:
+            return replace(finding, notes=["of these arrays only: not shown to be learned"])
+        led = with_lead(finding, values, copies, setup, needed=self.over_untrained, is_share=False)
+        is_seen = finding.status is Status.PASS or any(c.estimate.value > _MARGIN for c in copies)
+        # A test that is not shown to have power finds nothing on either side, and so no lead.
+        return (
+            led
+            if is_seen
+            else replace(led, status=Status.UNKNOWN, next_step=finding.next_step or led.next_step)
         )
 
     def _held_out(self, setup: Setup) -> tuple[Finding, Any]:
@@ -121,6 +118,7 @@ class Persists(Evidence):
 
         (train, test, design), (rank, statistic) = self._splits(setup, None), self._form(setup)
         bar = self.at_most or self.at_least or _MARGIN
+        subspace = _subspace(setup)
         result = judge_persistence(
             train,
             test,
@@ -133,6 +131,7 @@ class Persists(Evidence):
             half_life=self.half_life,
             frequency=self.frequency,
             seed=setup.seed,
+            subspace=subspace,
         )
         finding = Finding(
             self.kind,
@@ -143,9 +142,6 @@ class Persists(Evidence):
             interval=result.interval,
             details=counts(design) | {"family": self.family, "bar": bar},
         )
-        if result.status is Status.PASS:
-            assert result.basis is not None
-            _require_the_target(setup, result.basis)
         return finding, result
 
     def _measured(self, setup: Setup, copy: Untrained | None) -> Measurement:
@@ -178,17 +174,23 @@ class Persists(Evidence):
         return rank, statistic
 
 
-def _require_the_target(setup: Setup, found: Floats) -> None:
-    """A site may well hold a slow mode that is not the subspace which the claim names."""
+def _subspace(setup: Setup) -> Floats | None:
     from pytest_ei.runtime.parts import Span
 
     if not (spans := [part for part in setup.parts if isinstance(part, Span)]):
-        return
+        return None
     if len(setup.parts) > 1:
         raise Unknown("a subspace is tested alone", "name one `node`")
-    basis = spans[0].basis.double().cpu().numpy()
-    if (overlap := np.square(basis @ found.T).sum() / len(basis)) < _LEAST_OVERLAP:
-        raise Unknown(
-            f"the site holds a persistent structure, and only {overlap:.0%} of the target is in it",
-            "claim that one, as `{mode: slow, site: ...}`",
-        )
+    return spans[0].basis.double().cpu().numpy()
+
+
+def _furthest_apart(rank: int, site: Setup, copy: Untrained, part: Units) -> Sequence[int]:
+    """The slowest neurons and the fastest, which give the widest gap. A head's gap is its own."""
+    from pytest_ei.analysis.directions import rates
+    from pytest_ei.runtime import dynamics
+
+    if part.size > 1:
+        return part.units
+    order = np.argsort(-rates(dynamics.trajectories(site, site.parts, copy))).tolist()
+    slow = min(rank, len(part.units))
+    return order[:slow] + order[::-1][: len(part.units) - slow]

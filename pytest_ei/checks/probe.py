@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -10,17 +11,18 @@ from pydantic import PositiveFloat, PositiveInt
 
 from pytest_ei import stats
 from pytest_ei.checks._evidence import Evidence, Measurement
-from pytest_ei.checks._format import more_data, with_interval
+from pytest_ei.checks._learned import with_lead
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.base import Share, Text
 from pytest_ei.spec.checks import EVIDENCE
 from pytest_ei.spec.model import Model
 from pytest_ei.stats import classify
 from pytest_ei.stats.classify import Labels
-from pytest_ei.stats.design import Floats
+from pytest_ei.stats.design import MIN_ITEMS, Floats
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
+    from pytest_ei.runtime.parts import Units
     from pytest_ei.runtime.setup import Setup
     from pytest_ei.runtime.untrained import Untrained
 
@@ -79,37 +81,34 @@ class Probe(Evidence):
         finding = self.judge(setup, measured)
         if self.at_most is not None or finding.status is Status.FAIL:
             return finding
-        design, levels, seed = measured.design, setup.levels, setup.claim.seed
         labels = features.labels(setup.on_held_out(), self.label)
-        observed, shuffles = classify.shuffled_accuracies(predicted, labels, design, seed=seed)
-        rank = stats.rank_among(observed, shuffles, _SHUFFLES, levels)
+        observed, shuffles = classify.shuffled_accuracies(
+            predicted, labels, measured.design, seed=setup.claim.seed
+        )
+        rank = stats.rank_among(observed, shuffles, _SHUFFLES, setup.levels)
+        shuffled = f"{rank.as_strong} of {len(rank.null)} label shuffles as accurate"
+        finding = replace(
+            finding,
+            status=combine([finding.status, rank.status]),
+            reason=f"{finding.reason}; {shuffled}",
+            details={**finding.details, "p": rank.p},
+        )
         copies = [
             self._scored(setup, self._predictions(setup, copy))
-            for copy in untrained_copies(setup, self.untrained_copies)
+            for copy in untrained_copies(setup, self.untrained_copies, self._most_telling)
         ]
-        if not copies:
-            raise Unknown(
-                f"{finding.reason}; there is no untrained copy to compare with",
-                "list some under `ladder: {untrained: ...}`, or use `contrast`",
-            )
-        typical = np.mean([copy.values for copy in copies], axis=0)
-        lead = classify.difference_of_shares(measured.values - typical, design, seed=seed)
-        status = combine(
-            [finding.status, rank.status, stats.exceeds(lead, self.over_untrained, levels)]
+        return with_lead(
+            finding, measured.values, copies, setup, needed=self.over_untrained, is_share=True
         )
-        untrained = [copy.estimate.value for copy in copies]
-        text = (
-            f"{finding.reason}; untrained copies reach {np.mean(untrained):.2f}, a lead of "
-            f"{with_interval(lead, levels, signed=True)} where {self.over_untrained:g} is needed; "
-            f"{rank.as_strong} of {len(rank.null)} label shuffles as accurate"
-        )
-        return replace(
-            finding,
-            status=status,
-            reason=text,
-            next_step=more_data(design) if status is Status.UNKNOWN else "",
-            details={**finding.details, "untrained": untrained, "p": rank.p},
-        )
+
+    def _most_telling(self, site: Setup, copy: Untrained, part: Units) -> Sequence[int]:
+        """The units whose variance lies most between the classes."""
+        from pytest_ei.runtime import features
+
+        x, labels = features.untrained_coordinates(site, copy), features.labels(site, self.label)
+        between = np.var([x[labels == each].mean(axis=0) for each in np.unique(labels)], axis=0)
+        shares = (between / np.maximum(x.var(axis=0), 1e-300)).reshape(-1, part.size)
+        return np.argsort(-shares.sum(axis=1))[: len(part.units)].tolist()
 
     def _predictions(self, setup: Setup, untrained: Untrained | None = None) -> Labels:
         from pytest_ei.runtime import features
@@ -118,6 +117,12 @@ class Probe(Evidence):
         known, tested = (features.labels(each, self.label) for each in splits)
         if unseen := sorted(set(tested) - set(known)):
             raise Unknown(f"no discovery item has the label `{unseen[0]}`", "add some")
+        # A probe that has had too little to learn from is weak in any model, trained or not.
+        if (count := splits[0].design.n_items) < MIN_ITEMS:
+            raise Unknown(
+                f"a probe learns from {count} distinct discovery items; {MIN_ITEMS} are needed",
+                f"add {MIN_ITEMS - count} or more, or give `discovery` a file of its own",
+            )
         setup.progress("training a probe")
         train: Floats
         if untrained is None:

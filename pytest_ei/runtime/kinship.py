@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-import torch
+from contextlib import suppress
 
-from pytest_ei.errors import Unknown
+import torch
+from torch import Tensor
+
+from pytest_ei.errors import NoSuchPartError, Unknown
 from pytest_ei.runtime.source_setup import SourceSetup
 from pytest_ei.runtime.study import Study
 
 _ROWS_COMPARED = 8
+_ROUNDING = torch.finfo(torch.bfloat16).eps
 
 
 def require_another(own: Study, other: Study, *, same_architecture: bool | None) -> None:
-    if own.model.is_source == other.model.is_source and _computes_alike(own, other):
+    if own.model.is_source == other.model.is_source and _is_the_same(own, other):
         raise Unknown("this is the claim's own model", "list another")
     ours, theirs = _architecture(own), _architecture(other)
     if same_architecture is False and ours == theirs:
@@ -21,22 +25,57 @@ def require_another(own: Study, other: Study, *, same_architecture: bool | None)
         raise Unknown(f"it is a {theirs}, and the claim's model is a {ours}", "list another")
 
 
+def require_a_copy(own: Study, other: Study) -> None:
+    """A smaller network could lack the structure whether or not it was trained."""
+    require_another(own, other, same_architecture=True)
+    if _size(own) != _size(other):
+        raise Unknown("it is not of the model's size", "list one that differs only in its weights")
+
+
+def _size(study: Study) -> object:
+    if isinstance(setup := study.setup, SourceSetup):
+        return setup.subject.width(setup.site)
+    return [weight.shape for weight in study.subject.network.parameters()]
+
+
 def _architecture(study: Study) -> str:
     if study.model.is_source:
         return study.model.source.architecture
     return study.subject.network.config.model_type
 
 
-def _computes_alike(own: Study, other: Study) -> bool:
-    """By what each computes, since a copy can have another name, class or hash."""
-    ours, theirs = (_sample(each) for each in (own, other))
-    return ours.shape == theirs.shape and torch.allclose(ours, theirs, rtol=1e-4, atol=1e-5)
+def _is_the_same(own: Study, other: Study) -> bool:
+    """By what each holds or computes, since a copy can have another name, class or hash."""
+    if isinstance(ours := own.setup, SourceSetup) and isinstance(
+        theirs := other.setup, SourceSetup
+    ):
+        sample = _activations(ours, ours.site)
+        for site in (theirs.site, ours.site):
+            with suppress(NoSuchPartError):
+                if _are_close(sample, _activations(theirs, site)):
+                    return True
+        return False
+    return _are_close(_logits(own), _logits(other)) or _differ_by_rounding(own, other)
 
 
-def _sample(study: Study) -> torch.Tensor:
-    if isinstance(setup := study.setup, SourceSetup):
-        keys = list(map(setup.subject.key, study.items().rows[:_ROWS_COMPARED]))
-        return torch.cat(setup.subject.trajectories(keys, setup.site))
+def _differ_by_rounding(own: Study, other: Study) -> bool:
+    ours, theirs = (each.subject.network.parameters() for each in (own, other))
+    return _size(own) == _size(other) and all(
+        _are_close(a.float().cpu(), b.float().cpu(), _ROUNDING)
+        for a, b in zip(ours, theirs, strict=True)
+    )
+
+
+def _are_close(ours: Tensor, theirs: Tensor, share: float = 1e-4) -> bool:
+    return ours.shape == theirs.shape and torch.allclose(ours, theirs, rtol=share, atol=1e-5)
+
+
+def _activations(setup: SourceSetup, site: str) -> Tensor:
+    keys = list(map(setup.subject.key, setup.study.items().rows[:_ROWS_COMPARED]))
+    return torch.cat(setup.subject.trajectories(keys, site))
+
+
+def _logits(study: Study) -> Tensor:
     subject = study.subject
     ids = torch.arange(1, 7, device=subject.device)[None] % subject.vocabulary
-    return subject.logits(subject.observe(ids, [subject.final])[subject.final]).cpu()
+    return subject.logits(subject.observe(ids, [subject.final])[subject.final]).float().cpu()

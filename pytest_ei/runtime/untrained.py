@@ -2,34 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from torch import Tensor
 
 from pytest_ei.runtime.batches import padded, read
-from pytest_ei.runtime.kinship import require_another
+from pytest_ei.runtime.kinship import require_a_copy
 from pytest_ei.runtime.latents import LatentUnits
 from pytest_ei.runtime.loading import untrained_copy
-from pytest_ei.runtime.parts import Part, Span, Whole
+from pytest_ei.runtime.parts import Part, Span, Units, Whole
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.runtime.subject import Subject
+from pytest_ei.spec.targets import Layer
 
 
 @dataclass(frozen=True)
 class Untrained:
     subject: Subject
     study: Study | None = None  # of an activation source, which reads rows and not tokens
+    # By the site and indices of the target's heads or neurons, those that stand for them here.
+    units: Mapping[tuple[str, tuple[int, ...]], tuple[int, ...]] = field(default_factory=dict)
 
     def counterparts(self, parts: Sequence[Part]) -> list[Part]:
+        return list(map(self._counterpart, parts))
+
+    def _counterpart(self, part: Part) -> Part:
         """A direction or latent means nothing there, so the copy is given the whole site."""
-        return [
-            Whole(self.subject, part.site, at=part.at)
-            if isinstance(part, Span | LatentUnits)
-            else replace(part, subject=self.subject)
-            for part in parts
-        ]
+        if isinstance(part, Span | LatentUnits):
+            return Whole(self.subject, part.site, at=part.at)
+        if type(part) is Units:
+            return replace(part, subject=self.subject, units=self.units[part.site, part.units])
+        return replace(part, subject=self.subject)
 
     def read(self, setup: Setup, parts: Sequence[Part]) -> list[Tensor]:
         if self.study:
@@ -39,7 +44,23 @@ class Untrained:
         return read(self.subject, sequences, wanted, setup.study.options.batch_size)
 
 
-def untrained_copies(setup: Setup, count: int) -> Iterator[Untrained]:
+# Given the whole of a site on the discovery split, a copy's best units in place of the target's.
+Choose = Callable[[Setup, Untrained, Units], Sequence[int]]
+
+
+def untrained_copies(setup: Setup, count: int, choose: Choose) -> Iterator[Untrained]:
+    """The target's heads or neurons were picked from many, so a copy's are picked too."""
+    for copy in _copies(setup, count):
+        units = {}
+        for part in setup.parts:
+            if type(part) is Units:
+                site = setup.using(target=Layer(layer=part.site), at=setup.places(part).at)
+                chosen = choose(site.on_discovery(), copy, part)
+                units[part.site, part.units] = tuple(map(int, chosen))
+        yield replace(copy, units=units)
+
+
+def _copies(setup: Setup, count: int) -> Iterator[Untrained]:
     """Made one at a time. A source cannot be copied, and has those that its ladder lists."""
     study = setup.study
     if not study.model.is_source:
@@ -49,5 +70,5 @@ def untrained_copies(setup: Setup, count: int) -> Iterator[Untrained]:
         return
     for rung in study.claim.ladder.given_untrained:
         other = study.variant(model=rung.model)
-        require_another(study, other, same_architecture=True)
+        require_a_copy(study, other)
         yield Untrained(other.subject, other)
