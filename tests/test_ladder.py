@@ -1,15 +1,24 @@
 """The null ladder, on synthetic sources and on the planted transformer."""
 
+from dataclasses import dataclass
+
 import pytest
 import torch
 import toys
 
 import pytest_ei as ei
 from pytest_ei.gates.judge import judge
-from pytest_ei.runtime.synthetic import Convolutional, Recurrent, planted_claim, synthetic_rows
+from pytest_ei.runtime.synthetic import (
+    SITE,
+    Convolutional,
+    Recurrent,
+    planted_claim,
+    synthetic_rows,
+)
 from pytest_ei.verdict import Beyond
 
 FIND = {"find": {"sweep": "heads", "attends": "cue"}, "controls": 19}
+CLASS = {"site": "blocks.0.hook_resid_post", "direction": {"fit": "mean_difference"}}
 
 
 class Renamed(Recurrent):
@@ -136,3 +145,81 @@ def test_a_rungs_model_is_registered(tmp_path):
     ei.register(claim(1), root=tmp_path)
     with pytest.raises(ei.ClaimError, match=r"changed \(ladder\)"):
         ei.register(claim(2), root=tmp_path)
+
+
+def twin():
+    """It does the task as the planted model does, with the same head."""
+    network = toys.planted_model()
+    network.lm_head.weight.data *= 1.02
+    return toys.in_memory(network)
+
+
+def of_heads(planted, **rule):
+    across = FIND | {"find": FIND["find"] | rule}
+    return toys.true_claim(planted, across=across, evidence=ei.Attends("cue", at_least=0.5))
+
+
+def of_a_direction(planted):
+    keys = {"target": CLASS, "evidence": ei.Contrast("label", auroc=0.8), "rivals": []}
+    return toys.true_claim(planted, data={"rows": toys.cue_rows(120), "unit": "pair"}, **keys)
+
+
+def test_idle_heads_do_not_hide_the_one_that_a_mimic_has(planted):
+    assert rung_of(of_heads(planted, top=8), "mimic", twin()).status == "fail"
+
+
+def test_a_mimic_is_searched_in_every_layer(planted):
+    elsewhere = {"model": twin(), "target": FIND["find"] | {"layers": 1}}
+    assert rung_of(of_heads(planted), "mimic", elsewhere).status == "fail"
+    too_early = {"model": twin(), "target": CLASS | {"site": "blocks.0.hook_resid_pre"}}
+    assert rung_of(of_a_direction(planted), "mimic", too_early).status == "fail"
+
+
+@dataclass(frozen=True)
+class WithInputs(Recurrent):
+    def trajectory(self, rows, site):
+        return Recurrent.trajectory(self if site == SITE else Recurrent(has_mode=False), rows, SITE)
+
+
+def test_another_site_neither_hides_a_mimics_mode_nor_makes_a_model_another():
+    keys = planted_claim(200) | {"evidence": ei.Probe(at="last", accuracy=0.8)}
+    inputs = {"mode": "slow", "site": "inputs"}
+    assert rung_of(keys, "mimic", {"model": WithInputs(1), "target": inputs}).status == "fail"
+    found = rung_of(keys, "architecture", {"model": WithInputs(), "target": inputs})
+    assert "own model" in found.reason
+
+
+def test_a_sweep_for_absence_keeps_its_best_where_none_stands_out(planted):
+    blind = toys.planted_model()
+    for block in blind.transformer.h:
+        block.attn.c_attn.weight.data.zero_()
+    assert rung_of(of_heads(planted), "untrained", toys.in_memory(blind)).status == "pass"
+    assert "stands out" in rung_of(of_heads(planted), "checkpoint", toys.in_memory(blind)).notes[0]
+
+
+def test_a_student_also_learns_the_rows_on_which_it_is_searched(planted):
+    claim = ei.Claim(**of_a_direction(planted), ladder={"student": {"steps": 60, "layers": 1}})
+    found = judge(toys.study_of(claim), Beyond.LADDER)[0]
+    assert found.notes[0].startswith("admitted")
+    assert found.status != "pass"
+
+
+def test_the_model_in_fewer_bits_is_no_checkpoint(planted):
+    rounded = toys.in_memory(toys.planted_model().bfloat16().float())
+    for same in (planted.but(dtype="bfloat16"), rounded):
+        assert "own model" in rung_of(of_heads(planted), "checkpoint", same).reason
+
+
+def test_a_smaller_network_is_no_untrained_copy(planted):
+    small = toys.random_model(num_hidden_layers=1, hidden_size=8, num_attention_heads=1)
+    found = rung_of(of_heads(planted), "untrained", toys.in_memory(small))
+    assert (found.status, found.reason) == ("unknown", "it is not of the model's size")
+
+
+def test_a_rung_knows_the_checkpoint_that_the_evidence_names(tmp_path, planted):
+    toys.save(twin().source, tmp_path / "models/later")
+    (tmp_path / "models/toy.yaml").write_text(f"source: {planted.source}\ncheckpoints: later\n")
+    keys = {"target": ei.Layer(1), "evidence": ei.Aligns("later", at_least=0.5), "rivals": []}
+    claim = ei.Claim(**toys.true_claim("toy", ladder={"untrained": 1}, **keys))
+    found = judge(toys.study_of(claim.defined_in(tmp_path / "claim")), Beyond.LADDER)[0]
+    assert "CKA" in found.notes[0]

@@ -16,22 +16,25 @@ from pytest_ei.spec.targets import Target
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY
 from pytest_ei.verdict import Status
 
-_SAME_ARCHITECTURE = {"untrained": True, "mimic": None, "checkpoint": True, "architecture": False}
+_SAME_ARCHITECTURE = {"mimic": None, "checkpoint": True, "architecture": False}
 _PLACES = ("site", "layer", "layers", "dictionary")
 
 
 def admit(own: Study, other: Study, kind: str, rung: Rung) -> list[str]:
     """Notes on why it may. If it may not, the rung is unknown."""
-    from pytest_ei.runtime.kinship import require_another
+    from pytest_ei.runtime.kinship import require_a_copy, require_another
 
-    require_another(own, other, same_architecture=_SAME_ARCHITECTURE[kind])
+    if kind == "untrained":
+        require_a_copy(own, other)
+    else:
+        require_another(own, other, same_architecture=_SAME_ARCHITECTURE[kind])
     return [_behaves_alike(own, other, rung)] if isinstance(rung, Mimic) else []
 
 
 def rule_on(claim: Claim, rung: Rung) -> Target:
     """A rung may say where to look, and not what to look for."""
     rule = finding_rule(claim)
-    # More units would dilute a mean, and so hide what a mimic has.
+    # Fewer units could miss what a mimic has.
     free = _PLACES if isinstance(rung, Mimic) else (*_PLACES, "top")
     if rung.target and _apart_from(free, rung.target) != _apart_from(free, rule):
         raise Unknown(

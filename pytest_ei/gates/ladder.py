@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pytest_ei.errors import Unknown
-from pytest_ei.gates import admission
+from pytest_ei.gates import absence, admission
 from pytest_ei.gates.guard import guarded, missing
 from pytest_ei.gates.measured import run_check, with_controls
 from pytest_ei.gates.repeats import finding_rule, other_items
@@ -17,6 +17,7 @@ from pytest_ei.spec.checks import Check, EvidenceSpec
 from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.ladder import Ladder, Rung, Student
 from pytest_ei.spec.model import Model, beside, model_name
+from pytest_ei.spec.targets import Target
 from pytest_ei.stats import Levels
 from pytest_ei.verdict import MUST_BE_ABSENT, RUNGS, Finding, Status, combine, opposite
 
@@ -108,15 +109,19 @@ def _climb(study: Study, kind: str, make: Callable[[], Rung], rungs: int) -> Fin
     if not (described := descriptions(claim)):
         raise Unknown("no evidence says what to look for", "add some under `evidence`")
     rung = make()
-    there = _study_on(study, kind, rung)
+    there = _study_on(study, rung)
     admitted = admission.admit(study, there, kind, rung)
+    evidence = [_seen_from(there, check, study) for check in described]
     if kind in MUST_BE_ABSENT:
         _require_a_fair_search(study, described)
-        shared = len(described) * rungs
-        found = _absent(there, described, _Reversed(claim.alpha / shared, shared))
+        # A mimic is built otherwise, and may hold the structure in another place.
+        targets = absence.searches(there, finding_rule(claim), anywhere=kind == "mimic")
+        shared = len(evidence) * len(targets) * rungs
+        setup = there.setup.using(levels=_Reversed(claim.alpha / shared, shared))
+        found = _absent(setup, evidence, targets)
     else:
         changes = [with_controls(claim, c) for c in claim.predicts if c.predicts_change]
-        checks = [*(_seen_from(there, check, study) for check in described), *changes]
+        checks = [*evidence, *changes]
         setup = there.setup.using(
             levels=Levels(claim.alpha, len(checks) * rungs), data=other_items(claim, rung.data)
         )
@@ -125,15 +130,14 @@ def _climb(study: Study, kind: str, make: Callable[[], Rung], rungs: int) -> Fin
     return replace(found, notes=[*admitted, *found.notes])
 
 
-def _study_on(study: Study, kind: str, rung: Rung) -> Study:
+def _study_on(study: Study, rung: Rung) -> Study:
     claim = study.claim
     there = claim.but(
         model=beside(claim.model, rung.model, study.paths),
         target=admission.rule_on(claim, rung),
         discovery=rung.discovery or claim.discovery,
     )
-    # To show absence, a search must keep its best candidates even if none stands out.
-    return study.of(there.model_copy(update={"alpha": 1.0}) if kind in MUST_BE_ABSENT else there)
+    return study.of(there)
 
 
 def _require_a_fair_search(study: Study, checks: list[EvidenceSpec]) -> None:
@@ -149,17 +153,26 @@ def _require_a_fair_search(study: Study, checks: list[EvidenceSpec]) -> None:
 
 def _seen_from(there: Study, check: EvidenceSpec, own: Study) -> EvidenceSpec:
     """A comparison with the rung's own model is made from the other side."""
-    named = getattr(check, "model", None)
-    if named and beside(own.claim.model, named, own.paths) == there.model:
+    if not (named := getattr(check, "model", None)):
+        return check
+    if (model := beside(own.claim.model, named, own.paths)) == there.model:
         return check.but(model=own.model, target=own.claim.target)
-    return check
+    return check.but(model=model) if named in own.checkpoints else check
 
 
-def _absent(there: Study, checks: list[EvidenceSpec], levels: Levels) -> Finding:
+def _absent(setup: Setup, checks: list[EvidenceSpec], targets: Mapping[Target, str]) -> Finding:
     """Predictions are left out: they fail in any model that lacks the behaviour."""
-    findings = _tried(there.setup.using(levels=levels), checks, alone=True)
+    findings: list[Finding] = []
+    for target, name in targets.items():
+        tried = _tried(setup.using(target=target), checks, alone=True)
+        # Of the further searches, only those that stand against absence are shown.
+        against = (each for each in tried if each.status is not Status.FAIL)
+        findings += [replace(f, title=f"{f.title}, {name}") for f in against] if name else tried
+        if any(each.status is Status.PASS for each in tried):
+            break
     status = combine(opposite(each.status) for each in findings)
-    said = {Status.PASS: "absent, as it must be", Status.FAIL: "present, and must be absent"}
+    how = f", in each of {len(targets)} searches" * (len(targets) > 1)
+    said = {Status.PASS: f"absent, as it must be{how}", Status.FAIL: "present, and must be absent"}
     return _summed(status, said.get(status, "not shown to be absent"), findings)
 
 

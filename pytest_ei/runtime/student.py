@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, GPT2Config
 
-from pytest_ei.errors import Unknown
+from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.runtime.batches import padded
+from pytest_ei.runtime.discovery import discovery_items
 from pytest_ei.runtime.metrics import engine_for
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.spec.items import Items
 from pytest_ei.spec.ladder import Student
 from pytest_ei.spec.model import Model
 from pytest_ei.stats.design import finite
@@ -25,7 +28,11 @@ def trained_student(setup: Setup, recipe: Student) -> Model:
         raise Unknown(
             "a student needs a language model, and a metric other than `kl`", "name a model"
         )
-    (goal,) = finite(engine_for(setup, setup.prompts).values([()]))
+    try:
+        setup = setup.using(given_items=_every_row(setup))
+        (goal,) = finite(engine_for(setup, setup.prompts).values([()]))
+    except ClaimError as error:
+        raise Unknown(f"a student learns every row: {error}", "mend it, or name a model") from None
     network = _network(setup, recipe)
     student = Model(source=network, tokenizer=setup.subject.tokenizer, bos=setup.uses_bos)
     # The read-out stays as it starts, so the untrained student's serves throughout.
@@ -55,6 +62,13 @@ def trained_student(setup: Setup, recipe: Student) -> Model:
             optimiser.step()
             schedule.step()
     return student
+
+
+def _every_row(setup: Setup) -> Items:
+    """A search on rows that it has not learned would miss whatever it has."""
+    items = setup.all_items
+    more = discovery_items(setup).rows if setup.claim.discovery else ()
+    return replace(items, rows=items.rows + more)
 
 
 def _network(setup: Setup, recipe: Student) -> Any:

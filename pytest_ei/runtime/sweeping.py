@@ -17,6 +17,15 @@ from pytest_ei.stats.corrections import sign_flip_sweep
 from pytest_ei.stats.design import Floats
 
 
+class _KeepsItsBest(Sweep):
+    """Where no candidate stands out, it takes the best all the same."""
+
+
+def keeping_its_best(rule: Target) -> Target:
+    """To show that a structure is absent, a sweep must give candidates that can fail the test."""
+    return _KeepsItsBest(**rule.model_dump(exclude_unset=True)) if isinstance(rule, Sweep) else rule
+
+
 def sweep(setup: Setup, rule: Sweep) -> Target:
     """The `top` candidates with the largest mean, among those that stand out from chance."""
     here, subject = resampled_discovery(setup), setup.subject
@@ -31,11 +40,10 @@ def sweep(setup: Setup, rule: Sweep) -> Target:
         scores, design = ablation_effects(here, rule, layers), here.design
     units = np.stack([design.unit_means(each) for each in stats.design.finite(scores)])
     adjusted = sign_flip_sweep(units, seed=setup.seed)
-    ranked = [
-        i
-        for i in np.argsort(-units.mean(axis=1), kind="stable")
-        if adjusted[i] <= setup.claim.alpha
-    ]
+    by_mean = list(np.argsort(-units.mean(axis=1), kind="stable"))
+    ranked = [i for i in by_mean if adjusted[i] <= setup.claim.alpha]
+    if isinstance(rule, _KeepsItsBest):
+        ranked = ranked or by_mean
     if not ranked:
         raise Unknown(
             f"none of {len(candidates)} {rule.sweep} stands out on the discovery items "
