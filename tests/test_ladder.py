@@ -197,6 +197,15 @@ def test_a_sweep_for_absence_keeps_its_best_where_none_stands_out(planted):
     assert "stands out" in rung_of(of_heads(planted), "checkpoint", toys.in_memory(blind)).notes[0]
 
 
+def test_a_circuit_of_sweeps_is_searched_node_by_node(planted):
+    node = {"sweep": "heads", "with": "zero", "top": 8}
+    evidence = ei.Attends("cue", at_least=0.5, node="reader")
+    keys = toys.true_claim(planted, target={"circuit": {"reader": node}}, evidence=evidence)
+    assert rung_of(keys, "untrained", 1).status == "pass"
+    keys["data"] = {"rows": toys.cue_rows(160)}
+    assert rung_of(keys, "mimic", twin()).status == "fail"
+
+
 def test_a_student_also_learns_the_rows_on_which_it_is_searched(planted):
     claim = ei.Claim(**of_a_direction(planted), ladder={"student": {"steps": 60, "layers": 1}})
     found = judge(toys.study_of(claim), Beyond.LADDER)[0]

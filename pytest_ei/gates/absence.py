@@ -21,8 +21,9 @@ def searches(there: Study, rule: Target, *, anywhere: bool) -> dict[Target, str]
     given = there.claim.target
     named = [(given, ""), (_each_node(_best_alone, given), "the best alone")]
     if anywhere and not dictionaries_of(rule):
-        named += [(rule, "where the model has it")] * _fits(rule, there)
-        named += [] if there.model.is_source else _in_every_layer(rule, there.subject.n_layers)
+        moved = [] if there.model.is_source else _in_every_layer(rule, there.subject.n_layers)
+        others = [(rule, "where the model has it"), *moved]
+        named += [(target, name) for target, name in others if _fits(target, there)]
     found: dict[Target, str] = {}
     for target, name in named:
         found.setdefault(_each_node(keeping_its_best, target), name)
