@@ -17,7 +17,7 @@ from pytest_ei.gates.record import ClaimRecord, header, whole_record
 from pytest_ei.report.terminal import render
 from pytest_ei.spec.located import locate
 from pytest_ei.spec.taxonomy import shipped
-from pytest_ei.stats import Design, classify
+from pytest_ei.stats import Design, resampling
 from pytest_ei.verdict import combine
 
 PLAIN = {"object": "a cue", "timing": "at once", "function": "to select", "conditions": "a cue"}
@@ -178,7 +178,7 @@ def test_associates_and_exclusions_are_measured(relation, target, other, rows, v
 def test_correlation_agrees_with_scipy():
     x, noise = np.random.default_rng(0).normal(size=(2, 400))
     found, wanted = (
-        classify.correlation(x[None], (x + noise)[None], Design.independent(400)),
+        resampling.correlation(x[None], (x + noise)[None], Design.independent(400)),
         scipy.stats.pearsonr(x, x + noise),
     )
     assert found.value == pytest.approx(wanted.statistic)

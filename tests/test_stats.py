@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from pytest_ei import Unknown, stats
-from pytest_ei.stats import Design, Levels, classify
+from pytest_ei.stats import Design, Levels, classify, resampling
 
 LEVELS = Levels()
 
@@ -182,3 +182,36 @@ def test_labels_that_follow_groups_are_shuffled_as_groups():
     labels, units = np.repeat([0, 1, 0, 1], 10), np.repeat(range(4), 10)
     _, draws = classify.shuffled_accuracies(labels, labels, Design(range(40), units))
     assert set(itertools.islice(draws, 100)) == {0, 0.5, 1}
+
+
+def test_the_jackknife_of_a_mean_is_t_on_the_group_means(rng):
+    values = rng.normal(size=40)
+    found = resampling.jackknife(lambda x: x, [values], Design(range(40), np.arange(40) // 5))
+    wanted = scipy.stats.ttest_1samp(values.reshape(8, 5).mean(axis=1), 0).confidence_interval(0.9)
+    assert found.interval(0.05) == pytest.approx(wanted)
+
+
+def test_a_statistic_that_rests_on_one_item_is_unbounded():
+    found = resampling.jackknife(np.log, [np.eye(30)[0]], Design.independent(30))
+    assert found.interval(0.05) == (-math.inf, math.inf)
+
+
+def test_the_bootstrap_redraws_whole_groups(rng):
+    means, design = rng.normal(size=30), Design(range(90), np.arange(90) // 3)
+    found = resampling.bootstrap(lambda counts: counts @ means / 30, design, rng)
+    wanted = scipy.stats.bootstrap(
+        (means,), np.mean, confidence_level=0.9, method="percentile", rng=rng
+    )
+    assert found(0.05) == pytest.approx(wanted.confidence_interval, abs=0.04)
+
+
+def test_group_means_correlate_only_by_what_their_items_do_not_explain(rng):
+    def between(x, y):
+        found = resampling.correlation_of_means(x, y, Design.independent(200))
+        return found, scipy.stats.pearsonr(x.mean(axis=1), y.mean(axis=1))
+
+    noise, (loud, other) = rng.normal(size=(10, 200)), rng.normal(size=(2, 10, 1))
+    found, plain = between(10 * loud + noise, 10 * loud + 5 * other + noise)
+    assert found.interval(0.05) == pytest.approx(plain.confidence_interval(0.9), abs=0.03)
+    found, plain = between(noise, noise + 0.01 * other)
+    assert (plain.pvalue < 0.001, found.interval(0.05)) == (True, (-1, 1))

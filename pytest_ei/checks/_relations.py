@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from pytest_ei import stats
 from pytest_ei.checks._format import counts, more_data, with_interval
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.signature import Associate, Exclusion
-from pytest_ei.stats import classify
+from pytest_ei.stats import Design, classify, resampling
 from pytest_ei.stats.design import Floats, finite
 from pytest_ei.verdict import Finding, Status, combine
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
 
 _LEAST_ACTIVE = 10
+# The percentiles whose midpoint parts active from not. A tie goes inwards.
+_ENDS = 0.05 + 1e-9, 0.95 - 1e-9
 
 
 def associate(setup: Setup, other: Associate) -> Finding:
@@ -26,7 +28,7 @@ def associate(setup: Setup, other: Associate) -> Finding:
     theirs, design, levels = _beside(setup, other), setup.design, setup.levels
     design.require_enough()
     own, their = _episodes(setup), _episodes(theirs)
-    together = classify.correlation(own, their, design)
+    together = resampling.correlation(own, their, design)
     kind = "resample" if setup.items.has("counterfactual") else "mean"
     edits = [move.edit() for move in moves.ablation(setup, kind)]
     own_change, their_change = (
@@ -35,7 +37,7 @@ def associate(setup: Setup, other: Associate) -> Finding:
     )
     if not np.abs(own_change).max() > 1e-4 * own.std():
         raise Unknown("ablation did not change the target's activity", "use items that move it")
-    follows = stats.mean(np.sign(own_change) * their_change / their.std(), design, seed=setup.seed)
+    follows = _in_deviations(np.sign(own_change) * their_change, their, design, setup.seed)
     status = combine(
         [
             stats.exceeds(together, other.correlation, levels),
@@ -47,27 +49,39 @@ def associate(setup: Setup, other: Associate) -> Finding:
         f"under ablation it follows by {with_interval(follows, levels)} standard deviations, "
         f"predicted {other.moves:g} or more"
     )
-    return _finding(status, text, together, setup, other.correlation)
+    moved = {"estimate": follows.value, "interval": follows.interval(levels.alpha)}
+    return _finding(status, text, together, setup, bar=other.correlation, moves=moved)
 
 
 def exclusion(setup: Setup, other: Exclusion) -> Finding:
     design = setup.design
     design.require_enough()
-    own, their = (_active(_episodes(each)) for each in (setup, _beside(setup, other)))
+    activities = [_episodes(each) for each in (setup, _beside(setup, other))]
+    weights = design.row_weights()
+    own, their = (_active(each, weights[None])[0] for each in activities)
     episodes = [sum(design.item_means(side).sum() for side in each) for each in (own, their)]
     if min(episodes) < _LEAST_ACTIVE:
         raise Unknown(
             f"one of the two is active in only {min(episodes):.0f} episodes",
             f"add items until each is active in {_LEAST_ACTIVE}",
         )
+
+    def share(counts: Floats) -> Floats:
+        """On other items, what counts as active would differ too."""
+        drawn = counts[:, resampling.units_of_rows(design)] * weights
+        own, their = (_active(each, drawn) for each in activities)
+        return np.vecdot((own & their).sum(axis=1), drawn) / np.vecdot(own.sum(axis=1), drawn)
+
     both = stats.ratio((own & their).sum(axis=0), own.sum(axis=0), design)
-    both = both.no_narrower_than(classify.wilson(both.value, episodes[0])).clipped(0, 1)
+    both = both.no_narrower_than(classify.wilson(both.value, episodes[0]))
+    redrawn = resampling.bootstrap(share, design, np.random.default_rng(setup.seed))
+    both = both.no_narrower_than(redrawn).clipped(0, 1)
     text = (
         f"active in {with_interval(both, setup.levels)} of the target's episodes; "
         f"predicted {other.at_most:g} or less"
     )
     status = stats.stays_under(both, other.at_most, setup.levels)
-    return _finding(status, text, both, setup, other.at_most)
+    return _finding(status, text, both, setup, bar=other.at_most)
 
 
 def _beside(setup: Setup, other: Associate | Exclusion) -> Setup:
@@ -93,12 +107,33 @@ def _episodes(setup: Setup) -> Floats:
     return activity
 
 
-def _active(activity: Floats) -> np.ndarray:
-    return activity > np.quantile(activity, [0.05, 0.95]).mean()
+def _in_deviations(changes: Floats, activity: Floats, design: Design, seed: int) -> stats.Estimate:
+    """The mean change, in standard deviations of an activity whose spread is estimated too."""
+    weights = design.row_weights()
+    centred = activity - activity.mean(axis=0) @ weights
+    squares = (centred**2).mean(axis=0)
+    found = resampling.jackknife(
+        lambda change, mean, square: change / np.sqrt(square - mean**2),
+        [changes, centred.mean(axis=0), squares],
+        design,
+    )
+    # A large episode raises both the change and the spread, and so hides from the jackknife.
+    plain = stats.mean(changes / np.sqrt(squares @ weights), design, seed=seed)
+    return found.no_narrower_than(plain.interval)
+
+
+def _active(activity: Floats, weights: Floats) -> np.ndarray:
+    """[draws, sides, rows], for each weighting of the rows in [draws, rows]."""
+    order = np.argsort(activity, axis=None)
+    below = np.tile(weights, len(activity))[:, order].cumsum(axis=1)
+    low, high = (
+        activity.ravel()[order[(below > share * below[:, -1:]).argmax(axis=1)]] for share in _ENDS
+    )
+    return activity > ((low + high) / 2)[:, None, None]
 
 
 def _finding(
-    status: Status, text: str, estimate: stats.Estimate, setup: Setup, bar: float
+    status: Status, text: str, estimate: stats.Estimate, setup: Setup, **details: Any
 ) -> Finding:
     return Finding(
         "",
@@ -107,5 +142,5 @@ def _finding(
         next_step=more_data(setup.design) * (status is Status.UNKNOWN),
         estimate=estimate.value,
         interval=estimate.interval(setup.levels.alpha),
-        details=counts(setup.design) | {"bar": bar},
+        details=counts(setup.design) | details,
     )

@@ -14,7 +14,7 @@ from pytest_ei.checks._group import OnGroup, coalition_of
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.base import Share
 from pytest_ei.spec.checks import PREDICTIONS
-from pytest_ei.stats import classify
+from pytest_ei.stats import resampling
 from pytest_ei.stats.design import MIN_GROUPS, Floats
 from pytest_ei.verdict import Finding, combine
 
@@ -63,11 +63,10 @@ class Loudness(OnGroup):
 
         def correlation(sizes: Floats) -> stats.Estimate:
             if self.per == "group":
-                weights = design.row_weights()
-                return _between_groups(loud @ weights, sizes @ weights)
+                return _between_groups(loud, sizes, setup)
             if not (loud.std() and sizes.std() > own.noise):
                 raise Unknown("its activity or effect is the same on every item", "vary the items")
-            return classify.correlation(loud, sizes, design)
+            return resampling.correlation(loud, sizes, design)
 
         estimate = correlation(changes * np.sign(changes.mean(axis=1, keepdims=True)))
         if self.related:
@@ -85,14 +84,10 @@ class Loudness(OnGroup):
         return self.finding(setup, status, text, estimate, [])
 
 
-def _between_groups(loud: Floats, sizes: Floats) -> stats.Estimate:
-    from scipy.stats import pearsonr
-
-    if len(loud) < MIN_GROUPS or not (loud.std() and sizes.std()):
+def _between_groups(loud: Floats, sizes: Floats, setup: Setup) -> stats.Estimate:
+    weights = setup.design.row_weights()
+    if len(loud) < MIN_GROUPS or not ((loud @ weights).std() and (sizes @ weights).std()):
         raise Unknown(
             f"{len(loud)} groups; {MIN_GROUPS} that differ are needed", "raise the target's `k`"
         )
-    result = pearsonr(loud, sizes)
-    return stats.Estimate(
-        float(result.statistic), lambda alpha: tuple(result.confidence_interval(1 - 2 * alpha))
-    )
+    return resampling.correlation_of_means(loud, sizes, setup.design, seed=setup.seed)
