@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,7 @@ from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.coalition import Coalition
 from pytest_ei.spec.data import Data
 from pytest_ei.spec.latents import Latents
-from pytest_ei.stats import classify
+from pytest_ei.stats import resampling
 from pytest_ei.stats.sketches import likeness
 from pytest_ei.verdict import Finding, Status
 
@@ -81,11 +81,7 @@ def regrouped(change: Regrouping, study: Study) -> Setup:
     from pytest_ei.runtime import discovery, grouping
 
     def find() -> Latents:
-        source = study.variant(discovery=change.corpus) if change.corpus else study
-        _ = source.setup.items  # refuses a corpus that holds the items which are tested
-        groups = grouping.clustering(
-            source.setup.using(fitting_seed=change.seed), change.target
-        ).groups
+        groups = _groups(study, change)
         here = discovery.resampled_discovery(study.setup)
         own = _pattern(here, grouping.coder_of(here), _members(study))
         coder = study.coder(change.target.dictionary)
@@ -95,6 +91,14 @@ def regrouped(change: Regrouping, study: Study) -> Setup:
         )
 
     return study.setup.using(target=study.once(change, find), given_items=study.setup.items)
+
+
+def _groups(study: Study, change: Regrouping) -> list[list[int]]:
+    from pytest_ei.runtime.grouping import clustering
+
+    source = study.variant(discovery=change.corpus) if change.corpus else study
+    _ = source.setup.items  # refuses a corpus that holds the items which are tested
+    return clustering(source.setup.using(fitting_seed=change.seed), change.target).groups
 
 
 def _members(study: Study) -> list[int]:
@@ -130,6 +134,30 @@ def _place(site: str) -> str:
     return f"blocks.{int(layer) + 1}.hook_resid_pre" if name == "hook_resid_post" else site
 
 
+def _overlap(study: Study, change: Regrouping, own: set[int], theirs: set[int]) -> Finding:
+    from scipy.stats import hypergeom
+
+    shared = len(own & theirs) / len(own | theirs)
+    status = Status.PASS if shared >= _SAME_MEMBERS else Status.FAIL
+    reason = f"the nearest group overlaps by {shared:.0%}; {_SAME_MEMBERS:.0%} is needed"
+    found = Finding("", status, reason, estimate=shared, details={"axis": change.axis})
+    if status is Status.FAIL or not change.target.is_clustered:
+        return found
+    # Two groups that each hold most of the latents overlap whatever they are.
+    groups = _groups(study, change)
+    pool = set[int]().union(*groups)
+    p = hypergeom.sf(len(own & theirs) - 1, len(pool), len(own & pool), len(theirs))
+    if p * len(groups) <= study.claim.alpha:
+        return found
+    return replace(
+        found,
+        status=Status.UNKNOWN,
+        reason=f"the nearest group overlaps by {shared:.0%}, as groups of {len(own)} and "
+        f"{len(theirs)} among {len(pool)} latents may by chance",
+        next_step="ask for more groups, with `k` and `clusters`",
+    )
+
+
 def _recurs(study: Study, change: Regrouping) -> Finding:
     from pytest_ei.runtime.grouping import coder_of
 
@@ -139,10 +167,7 @@ def _recurs(study: Study, change: Regrouping) -> Finding:
         raise Unknown("this is, or overlaps, the claim's own", "under `across`, give another")
     theirs = list(regrouped(change, study).target.latents)  # type: ignore[attr-defined]
     if axis != "dictionaries":
-        shared = len(set(own) & set(theirs)) / len(set(own) | set(theirs))
-        status = Status.PASS if shared >= _SAME_MEMBERS else Status.FAIL
-        reason = f"the nearest group overlaps by {shared:.0%}; {_SAME_MEMBERS:.0%} is needed"
-        return Finding("", status, reason, estimate=shared, details={"axis": axis})
+        return _overlap(study, change, set(own), set(theirs))
     axis = (
         "layers"
         if _place(other.site) != _place(coder.site)
@@ -154,7 +179,7 @@ def _recurs(study: Study, change: Regrouping) -> Finding:
     patterns = np.stack([_pattern(setup, coder, own), _pattern(setup, other, theirs)])
     if not patterns.any(axis=1).all():
         raise Unknown("one of the two groups is silent on these items", "add items")
-    together = classify.correlation(patterns[:1], patterns[1:], setup.design)
+    together = resampling.correlation(patterns[:1], patterns[1:], setup.design)
     levels = stats.Levels(study.claim.alpha, len(list(regroupings(study.claim))))
     reason = (
         f"the nearest group's activity correlates {with_interval(together, levels)}; "
@@ -165,5 +190,6 @@ def _recurs(study: Study, change: Regrouping) -> Finding:
         stats.exceeds(together, _SAME_ACTIVITY, levels),
         reason,
         estimate=together.value,
+        interval=together.interval(levels.alpha),
         details={"axis": axis},
     )
