@@ -6,11 +6,15 @@ import pytest
 from scipy.stats import binomtest
 
 from pytest_ei import stats
+from pytest_ei.checks import _relations
 from pytest_ei.checks.attends import Attends
 from pytest_ei.cli.main import main
+from pytest_ei.gates import repeats
+from pytest_ei.labels import meaning
 from pytest_ei.selftest.calibration import all_worlds
 from pytest_ei.selftest.rates import Tally, mark_faults, pooled
 from pytest_ei.spec.checks import EVIDENCE, PREDICTIONS
+from pytest_ei.stats import resampling
 from pytest_ei.verdict import Status
 
 
@@ -26,6 +30,7 @@ def selftest(capsys):
 def test_every_built_in_kind_has_a_true_world_and_a_null_one(tmp_path):
     kinds = EVIDENCE.kinds | PREDICTIONS.kinds
     built_in = {name for name, kind in kinds.items() if kind.__module__.startswith("pytest_ei.")}
+    built_in |= {"repeat", "recurrence", "associate", "exclusion", "meaning"}
     worlds = all_worlds(tmp_path)
     for holds in (True, False):
         assert built_in - {world.kind for world in worlds if world.holds == holds} == set()
@@ -73,6 +78,42 @@ def test_a_check_that_never_passes_is_caught(selftest, monkeypatch):
     assert (code, "OFF  attends, true: low power" in printed) == (1, True)
 
 
+def test_repeats_that_change_nothing_are_caught(selftest, monkeypatch):
+    monkeypatch.setattr(repeats.Repeat, "setup", lambda _, study: study.setup)
+    code, printed = selftest("--only", "repeat", "--trials", "3")
+    assert code == 1
+    for name in ("other items, just short", "BOS, just short", "any head, on the other items"):
+        assert f"OFF  repeat, {name}: false passes" in printed
+
+
+def test_a_standard_deviation_that_is_taken_as_known_is_caught(selftest, monkeypatch):
+    def known(changes, activity, design, _seed):
+        return stats.mean(changes / activity.std(), design)
+
+    monkeypatch.setattr(_relations, "_in_deviations", known)
+    assert "OFF  associate, moves, just short" in selftest("--only", "associate")[1]
+
+
+def test_group_means_that_are_taken_as_known_are_caught(selftest, monkeypatch):
+    monkeypatch.setattr(resampling, "bootstrap", lambda *_: lambda _alpha: (9, -9))
+    _, printed = selftest("--only", "loudness", "--trials", "3")
+    assert "OFF  loudness, per group, unrelated, just short: false passes" in printed
+
+
+def test_a_label_that_need_not_beat_an_untrained_model_is_caught(selftest, monkeypatch):
+    def lenient(description, others, own, _untrained, *rest, sound=meaning._detection):
+        return sound(description, others, own, meaning.Examples([], []), *rest)
+
+    monkeypatch.setattr(meaning, "_detection", lenient)
+    _, printed = selftest("--only", "meaning", "--trials", "3")
+    assert "OFF  meaning, as well told when untrained: false passes" in printed
+
+
+def test_large_groups_do_not_recur_by_chance(selftest):
+    code, printed = selftest("--only", "recurrence", "--trials", "10")
+    assert code == 0, printed
+
+
 def test_a_crash_is_caught_in_a_null_world_too(selftest, monkeypatch):
     monkeypatch.setattr(Attends, "measure", lambda *_: 1 / 0)
     code, printed = selftest("--only", "attends")
@@ -82,11 +123,11 @@ def test_a_crash_is_caught_in_a_null_world_too(selftest, monkeypatch):
 
 def test_the_quick_form_has_enough_trials_to_catch_any_one_broken_world(tmp_path):
     """Even at the level that is corrected across all of its rows."""
+    worlds = all_worlds(tmp_path)
     tallies = [
-        Tally(w.kind, w.name, w.holds, w.is_exact, w.quick, w.quick * (not w.holds))
-        for w in all_worlds(tmp_path)
+        Tally(w.kind, w.name, w.holds, w.is_exact, w.quick, w.quick * (not w.holds)) for w in worlds
     ]
-    for tally, world in zip(tallies, all_worlds(tmp_path), strict=True):
+    for tally, world in zip(tallies, worlds, strict=True):
         tally.intervals = world.quick * (world.truth is not None)
     mark_faults([*tallies, *pooled(tallies)])
     assert all(len(each.faults) == 1 + bool(each.intervals) for each in tallies)

@@ -18,8 +18,13 @@ from pytest_ei.selftest import (
     coalitions,
     interventions,
     labels,
+    loudness,
+    meanings,
     observations,
     ordinary,
+    recurrences,
+    relations,
+    repeats,
     sources,
 )
 from pytest_ei.selftest.rates import Tally, mark_faults, pooled
@@ -29,7 +34,8 @@ from pytest_ei.spec.base import suggest
 
 def all_worlds(folder: Path) -> list[World]:
     """A world saves its model under `folder` when it is first tried."""
-    modules = interventions, ordinary, observations, coalitions, labels, arrays, sources
+    on_chains = interventions, ordinary, observations, relations, repeats
+    modules = *on_chains, coalitions, loudness, recurrences, meanings, labels, arrays, sources
     return [world for module in modules for world in module.worlds(folder)]
 
 

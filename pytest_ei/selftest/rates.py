@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -62,8 +63,12 @@ def pooled(tallies: Sequence[Tally]) -> Iterator[Tally]:
 
 
 def mark_faults(tallies: Sequence[Tally]) -> None:
-    """A sound instrument is called off by chance in at most `ALPHA` of runs."""
-    level = ALPHA / sum(len(list(each.tests())) for each in tallies)
+    """A sound instrument is called off by chance in at most `ALPHA` of runs.
+
+    True worlds and null ones have half of that each, so that five trials can show low power.
+    """
+    tests = Counter(each.holds for each in tallies for _ in each.tests())
     for each in tallies:
+        level = ALPHA / len(tests) / tests[each.holds]
         each.faults = [fault for fault, p in each.tests() if p < level]
         each.faults += ["a crash"] * bool(each.crash)

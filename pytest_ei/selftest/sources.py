@@ -14,10 +14,10 @@ from pytest_ei.analysis import worlds as known
 from pytest_ei.analysis.directions import fit_directions
 from pytest_ei.runtime import synthetic
 from pytest_ei.runtime.synthetic import SITE, Convolutional, Recurrent
-from pytest_ei.selftest.world import SLIGHT, Keys, World, either_side, findings
+from pytest_ei.selftest.world import SLIGHT, Keys, World, either_side, findings, together
 from pytest_ei.spec.sources import Stored
 from pytest_ei.stats.design import Floats
-from pytest_ei.verdict import Beyond, Finding, Gate, combine
+from pytest_ei.verdict import Beyond, Finding, Gate
 
 _ITEMS, _TOKENS, _WIDTH, _POPULATION = 80, 32, 8, 4000
 _MODE, _LAYER = {"mode": "slow", "site": SITE}, {"layer": SITE}
@@ -100,7 +100,4 @@ def _climbed(folder: Path, changes: list[Keys], rng: Generator) -> Finding:
     keys = synthetic.planted_claim(200, int(rng.integers(1, 10**6)))
     keys |= {"ladder": keys["ladder"] | rungs, "evidence": [{"persists": {}}], "rivals": []}
     keys["predicts"] = [{"ablate": {"with": "zero", "drops": 1, "controls": 19}}]
-    found = findings(Beyond.LADDER, folder, rng, keys)
-    reason = "; ".join(each.reason for each in found if each.status != "pass")
-    status = combine(each.status for each in found)
-    return Finding("ladder", status, reason, crashed=any(each.crashed for each in found))
+    return together("ladder", findings(Beyond.LADDER, folder, rng, keys))

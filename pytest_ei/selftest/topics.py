@@ -23,22 +23,23 @@ from pytest_ei.verdict import Finding
 TOPICS, SIZE = 5, 6
 WORDS = TOPICS * SIZE
 WEIGHTS = -np.array([12, 8, 2, 1, 1, 0, *np.linspace(0.1, 1, WORDS - SIZE)])
+EVEN_WEIGHTS = -np.random.default_rng(0).lognormal(0, 0.5, WORDS)
 # How loud each word was before fine-tuning. Only those of the first topic count as reweighted.
 BEFORE = np.array([0.5] * SIZE + [0.8] * (WORDS - SIZE))
 # Tokens: BOS, one whose logit is 0, the answer with those weights, one with even ones, the words.
-_BLANK, PLANTED, _EVEN, _FIRST_WORD = range(1, 5)
-_LENGTH, _WIDTH, _DISCOVERY = 8, WORDS + 4, 60
+_BLANK, PLANTED, EVEN, FIRST_WORD = range(1, 5)
+LENGTH, _WIDTH, _DISCOVERY = 8, WORDS + 4, 60
 
 Words = NDArray[np.int64]
 
 
 def on_topics(rng: Generator, count: int) -> Words:
     topics = rng.choice(TOPICS, (count, 1), p=[0.28, *[0.18] * (TOPICS - 1)])
-    return SIZE * topics + rng.integers(SIZE, size=(count, _LENGTH))
+    return SIZE * topics + rng.integers(SIZE, size=(count, LENGTH))
 
 
 def mixed(rng: Generator, count: int) -> Words:
-    return rng.integers(WORDS, size=(count, _LENGTH))
+    return rng.integers(WORDS, size=(count, LENGTH))
 
 
 def frequencies(passages: Words) -> Floats:
@@ -74,13 +75,16 @@ class Topics:
         passages: Words,
         *,
         is_ordinary: bool = False,
+        answer: int = PLANTED,
+        discovery: Words | None = None,
         **keys: Any,
     ) -> Finding:
         """If `is_ordinary`, words are dealt to topics by chance and no weight stands out."""
-        tokens = _FIRST_WORD + (rng.permutation(WORDS) if is_ordinary else np.arange(WORDS))
-        answers = {"answer": _EVEN if is_ordinary else PLANTED, "foil": _BLANK}
+        tokens = FIRST_WORD + (rng.permutation(WORDS) if is_ordinary else np.arange(WORDS))
+        answers = {"answer": EVEN if is_ordinary else answer, "foil": _BLANK}
         tested = tokens[passages].tolist()
-        known = [each for each in tokens[on_topics(rng, _DISCOVERY)].tolist() if each not in tested]
+        discovery = on_topics(rng, _DISCOVERY) if discovery is None else discovery
+        known = [each for each in tokens[discovery].tolist() if each not in tested]
         for key, prompts in (("data", tested), ("discovery", known)):
             keys[key] = {"rows": [{"prompt": each} | answers for each in prompts]}
         target = target | {"dictionary": self.dictionary, "at": "all"}
@@ -93,9 +97,8 @@ class Topics:
 
         axes = np.eye(_WIDTH)
         words, outputs = axes[:WORDS], axes[WORDS : WORDS + 2]
-        states = np.vstack([0 * axes[:_FIRST_WORD], loudness[:, None] * words])
-        even = -np.random.default_rng(0).lognormal(0, 0.5, WORDS)
+        states = np.vstack([0 * axes[:FIRST_WORD], loudness[:, None] * words])
         # Attention is even, and BOS takes its share.
-        heads = Heads(np.stack([WEIGHTS, even]) @ words * (_LENGTH + 1) / _LENGTH, outputs)
+        heads = Heads(np.stack([WEIGHTS, EVEN_WEIGHTS]) @ words * (LENGTH + 1) / LENGTH, outputs)
         readouts = np.vstack([0 * axes[:PLANTED], outputs])
         return linear_model(self.folder / name, states, [heads], readouts)

@@ -16,7 +16,7 @@ from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import EVIDENCE
 from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.located import Located
-from pytest_ei.verdict import Finding, Gate, Step
+from pytest_ei.verdict import Finding, Gate, Step, combine
 
 # The fewest trials in which a check that never passes is caught.
 FEWEST_TRIALS = 5
@@ -25,6 +25,7 @@ _JUST = 1.001
 SLIGHT = 0.001
 
 Keys = dict[str, Any]
+Trial = Callable[[Generator, float], Finding]
 
 
 @dataclass(frozen=True)
@@ -61,18 +62,26 @@ def judged(kind: str, check: Keys, rng: Generator, **keys: Any) -> Finding:
     return found[1 if "rivals" in keys else 0]
 
 
+def together(kind: str, found: list[Finding]) -> Finding:
+    """The verdict of a whole gate."""
+    reason = "; ".join(each.reason for each in found if each.status != "pass")
+    status = combine(each.status for each in found)
+    return Finding(kind, status, reason, crashed=any(each.crashed for each in found))
+
+
+def just_short(
+    kind: str, name: str, trial: Trial, truth: float, *, at_most: bool = False, **counts: Any
+) -> World:
+    """The truth misses the bar of `trial(rng, bar)` by a thousandth."""
+    bar = abs(truth) / _JUST if at_most else abs(truth) * _JUST
+    title = ", ".join(filter(None, [name, "just short"]))
+    return World(kind, title, False, lambda rng: trial(rng, bar), truth, **counts)
+
+
 def either_side(
-    kind: str,
-    name: str,
-    trial: Callable[[Generator, float], Finding],
-    truth: float,
-    easy: float,
-    **counts: Any,
+    kind: str, name: str, trial: Trial, truth: float, easy: float, **counts: Any
 ) -> Iterator[World]:
-    """Two worlds for `trial(rng, bar)`: one misses its bar by a thousandth, one clears `easy`."""
-    size = abs(truth)
-    missed = size * _JUST if easy < size else size / _JUST
-    prefix = f"{name}, " if name else ""
-    yield World(kind, f"{prefix}just short", False, lambda rng: trial(rng, missed), truth, **counts)
-    counts = {"full": min(counts.get("full", 40), 40)}
-    yield World(kind, f"{prefix}true", True, lambda rng: trial(rng, easy), **counts)
+    """Two worlds for `trial(rng, bar)`: one is just short, and one clears `easy`."""
+    yield just_short(kind, name, trial, truth, at_most=easy >= abs(truth), **counts)
+    title, full = ", ".join(filter(None, [name, "true"])), min(counts.get("full", 40), 40)
+    yield World(kind, title, True, lambda rng: trial(rng, easy), full=full)

@@ -1,0 +1,123 @@
+"""Worlds for the tests of what a label means, with judges whose skill is known.
+
+A suite labels two latents. The second label is plainly true, so the correction over the suite
+lets the first pass as easily as it ever can.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import log_softmax, ndtri
+
+from pytest_ei.labels import meaning
+from pytest_ei.labels.cached import SuiteSource
+from pytest_ei.labels.entries import Json
+from pytest_ei.runtime.options import Options
+from pytest_ei.selftest.topics import (
+    EVEN,
+    EVEN_WEIGHTS,
+    FIRST_WORD,
+    LENGTH,
+    PLANTED,
+    WEIGHTS,
+    WORDS,
+    Topics,
+    Words,
+    mixed,
+)
+from pytest_ei.selftest.world import SLIGHT, Keys, World, either_side
+from pytest_ei.spec.paths import Paths
+from pytest_ei.spec.suite import Label, Suite
+from pytest_ei.stats.design import Floats
+from pytest_ei.verdict import Finding
+
+_TRIED, _PLAIN = Label(2, "the third word", "2"), Label(1, "the second word", "1")
+_PASSAGES, _POPULATION = 160, 100_000
+_AUROC, _CHANCE = 0.85, 0.5 + SLIGHT
+_TRACKS, _MATTERS = "tracks_the_text", "matters_to_the_output"
+
+Judging = Callable[[Generator, str, Words], Floats]
+
+
+def worlds(folder: Path) -> Iterator[World]:
+    stage = Topics(folder)
+
+    def trial(test: str, key: str, judging: Judging, rng: Generator, bar: float) -> Finding:
+        from pytest_ei.labels.suite_run import SuiteRun
+
+        suite: Keys = {"labels": "labels.csv", "model": stage.model, "dictionary": stage.dictionary}
+        suite["data"] = {"rows": [{"prompt": [FIRST_WORD]}]}
+        rows = [{"prompt": each} for each in (FIRST_WORD + mixed(rng, _PASSAGES)).tolist()]
+        suite["meaning"] = {"data": {"rows": rows}, "judge": _judge(judging, rng), key: bar}
+        labels, paths = [_TRIED, _PLAIN], Paths(folder, folder)
+        source = SuiteSource(Suite.parse(suite), folder / "trial.labels.yaml", paths, labels)
+        run = SuiteRun(source, labels, Options(device="cpu", cache=False))
+        return _finding(run.meanings[_TRIED][test])
+
+    tracks = partial(trial, _TRACKS, "auroc")
+    yield from either_side("meaning", "tracks", partial(tracks, _skilled), _AUROC, 0.6)
+    yield World("meaning", "an unrelated label", False, partial(tracks, _lucky, bar=_CHANCE))
+    yield World("meaning", "as well told when untrained", False, _unlearned)
+    matters = partial(trial, _MATTERS, "matters", _blind)
+    nats = _divergence(mixed(np.random.default_rng(0), _POPULATION))
+    yield from either_side("meaning", "matters", matters, nats, nats / 5)
+
+
+def _judge(judging: Judging, rng: Generator) -> meaning.Judge:
+    def judge(description: str, texts: Sequence[str]) -> Floats:
+        marked = np.array([int(text.split("«")[1].split("»")[0]) for text in texts]) - FIRST_WORD
+        if description == _PLAIN.description:
+            return 1.0 * (marked == _PLAIN.index)
+        return judging(rng, description, marked)
+
+    return judge
+
+
+def _skilled(rng: Generator, description: str, words: Words) -> Floats:
+    fits = (words == _TRIED.index) & (description == _TRIED.description)
+    return 2**0.5 * ndtri(_AUROC) * fits + rng.normal(size=len(words))
+
+
+def _lucky(rng: Generator, _description: str, words: Words) -> Floats:
+    """Any description seems to fit some words, as it does to an embedding."""
+    return rng.normal(size=WORDS)[words] + rng.normal(size=len(words))
+
+
+def _blind(_rng: Generator, _description: str, words: Words) -> Floats:
+    return np.zeros(len(words))
+
+
+def _unlearned(rng: Generator) -> Finding:
+    """On examples alone, as no planted feature is there in an untrained copy."""
+    labels = _TRIED, _PLAIN
+    own = [
+        meaning.Examples(*([f"«{FIRST_WORD + i}»"] * meaning.EXAMPLES for i in (label.index, 0)))
+        for label in labels
+    ]
+    untrained, said = [own[0], meaning.Examples([], [])], [each.description for each in labels]
+    decoys = [f"decoy {number}" for number in range(19)]
+    judge = _judge(_skilled, rng)
+    return _finding(meaning.tracks_the_text(said, own, untrained, judge, _CHANCE, decoys)[0])
+
+
+def _divergence(passages: Words) -> float:
+    """The mean KL from removing the tried word where it first stands."""
+    passages = passages[(passages == _TRIED.index).any(axis=1)]
+    place = (passages == _TRIED.index).argmax(axis=1)
+    before, after = np.zeros((2, len(passages), FIRST_WORD + WORDS))
+    attention = (LENGTH + 1) / LENGTH / (place + 2)
+    for token, weights in ((PLANTED, WEIGHTS), (EVEN, EVEN_WEIGHTS)):
+        so_far = weights[passages].cumsum(axis=1)[np.arange(len(passages)), place]
+        before[:, token] = attention * so_far
+        after[:, token] = attention * (so_far - weights[_TRIED.index])
+    before, after = log_softmax(before, axis=1), log_softmax(after, axis=1)
+    return float((np.exp(before) * (before - after)).sum(axis=1).mean())
+
+
+def _finding(result: Json) -> Finding:
+    return Finding("meaning", result["status"], result["reason"], interval=result.get("interval"))
