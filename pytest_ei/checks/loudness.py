@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -81,7 +82,8 @@ class Loudness(OnGroup):
             estimate = max(both, key=lambda each: abs(each.value))
             bar = f"within {self.unrelated:g} of zero"
         text = f"correlation {with_interval(estimate, levels, signed=True)}; predicted {bar}"
-        return self.finding(setup, status, text, estimate, [])
+        side = self.related or math.copysign(self.unrelated or 0, estimate.value)
+        return self.finding(setup, status, text, estimate, [], bar=side)
 
 
 def _between_groups(loud: Floats, sizes: Floats, setup: Setup) -> stats.Estimate:

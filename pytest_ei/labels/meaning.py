@@ -81,7 +81,7 @@ def matters_to_the_output(divergences: Sequence[Floats], bar: float) -> list[Jso
             estimate,
             bar,
             [Comparison("the bar", p_above(estimate, bar), MORE_TEXT)],
-            f"removing it moves the next token by {_shown(estimate, '.2g')} nats",
+            f"at its strongest, removing it moves the next token by {_shown(estimate, '.2g')} nats",
         )
 
     # An inert feature is no fault of its label, so there is nothing to mend.
@@ -108,7 +108,7 @@ def _detection(
     if np.isnan(values.sum() + np.sum(shuffled) + (0 if null is None else null.sum())):
         return _NOT_FINITE
     estimate = _auroc(values, own)
-    text = f"AUROC {_shown(estimate, '.2f')}"
+    text = f"AUROC {_shown(estimate, '.2f')} on its {len(own.firing)} strongest passages"
     step = REWORD if len(own.firing) >= EXAMPLES else f"{REWORD}, or {MORE_TEXT}"
     comparisons = [Comparison("the bar", p_above(estimate, bar), step)]
     if shuffled:

@@ -16,6 +16,7 @@ _AXES = {
     "rival": "lead over the rival",
     "aligns": "CKA over its null",
     "persists": "persistence",
+    "loudness": "correlation of activity and effect",
     "shape": "share of variance in the first component",
     "subset": "share of the group's effect",
 }

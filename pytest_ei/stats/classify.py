@@ -127,26 +127,6 @@ def wilson(proportion: float, count: float) -> Callable[[float], Interval]:
     return interval
 
 
-def correlation(x: Floats, y: Floats, design: Design) -> Estimate:
-    """Pearson's, over [sides, rows]. Its error is each row's influence, on Fisher's scale."""
-    weights = design.row_weights() / len(x)
-
-    def standardised(values: Floats) -> Floats:
-        centred = values - (values * weights).sum()
-        return centred / math.sqrt((centred**2 * weights).sum())
-
-    x, y = standardised(finite(x)), standardised(finite(y))
-    r = float(np.clip((x * y * weights).sum(), -0.999999, 0.999999))
-    influence = (x * y - r * (x**2 + y**2) / 2).mean(axis=0) / (1 - r**2)
-    fisher = mean(math.atanh(r) + influence - design.unit_means(influence).mean(), design)
-
-    def interval(alpha: float) -> Interval:
-        low, high = map(math.tanh, fisher.interval(alpha))
-        return low, high
-
-    return Estimate(r, interval)
-
-
 def auroc_values(scores: Floats, present: NDArray[np.bool_], design: Design) -> Floats:
     """Per-row values whose mean is the AUROC of the rows where the construct is `present`."""
     weights, placed = design.row_weights(), np.empty(len(scores))
