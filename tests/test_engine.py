@@ -265,6 +265,14 @@ def test_a_borrowers_hook_sees_whole_passes_and_nothing_else(model):
         close(lending.activations(setup, [prompt] * 6, site=site), wanted)
 
 
+@pytest.mark.parametrize("adds_bos", [False, True])
+def test_a_lent_model_begins_text_with_one_bos(adds_bos):
+    model = ei.Model(source=random_model(), tokenizer=toys.tokenizer(adds_bos))
+    subject = toys.study_of(ei.Claim("c", model=model, target=ei.Heads("L1H0"))).subject
+    with lending.lent(subject) as bridge:
+        assert bridge.to_tokens(ROWS[0]["prompt"]).tolist() == [tokens(ROWS[0])]
+
+
 def test_a_borrowers_change_to_the_weights_reaches_neither_the_users_model_nor_later_checks():
     model = random_model("llama", num_key_value_heads=2)
     before, effect = expected(model, lambda _: []), effect_of(model, ei.Heads("L1H0"))

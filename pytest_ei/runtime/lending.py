@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformer_lens.model_bridge.sources._bridge_builder import configure_tokenizer
+from transformer_lens.model_bridge.sources import detect_tokenizer_bos_eos
+from transformer_lens.model_bridge.sources.transformers import setup_tokenizer
 
 from pytest_ei.cache.tampering import lent_out
 from pytest_ei.runtime import features
@@ -34,7 +35,7 @@ def lent(subject: Subject) -> Iterator[Any]:
     """The bridge. Hooks left on it are removed, and if it was changed it is loaded afresh."""
     bridge = subject.bridge
     if bridge.tokenizer is None and subject.tokenizer is not None:
-        bridge.tokenizer = configure_tokenizer(copy.deepcopy(subject.tokenizer), bridge.cfg)
+        _give_tokenizer(bridge, copy.deepcopy(subject.tokenizer))
     modules = {*bridge.modules(), *subject.network.modules()}
     tables = [(vars(module), name) for module in modules for name in _HOOK_TABLES]
     saved = [(owner, name, owner[name].copy()) for owner, name in tables if name in owner]
@@ -48,6 +49,15 @@ def lent(subject: Subject) -> Iterator[Any]:
         bridge.eval()
         if _state(subject) != before:
             forget_models()
+
+
+def _give_tokenizer(bridge: Any, tokenizer: Any) -> None:
+    """Set up as TransformerLens does on loading, so that `to_tokens` adds exactly one BOS."""
+    cfg = bridge.cfg
+    bridge.tokenizer = setup_tokenizer(tokenizer, getattr(cfg, "default_padding_side", None))
+    cfg.tokenizer_prepends_bos, cfg.tokenizer_appends_eos = detect_tokenizer_bos_eos(
+        bridge.tokenizer
+    )
 
 
 @contextmanager
