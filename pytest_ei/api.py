@@ -29,6 +29,7 @@ from pytest_ei.spec.across import Across
 from pytest_ei.spec.circuit import Circuit
 from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.coalition import Coalition
+from pytest_ei.spec.components import Heads, MLPs, Neurons, Sweep
 from pytest_ei.spec.data import Data
 from pytest_ei.spec.dictionary import Dictionary
 from pytest_ei.spec.ladder import Ladder, Mimic, Rung, Student
@@ -38,18 +39,9 @@ from pytest_ei.spec.mode import Mode
 from pytest_ei.spec.model import Model
 from pytest_ei.spec.signature import Signature, Source
 from pytest_ei.spec.sources import ActivationSource, Stored
+from pytest_ei.spec.subspaces import Coordinates, Direction, Layer
 from pytest_ei.spec.system import System
-from pytest_ei.spec.targets import (
-    Coordinates,
-    Direction,
-    Fit,
-    Heads,
-    Layer,
-    MLPs,
-    Neurons,
-    Sweep,
-    Target,
-)
+from pytest_ei.spec.targets import Fit, Target
 from pytest_ei.verdict import Disposition, Finding, Gate, Status
 
 __all__ = [

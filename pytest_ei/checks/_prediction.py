@@ -17,9 +17,9 @@ from pytest_ei.checks._format import counts, more_data, number, with_interval
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.checks import PredictionSpec
 from pytest_ei.spec.coalition import Coalition
+from pytest_ei.spec.components import Sweep
 from pytest_ei.spec.latents import Latents
 from pytest_ei.spec.metric import metric_name
-from pytest_ei.spec.targets import Sweep
 from pytest_ei.stats import Design, Estimate
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY, Floats
 from pytest_ei.stats.intervals import Method

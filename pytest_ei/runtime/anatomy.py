@@ -17,10 +17,11 @@ from pytest_ei.runtime.parts import Part, Span, Units, Whole
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.runtime.symmetry import rotation, why_fixed
 from pytest_ei.spec.coalition import Coalition
+from pytest_ei.spec.components import Sweep
 from pytest_ei.spec.latents import Latents, Selection
 from pytest_ei.spec.mode import Mode
 from pytest_ei.spec.paths import Paths
-from pytest_ei.spec.targets import Fit, Sweep, Target, Vectors
+from pytest_ei.spec.targets import Fit, Target, Vectors
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup

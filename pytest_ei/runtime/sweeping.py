@@ -12,7 +12,8 @@ from pytest_ei.runtime.attention import attention_by_head
 from pytest_ei.runtime.discovery import resampled_discovery
 from pytest_ei.runtime.metrics import engine_for
 from pytest_ei.runtime.setup import Setup
-from pytest_ei.spec.targets import Heads, MLPs, Sweep, Target
+from pytest_ei.spec.components import Heads, MLPs, Sweep
+from pytest_ei.spec.targets import Target
 from pytest_ei.stats.corrections import sign_flip_sweep
 from pytest_ei.stats.design import Floats
 
