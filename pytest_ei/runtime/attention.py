@@ -15,6 +15,7 @@ from pytest_ei.runtime.clean import read_with
 from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.parts import Units
 from pytest_ei.runtime.places import Places
+from pytest_ei.runtime.positions import positions
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.stats.design import Floats
 
@@ -70,6 +71,6 @@ def _pairs(places: Places, chunk: Chunk, to: str) -> Tensor:
             keys = _RELATIONS[to](torch.tensor(prompt.tokens), torch.arange(length))
         else:
             keys = torch.zeros((length, length), dtype=torch.bool)
-            keys[:, list(setup.tokeniser.positions(prompt, to, every_copy=True))] = True
+            keys[:, list(positions(setup.tokeniser, prompt, to, every_copy=True))] = True
         table[queries, :length] = keys.tril()[queries]
     return sent(pairs, chunk.ids.device)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pytest_ei.runtime.effects import Effect
 from pytest_ei.runtime.engine import Engine
 from pytest_ei.runtime.moves import Move
+from pytest_ei.runtime.positions import scored
 from pytest_ei.runtime.readouts import Answers, Divergence, Loss, OwnMetric, Readout
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.source_engine import SourceEngine
@@ -36,14 +37,14 @@ def _readout(setup: Setup, prompts: Sequence[Prompt]) -> Readout:
     if callable(metric):
         return OwnMetric(subject, prompts, metric)
     if metric == "loss":
-        return Loss(subject, prompts, [setup.tokeniser.scored(p, items.span) for p in prompts])
+        return Loss(subject, prompts, [scored(setup.tokeniser, p, items.span) for p in prompts])
     if metric != "kl":
         return Answers(setup.tokeniser, prompts, metric, joined=items.joined)
 
     def reads(prompt: Prompt) -> Tokens:
         if items.span is None:
             return (len(prompt.tokens) - 1,)
-        return tuple(position - 1 for position in setup.tokeniser.scored(prompt, items.span))
+        return tuple(position - 1 for position in scored(setup.tokeniser, prompt, items.span))
 
     here, there = [reads(p) for p in prompts], [reads(p) for p in setup.prompts]
     for prompt, own, other in zip(prompts, here, there, strict=True):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from pytest_ei.runtime.positions import positions
 from pytest_ei.runtime.tokens import Tokens
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ class Places:
 
     @cached_property
     def own(self) -> list[Tokens]:
-        return [self.setup.tokeniser.positions(prompt, self.at) for prompt in self.setup.prompts]
+        return [positions(self.setup.tokeniser, prompt, self.at) for prompt in self.setup.prompts]
 
     @cached_property
     def counterfactual(self) -> list[Tokens]:
@@ -28,7 +29,7 @@ class Places:
         return [
             own
             if self.at not in ("all", "last") and len(other.tokens) == len(prompt.tokens)
-            else setup.tokeniser.positions(other, self.at)
+            else positions(setup.tokeniser, other, self.at)
             for other, prompt, own in zip(
                 setup.counterfactuals, setup.prompts, self.own, strict=True
             )

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.runtime.answers import continuations
 from pytest_ei.runtime.batches import ABSENT, on_host, padded
 from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.focus import Ints
@@ -69,7 +70,7 @@ class Answers(Readout):
         self.metric = metric
         columns = ["answer"] if metric == "log_prob" else ["answer", "foil"]
         self.choices = [
-            [tokeniser.continuations(prompt, column, joined=joined) for column in columns]
+            [continuations(tokeniser, prompt, column, joined=joined) for column in columns]
             for prompt in prompts
         ]
         # Continuations that agree in all but their last token share a sequence.
