@@ -40,6 +40,17 @@ def save_dictionary(work, folder):
     sae.save_model(folder)
 
 
+def target_of(work, folder):
+    import pytest_ei as ei
+
+    if work.kind == "latent":
+        return ei.Latents([0], dictionary={"source": folder}, at="all")
+    if work.kind == "neurons":
+        layer = work.heads[0][0]
+        return ei.Neurons([(layer, index) for index in range(3)], at="all")
+    return ei.Heads(work.heads, at="all" if work.kind == "sweep" else "last")
+
+
 def changes_of(work, folder):
     import pytest_ei as ei
     from pytest_ei.runtime.options import Options
@@ -48,11 +59,10 @@ def changes_of(work, folder):
     from pytest_ei.spec.located import locate
 
     is_latent = work.kind == "latent"
-    target = ei.Heads(work.heads, at="all" if work.kind == "sweep" else "last")
     claim = ei.Claim(
         "benchmark",
         model=ei.Model(**pin_of(work.model), bos=is_latent),
-        target=ei.Latents([0], dictionary={"source": folder}, at="all") if is_latent else target,
+        target=target_of(work, folder),
         data=rows_of(work),
         metric="loss" if is_latent else "logit_diff",
     )
@@ -61,7 +71,7 @@ def changes_of(work, folder):
         (layers, heads), rule = MODELS[work.model], ei.Sweep("heads", with_="resample", by="rise")
         changes = ablation_effects(setup, rule, tuple(range(layers)))
         return changes[[layer * heads + head for layer, head in peer_work.SWEPT_BY_PEERS]]
-    effect = ei.Ablate("zero", drops=1).intervene(setup)
+    effect = ei.Ablate("mean" if work.kind == "neurons" else "zero", drops=1).intervene(setup)
     assert sum(1 for _ in effect.controls(work.controls)) == work.controls
     return (effect.values - effect.baseline)[None]
 

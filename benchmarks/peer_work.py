@@ -19,7 +19,7 @@ MODELS = {"gpt2": (12, 12), "pythia-70m": (6, 8), "smollm2-135m": (30, 9)}
 
 @dataclass(frozen=True)
 class Work:
-    """`kind` is `heads` (at the last token, with controls), `cold`, `sweep` or `latent`."""
+    """`kind` is `heads` (at the last token), `neurons` (at all), `cold`, `sweep` or `latent`."""
 
     name: str
     kind: str
@@ -69,6 +69,8 @@ SCALE = [
     Work("base", "heads", items=48),
     Work("10x-controls", "heads", items=48, controls=1999),
     Work("10x-items", "heads", items=480),
+    Work("all", "neurons", "pythia-70m", items=200, tokens=64, controls=5),
+    Work("all-10x-items", "neurons", "pythia-70m", items=2000, tokens=64, controls=5),
 ]
 
 

@@ -112,11 +112,12 @@ def main(folder):
         for _, works in groupby(grid, lambda work: work.model):
             compare(list(works), folder, PEERS)
     if scale:
-        heading("Work", "In all", "Peak memory", "Time against the first", "Memory against it")
+        heading("Work", "In all", "Peak memory", "Time against the first of its kind", "Memory")
         timed = {work: apart(time_ours, [work], folder)[0] for work in scale}
         totals = {work: each.seconds * work.conditions for work, each in timed.items()}
         for work, each in timed.items():
-            time, memory = totals[work] / totals[scale[0]], each.peak / timed[scale[0]].peak
+            first = next(other for other in scale if other.kind == work.kind)
+            time, memory = totals[work] / totals[first], each.peak / timed[first].peak
             cells = (
                 f"{totals[work]:.1f} s",
                 f"{each.peak:,.0f} MiB",

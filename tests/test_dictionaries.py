@@ -371,7 +371,7 @@ def test_a_lone_counterpart_may_be_silent_on_little(planted, exact, tmp_path, si
     claim = ei.Claim("c", model=planted, target=latents(exact, [0]), data={"rows": ROWS})
     study, both = toys.study_of(claim), torch.cat([frame(), -frame()])
     coder = study.coder(claim.target.dictionary)
-    own = coder.weights(all_tokens(study.setup, SITE))[:, 0].sort().values
+    own = coder.weights(torch.cat([*all_tokens(study.setup, SITE)]))[:, 0].sort().values
     config = sae_lens.JumpReLUSAEConfig(d_in=WIDTH, d_sae=128, metadata=SAEMetadata(hook_name=SITE))
     sae = sae_lens.JumpReLUSAE(config)
     sae.W_enc.data, sae.W_dec.data = both.T.contiguous(), both.clone()

@@ -52,7 +52,7 @@ def attention_by_head(setup: Setup, to: str) -> Floats:
     paid = read_with(setup.study.traces, sequences, readers, limit)
     rows, shares = [prompt.index for prompt in prompts], []
     for part, table in zip(heads, paid, strict=True):
-        *totals, count = (np.bincount(rows, x) for x in table.T.cpu().numpy())
+        *totals, count = (np.bincount(rows, x) for x in table[:].T.cpu().numpy())
         if not count.all():
             row, at = setup.items.rows[int(count.argmin())], setup.places(part).at
             raise row.error(f"no token at `{at}` has a `{to}` token before it to attend to")

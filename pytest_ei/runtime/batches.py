@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.focus import Ints
+from pytest_ei.runtime.spill import Table, empty_table
 from pytest_ei.runtime.subject import Hook, Subject
 from pytest_ei.runtime.tokens import Tokens
 
@@ -94,13 +95,13 @@ def gathered(
     readers: Sequence[tuple[str, Reader]],
     limit: int | None,
     run: Callable[[Chunk, Sequence[tuple[str, Hook]]], None],
-) -> list[Tensor]:
-    found: dict[int, Tensor] = {}
+) -> list[Table]:
+    found: dict[int, Table] = {}
 
     def keep(number: int, reader: Reader, chunk: Chunk, x: Tensor) -> None:
         rows = reader(chunk, x)
         if number not in found:
-            found[number] = rows.new_empty((len(sequences), *rows.shape[1:]))
+            found[number] = empty_table(rows, len(sequences))
         found[number][chunk.index] = rows
 
     for chunk in chunks(subject, sequences, limit):
@@ -122,4 +123,5 @@ def read(
         subject.run(chunk.ids, hooks)
 
     readers = readers_of(wanted)
-    return subject.room.fitting(lambda: gathered(subject, sequences, readers, limit, run))
+    tables = subject.room.fitting(lambda: gathered(subject, sequences, readers, limit, run))
+    return [table[:] for table in tables]

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pytest_ei.runtime.batches import Chunk, Reader, gathered, readers_of
 from pytest_ei.runtime.shortcuts import shortcut_for
+from pytest_ei.runtime.spill import Table
 from pytest_ei.runtime.subject import Hook
 from pytest_ei.runtime.tokens import Tokens
 from pytest_ei.runtime.trace import Traces
@@ -18,7 +19,7 @@ def read(
     sequences: Sequence[Tokens],
     wanted: Sequence[tuple[str, Tensor]],
     limit: int | None = None,
-) -> list[Tensor]:
+) -> list[Table]:
     """For each site and its positions, the activations there: [sequences, positions, width]."""
     return read_with(traces, sequences, readers_of(wanted), limit)
 
@@ -28,7 +29,7 @@ def read_with(
     sequences: Sequence[Tokens],
     readers: Sequence[tuple[str, Reader]],
     limit: int | None = None,
-) -> list[Tensor]:
+) -> list[Table]:
     """What each reader makes of its site, with a row for each sequence."""
     subject, longest = traces.subject, max(map(len, sequences))
 

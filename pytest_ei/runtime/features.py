@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pytest_ei.errors import Unknown
-from pytest_ei.runtime.batches import padded
+from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.engine import states_under
 from pytest_ei.runtime.parts import Part
 from pytest_ei.runtime.passes import Condition
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.spill import Table, tokens_of
 from pytest_ei.runtime.untrained import Untrained
 from pytest_ei.stats.design import Design, Floats
 
@@ -23,19 +24,18 @@ def coordinates(
     setup: Setup, parts: Sequence[Part] | None = None, *, counterfactual: bool = False
 ) -> Floats:
     parts = parts or setup.parts
-    return _joined(
-        setup, parts, setup.read_parts(parts, counterfactual=counterfactual), counterfactual
-    )
+    seen = setup.sites_of(parts, counterfactual=counterfactual)
+    return _joined(setup, parts, seen, counterfactual)
 
 
 def activity(setup: Setup, *, counterfactual: bool = False) -> Floats:
-    seen = setup.read_parts(setup.parts, counterfactual=counterfactual)
+    seen = setup.sites_of(setup.parts, counterfactual=counterfactual)
     return _activity(setup, seen, counterfactual)
 
 
 def activity_under(setup: Setup, condition: Condition) -> Floats:
     seen = [
-        part.view(states_under(setup, [condition], part.site, setup.places(part).own)[0])
+        states_under(setup, [condition], part.site, setup.places(part).own)[0]
         for part in setup.parts
     ]
     return _activity(setup, seen, False)
@@ -72,22 +72,28 @@ def labels(setup: Setup, column: str = "label") -> NDArray[np.str_]:
     return found
 
 
-def _activity(setup: Setup, seen: Sequence[Tensor], counterfactual: bool) -> Floats:
+def _activity(setup: Setup, seen: Sequence[Table], counterfactual: bool) -> Floats:
     pairs = zip(setup.parts, seen, strict=True)
-    return np.sum([_row_means(setup, p, p.activity(x), counterfactual) for p, x in pairs], axis=0)
+    return np.sum([_row_means(setup, p, p.activity, x, counterfactual) for p, x in pairs], axis=0)
 
 
 def _joined(
-    setup: Setup, parts: Sequence[Part], seen: list[Tensor], counterfactual: bool
+    setup: Setup, parts: Sequence[Part], seen: Sequence[Table], counterfactual: bool
 ) -> Floats:
     pairs = zip(parts, seen, strict=True)
-    return np.hstack([_row_means(setup, p, p.coordinates(x), counterfactual) for p, x in pairs])
+    return np.hstack([_row_means(setup, p, p.coordinates, x, counterfactual) for p, x in pairs])
 
 
-def _row_means(setup: Setup, part: Part, x: Tensor, counterfactual: bool) -> Floats:
-    """From [prompts, positions, ...] to the mean over each row's positions."""
-    present = padded(setup.places(part).side(counterfactual), x.device) >= 0
-    rows = torch.tensor([p.index for p in setup.prompts], device=x.device)[:, None]
-    rows = rows.expand_as(present)[present]
-    totals = x.new_zeros((len(setup.items), *x.shape[2:])).index_add(0, rows, x[present])
-    return (totals.movedim(0, -1) / rows.bincount()).movedim(-1, 0).double().cpu().numpy()
+def _row_means(
+    setup: Setup, part: Part, measure: Callable[[Tensor], Tensor], site: Table, counterfactual: bool
+) -> Floats:
+    """The mean over each row's positions of a measure of the part."""
+    at, rows = setup.places(part).side(counterfactual), [prompt.index for prompt in setup.prompts]
+    row_of, totals = sent(rows, site.device), None
+    for prompts, x in tokens_of(site, at):
+        x = measure(part.view(x))
+        totals = x.new_zeros((len(setup.items), *x.shape[1:])) if totals is None else totals
+        totals.index_add_(0, row_of[prompts], x)
+    assert totals is not None
+    counts = sent(np.bincount(rows, list(map(len, at))).astype(np.float32), site.device)
+    return (totals.movedim(0, -1) / counts).movedim(-1, 0).double().cpu().numpy()

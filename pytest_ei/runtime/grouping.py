@@ -41,7 +41,7 @@ def activity(setup: Setup, coder: Coder) -> Activity:
     @torch.no_grad()
     def measure() -> Activity:
         reconstruction(setup, coder)
-        (x,) = setup.read(setup.prompts, [(coder.site, at)])
+        (x,) = setup.tables(setup.prompts, [(coder.site, at)])
         present = (padded(at, x.device) >= 0)[..., None]
         sums = np.zeros((2, len(setup.items), coder.size))
         rows = np.array([prompt.index for prompt in setup.prompts])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from pytest_ei.errors import ClaimError, NoSuchPartError, Unknown
-from pytest_ei.runtime.batches import padded
 from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.dictionaries import Coder
 from pytest_ei.runtime.parts import Part, Units, written_by
+from pytest_ei.runtime.spill import Table, mapped, tokens_of
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.spec.latents import Selection
 
@@ -80,6 +80,9 @@ class LatentUnits(Units):
         parts = x.split(max(1, _TOKENS_AT_ONCE // x.shape[1:-1].numel()))
         return torch.cat([self.coder.weights(rows)[..., self._columns] for rows in parts])
 
+    def viewed(self, table: Table) -> Table:
+        return mapped(table, lambda x, _: self.view(x))
+
     def embed(self, coordinates: Tensor) -> Tensor:
         return coordinates @ self.rows
 
@@ -96,12 +99,9 @@ class LatentUnits(Units):
         sides = [False, True][: 1 + setup.items.has("counterfactual")]
         firing = torch.zeros(self.coder.size, device=self.subject.device)
         for counterfactual in sides:
-            at = setup.places(self).side(counterfactual)
-            (x,) = setup.read(
-                setup.counterfactuals if counterfactual else setup.prompts, [(self.site, at)]
-            )
-            for rows in x[padded(at, x.device) >= 0].split(1024):
-                firing += (self.coder.weights(rows) != 0).sum(0)
+            (table,) = setup.sites_of([self], counterfactual=counterfactual)
+            for _, x in tokens_of(table, setup.places(self).side(counterfactual)):
+                firing += (self.coder.weights(x) != 0).sum(0)
         pools = _rate_matched(firing.cpu().numpy(), self.latents)
         columns = [*self.latents, *(each for pool in pools for each in pool)]
         place = {latent: index for index, latent in enumerate(columns)}
@@ -109,17 +109,17 @@ class LatentUnits(Units):
         return replace(self, columns=tuple(columns), rate_matched=matched)
 
 
-def all_tokens(setup: Setup, site: str) -> Tensor:
-    """[tokens, width] on the prompts, without each one's first, which is an outlier."""
+def all_tokens(setup: Setup, site: str, every: int = 1) -> Iterator[Tensor]:
+    """[tokens, width], some at a time, without each prompt's first, which is an outlier."""
     at = [tuple(range(1, len(prompt.tokens))) for prompt in setup.prompts]
-    (x,) = setup.read(setup.prompts, [(site, at)])
-    return x[padded(at, x.device) >= 0]
+    (table,) = setup.tables(setup.prompts, [(site, at)])
+    return (x for _, x in tokens_of(table, at, every))
 
 
 def reconstruction(setup: Setup, coder: Coder) -> float:
     def measure() -> float:
-        x = all_tokens(setup, coder.site)
-        x = x[:: max(1, len(x) // 4096)]
+        count = sum(len(prompt.tokens) - 1 for prompt in setup.prompts)
+        x = torch.cat(list(all_tokens(setup, coder.site, every=max(1, count // 4096))))
         return coder.check_reconstruction([(x, x, torch.ones_like(x[:, 0], dtype=torch.bool))])
 
     return setup.study.once((coder, tuple(prompt.tokens for prompt in setup.prompts)), measure)

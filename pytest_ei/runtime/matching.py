@@ -33,9 +33,11 @@ def match(setup: Setup, coder: Coder, latent: int, other: Coder) -> Match:
             f"dictionary `{other.name}` is for `{other.site}`, not `{coder.site}`"
         )
     reconstruction(setup, other)
-    x, device = all_tokens(setup, coder.site), setup.subject.device
+    device = setup.subject.device
     (row,) = coder.rows(torch.tensor([latent], device=device))
-    own = torch.cat([coder.weights(rows)[:, latent] for rows in x.split(1024)]) * row.norm()
+    own = torch.cat(
+        [coder.weights(x)[:, latent] * row.norm() for x in all_tokens(setup, coder.site)]
+    )
     if (count := int((own != 0).sum())) < _LEAST_FIRING:
         raise Unknown(
             f"latent {latent} fires on {count} tokens, too few to find it again",
@@ -47,7 +49,7 @@ def match(setup: Setup, coder: Coder, latent: int, other: Coder) -> Match:
     if not len(related):
         return Match("missing", [], 0.0)
     # What each related latent writes along the latent's own direction.
-    along = torch.cat([other.weights(some)[:, related] for some in x.split(1024)])
+    along = torch.cat([other.weights(x)[:, related] for x in all_tokens(setup, coder.site)])
     theirs = (along * (rows[related] @ row / row.norm())).T.double().cpu().numpy()
     whole = own.double().cpu().numpy()
     chosen = pieces(whole, theirs)

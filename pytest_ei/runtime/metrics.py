@@ -50,5 +50,5 @@ def _readout(setup: Setup, prompts: Sequence[Prompt]) -> Readout:
     for prompt, own, other in zip(prompts, here, there, strict=True):
         if len(own) != len(other):
             raise prompt.row.error("the span differs in length between prompt and counterfactual")
-    (reference,) = setup.read(setup.prompts, [(subject.final, there)])
-    return Divergence(subject, prompts, here, reference.to(subject.dtype))
+    (reference,) = setup.tables(setup.prompts, [(subject.final, there)])
+    return Divergence(subject, prompts, here, reference)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
+import torch
 from torch import Tensor
 
 from pytest_ei.errors import Unknown
@@ -12,6 +14,7 @@ from pytest_ei.runtime.batches import padded
 from pytest_ei.runtime.parts import Part
 from pytest_ei.runtime.passes import Edit
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.spill import Table, tokens_of
 from pytest_ei.runtime.tokens import Tokens
 
 Change = Callable[[Tensor, Tensor], Tensor]
@@ -24,9 +27,9 @@ class Move:
     wanted: Change
 
     @classmethod
-    def towards(cls, part: Part, positions: list[Tokens], donor: Tensor, dose: float = 1) -> Move:
+    def towards(cls, part: Part, positions: list[Tokens], donor: Table, dose: float = 1) -> Move:
         """`donor` is [prompts, positions, width]."""
-        seen = part.view(donor)
+        seen = part.viewed(donor)
         return cls(part, positions, lambda x, prompts: dose * (seen[prompts] - x))
 
     def edit(self) -> Edit:
@@ -44,12 +47,14 @@ def ablation(setup: Setup, kind: str, parts: Sequence[Part] | None = None) -> li
         return [Move(part, setup.places(part).own, lambda x, _: -x) for part in parts]
     has_others = setup.items.has("counterfactual")
 
-    def to_mean(part: Part, seen: Tensor) -> Move:
+    def to_mean(part: Part, seen: Table) -> Move:
         places = setup.places(part)
-        centre = seen[padded(places.side(has_others), seen.device) >= 0].double().mean(0).float()
+        at = places.side(has_others)
+        total = reduce(torch.add, (part.view(x).double().sum(0) for _, x in tokens_of(seen, at)))
+        centre = (total / sum(map(len, at))).float()
         return Move(part, places.own, lambda x, _: centre - x)
 
-    return list(map(to_mean, parts, setup.read_parts(parts, counterfactual=has_others)))
+    return list(map(to_mean, parts, setup.sites_of(parts, counterfactual=has_others)))
 
 
 def interchange(
@@ -62,7 +67,7 @@ def interchange(
     """Give the prompt the counterfactual's activations, or the reverse."""
     parts = parts or setup.parts
     sides = [setup.places(part).differing[:: -1 if into_counterfactual else 1] for part in parts]
-    donors = setup.read(
+    donors = setup.tables(
         setup.prompts if into_counterfactual else setup.counterfactuals,
         [(part.site, there) for part, (_, there) in zip(parts, sides, strict=True)],
     )

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.kernels import linear
+from pytest_ei.runtime.spill import Table
 from pytest_ei.runtime.subject import Subject, layer_of
 
 if TYPE_CHECKING:
@@ -38,6 +39,10 @@ class Part(ABC):
     def view(self, x: Tensor) -> Tensor:
         """The site's activation in the terms in which moves and `coordinates` take it."""
         return x
+
+    def viewed(self, table: Table) -> Table:
+        """The view of each of its rows."""
+        return table
 
     def bound(self, setup: Setup) -> Part:
         """Itself, made ready for the set-up's items."""

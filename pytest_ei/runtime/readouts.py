@@ -16,6 +16,7 @@ from pytest_ei.runtime.answers import continuations
 from pytest_ei.runtime.batches import ABSENT, on_host, padded
 from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.focus import Ints
+from pytest_ei.runtime.spill import Table
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.runtime.tokens import Prompt, Tokeniser, Tokens
 
@@ -134,15 +135,16 @@ class Divergence(Readout):
     """KL from the distributions that the `reference` final states give."""
 
     def __init__(
-        self, subject: Subject, prompts: Sequence[Prompt], reads: list[Tokens], reference: Tensor
+        self, subject: Subject, prompts: Sequence[Prompt], reads: list[Tokens], reference: Table
     ) -> None:
         super().__init__(subject, prompts, _own(prompts), reads)
         self.reference = reference
 
     def terms(self, final: Tensor, sequences: Ints, slots: Ints) -> Tensor:
         reads, which = np.unique(sequences * self.reads.shape[1] + slots, return_inverse=True)
-        reference = self.reference.flatten(0, 1)[self._sent(reads)]
-        clean = self.subject.logits(reference).log_softmax(-1).index_select(0, self._sent(which))
+        reference = self.reference[tuple(map(self._sent, np.divmod(reads, self.reads.shape[1])))]
+        clean = self.subject.logits(reference.to(self.subject.dtype)).log_softmax(-1)
+        clean = clean.index_select(0, self._sent(which))
         edited = self.subject.logits(final).log_softmax(-1)
         return (clean.exp() * (clean - edited)).sum(-1, keepdim=True)
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from pytest_ei.runtime.batches import padded
 from pytest_ei.runtime.clean import read
 from pytest_ei.runtime.reuse import ACTIVATIONS
+from pytest_ei.runtime.spill import Table
 from pytest_ei.runtime.study import Study
 from pytest_ei.runtime.tokens import Tokens
 
@@ -21,10 +22,10 @@ _MOST_BYTES_A_SECOND = 10e6
 
 def recalled(
     study: Study, sequences: tuple[Tokens, ...], wanted: Sequence[tuple[str, Sequence[Tokens]]]
-) -> list[Tensor]:
+) -> list[Table]:
     asked = sequences, *((site, tuple(at)) for site, at in wanted)
 
-    def run() -> list[Tensor]:
+    def run() -> list[Table]:
         # Only the cache's own study has a shelf: not a variant, and not one on a lent model.
         subject, shelf = study.subject, study.once(ACTIVATIONS, lambda: None)
         name = subject.name, str(subject.device), asked
@@ -34,8 +35,10 @@ def recalled(
         start = time.perf_counter()
         places = [(site, padded(at, subject.device)) for site, at in wanted]
         seen = read(study.traces, sequences, places, study.options.batch_size)
-        if shelf and pays(time.perf_counter() - start, sum(each.nbytes for each in seen)):
-            tensors = {str(index): each.cpu().contiguous() for index, each in enumerate(seen)}
+        taken, held = time.perf_counter() - start, [x for x in seen if isinstance(x, Tensor)]
+        # An entry is written and read whole, so what is too large for memory makes none.
+        if shelf and len(held) == len(seen) and pays(taken, sum(each.nbytes for each in held)):
+            tensors = {str(index): each.cpu().contiguous() for index, each in enumerate(held)}
             shelf.put(name, safetensors.torch.save(tensors))
         return seen
 

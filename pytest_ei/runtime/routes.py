@@ -13,6 +13,7 @@ from pytest_ei.runtime.moves import Move
 from pytest_ei.runtime.parts import Part, Whole, written_by
 from pytest_ei.runtime.passes import Condition, Edit
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.spill import Table
 from pytest_ei.runtime.subject import layer_of
 
 
@@ -26,11 +27,11 @@ class Route:
         self, setup: Setup, moves: Sequence[Move], receivers: Setup | None, inputs: str
     ) -> None:
         self.setup, self.moves, self.receivers, self.inputs = setup, moves, receivers, inputs
-        self.clean: list[dict[str, Tensor]] = []
+        self.clean: list[dict[str, Table]] = []
         for move in moves:
             require_writer(move.part.site)
             sites = [move.part.site, *gain_sites(move.part.site)]
-            seen = setup.read(setup.prompts, [(site, move.positions) for site in sites])
+            seen = setup.tables(setup.prompts, [(site, move.positions) for site in sites])
             self.clean.append(dict(zip(sites, seen, strict=True)))
         self.last = f"blocks.{setup.subject.n_layers - 1}.hook_resid_post"
         entries = [self._entry(part) for part in receivers.parts] if receivers else [self.last]
@@ -64,7 +65,7 @@ class Route:
         return middle if reads_middle else f"blocks.{layer}.hook_resid_pre"
 
     def _arriving(self, condition: Condition, entry: str) -> list[Edit]:
-        def written(edit: Edit, clean: dict[str, Tensor]) -> Edit:
+        def written(edit: Edit, clean: dict[str, Table]) -> Edit:
             def change(_x: Tensor, prompts: Tensor) -> Tensor:
                 here = {site: x[prompts] for site, x in clean.items()}
                 delta = edit.change(here[edit.site], prompts)

@@ -18,6 +18,7 @@ from pytest_ei.runtime.episodes import context_of
 from pytest_ei.runtime.parts import Part, Span, Units, Whole
 from pytest_ei.runtime.places import Places
 from pytest_ei.runtime.recall import recalled
+from pytest_ei.runtime.spill import Table
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.runtime.tokens import Prompt, Tokeniser, Tokens
 from pytest_ei.spec.across import Basis
@@ -187,14 +188,24 @@ class Setup:
         return self._places.setdefault(at, Places(self, at))
 
     def read_parts(self, parts: Sequence[Part], *, counterfactual: bool = False) -> list[Tensor]:
+        seen = self.sites_of(parts, counterfactual=counterfactual)
+        return [part.viewed(table)[:] for part, table in zip(parts, seen, strict=True)]
+
+    def sites_of(self, parts: Sequence[Part], *, counterfactual: bool = False) -> list[Table]:
+        """Each part's whole site, at its own tokens."""
         wanted = [(part.site, self.places(part).side(counterfactual)) for part in parts]
-        seen = self.read(self.counterfactuals if counterfactual else self.prompts, wanted)
-        return [part.view(x) for part, x in zip(parts, seen, strict=True)]
+        return self.tables(self.counterfactuals if counterfactual else self.prompts, wanted)
 
     def read(
         self, prompts: Sequence[Prompt], wanted: Sequence[tuple[str, Sequence[Tokens]]]
     ) -> list[Tensor]:
         """For each site and its positions, the clean activations: [prompts, positions, width]."""
+        return [table[:] for table in self.tables(prompts, wanted)]
+
+    def tables(
+        self, prompts: Sequence[Prompt], wanted: Sequence[tuple[str, Sequence[Tokens]]]
+    ) -> list[Table]:
+        """The same, without bringing large ones into memory."""
         return recalled(self.study, tuple(prompt.tokens for prompt in prompts), wanted)
 
     @cached_property

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 
-from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.runtime.batches import at_positions, padded
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.source_subject import SourceSubject, needs_a_transformer
+from pytest_ei.runtime.spill import Table
 from pytest_ei.runtime.tokens import Prompt, Tokeniser, Tokens
 from pytest_ei.spec.items import Items
 from pytest_ei.stats import Design
@@ -77,10 +77,10 @@ class SourceSetup(Setup):
             for tie, key in zip(items.ties(), keys, strict=True)
         ]
 
-    def read(
+    def tables(
         self, prompts: Sequence[Prompt], wanted: Sequence[tuple[str, Sequence[Tokens]]]
-    ) -> list[Tensor]:
-        found = []
+    ) -> list[Table]:
+        found: list[Table] = []
         for site, positions in wanted:
             seen = self.subject.trajectories([prompt.tokens[0] for prompt in prompts], site)
             if list(map(len, seen)) != [len(prompt.tokens) for prompt in prompts]:
