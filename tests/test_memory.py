@@ -1,19 +1,22 @@
-"""A device that fills up, and clean passes that outgrow the memory kept for them."""
+"""A device that fills up, and clean passes and activations that outgrow their memory."""
 
 import errno
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 import toys
+from far_device import FAR, far_device
 from toys import cue_rows, predict
 
 import pytest_ei as ei
-from pytest_ei.runtime import effects, metrics, moves, stash, trace
+from pytest_ei.runtime import effects, features, metrics, moves, spill, stash, trace
 from pytest_ei.runtime.memory import Room, is_out_of_memory
 from pytest_ei.runtime.subject import Subject
 
 HEAD, DROPS = ei.Heads("L0H0"), ei.Ablate("mean", drops=1, controls=19)
+SIDES = "prompt", "counterfactual"
 
 
 def fill_up_at(tokens, monkeypatch):
@@ -99,3 +102,79 @@ def test_with_a_full_disk_they_are_run_again(planted, monkeypatch):
     values, again, _ = controls_and_clean_passes(planted, monkeypatch)
     assert again > passes
     np.testing.assert_array_equal(values, expected)
+
+
+def read_and_edited(target, kind, metric, device="cpu"):
+    rows = [
+        row | {key: " ".join([*toys.FILLERS[: n % 5], row[key]]) for key in SIDES}
+        for n, row in enumerate(cue_rows(8))
+    ]
+    data = ei.Data(rows=rows, span=(1, 4)) if metric == "kl" else rows
+    model = toys.in_memory(toys.random_model())
+    claim = ei.Claim("c", model=model, target=target, data=data, metric=metric)
+    setup = toys.study_of(claim, batch_size=5, device=device).setup
+    effect = ei.Ablate(kind, drops=1).intervene(setup)
+    read = features.activity(setup), features.coordinates(setup).T
+    return np.vstack([*read, effect.baseline, effect.values, *effect.controls(3)])
+
+
+def spill_all(monkeypatch):
+    """And in small blocks. Returns the shapes of the tensors that are read back."""
+    read, shapes = spill.Spilled.__getitem__, []
+
+    def noted(table, index):
+        shapes.append((found := read(table, index)).shape)
+        return found
+
+    monkeypatch.setattr(spill.Spilled, "__getitem__", noted)
+    monkeypatch.setattr(spill, "free_bytes", lambda _: 0)
+    monkeypatch.setattr(spill, "_BLOCK_TOKENS", 40)
+    monkeypatch.setattr(spill, "_TOKENS_AT_ONCE", 17)
+    return shapes
+
+
+@pytest.mark.parametrize(
+    ("target", "kind", "metric"),
+    [
+        (ei.MLPs(0, 1, at="all"), "mean", "loss"),
+        (ei.Heads("L0H1", "L1H2", at="all"), "resample", "logit_diff"),
+        (ei.Neurons("L1N3", at="all"), "zero", "kl"),
+        ("latent", "mean", "loss"),
+        ("latent", "resample", "logit_diff"),
+    ],
+)
+def test_activations_in_a_file_change_no_value_and_are_never_read_whole(
+    target, kind, metric, monkeypatch, tmp_path
+):
+    if target == "latent":
+        both = torch.cat([toys.frame(), -toys.frame()])
+        folder = toys.save_dictionary(tmp_path, both, both)
+        target = ei.Latents([0], dictionary={"source": folder}, at="all")
+    expected = read_and_edited(target, kind, metric)
+    shapes = spill_all(monkeypatch)
+    np.testing.assert_allclose(read_and_edited(target, kind, metric), expected, atol=1e-5)
+    assert 0 < max(shape[0] for shape in shapes if len(shape) == 3) <= 5
+
+
+def test_a_device_reads_activations_from_a_file_too(monkeypatch):
+    case = ei.MLPs(1, at="all"), "resample", "loss"
+    expected, shapes = read_and_edited(*case), spill_all(monkeypatch)
+    with far_device():
+        np.testing.assert_allclose(read_and_edited(*case, device=str(FAR)), expected, atol=1e-4)
+    assert shapes
+
+
+def test_with_a_small_disk_activations_stay_in_memory(monkeypatch):
+    shapes = spill_all(monkeypatch)
+    monkeypatch.setattr(spill.shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    assert predict(toys.in_memory(toys.planted_model()), HEAD, cue_rows(), DROPS).status == "pass"
+    assert not shapes
+
+
+def test_a_disk_that_fills_under_the_activations_gives_no_verdict(monkeypatch):
+    spill_all(monkeypatch)
+    cut_short = SimpleNamespace(seek=int, write=lambda piece: len(piece) - 1, close=int)
+    monkeypatch.setattr(spill.tempfile, "TemporaryFile", lambda **_: cut_short)
+    found = predict(toys.in_memory(toys.planted_model()), HEAD, cue_rows(), DROPS)
+    assert (found.status, found.crashed) == ("unknown", True)
+    assert "set TMPDIR" in found.reason

@@ -15,10 +15,10 @@ from pytest_ei.runtime.batches import ABSENT
 from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.parts import Part, Span, Units, Whole
 from pytest_ei.runtime.passes import Condition, Edit
+from pytest_ei.runtime.spill import Table, blocks
 from pytest_ei.stats.pools import Pools, count_sets
 
 _COVARIANCE_SAMPLE = 256
-_TOKENS_AT_ONCE = 4096
 _MANY_UNITS = 5
 
 
@@ -29,8 +29,8 @@ class Counterpart:
     part: Part
     positions: Tensor
     sizes: Tensor  # [prompts, positions]: the length written into the residual stream
-    wanted: Tensor  # [prompts, positions, width]: the same move, made on the whole clean site
-    activations: Tensor  # [prompts, positions, width], clean
+    wanted: Table  # the same move, made on the whole clean site
+    activations: Table  # clean
     order: list[int]  # of the prompts, by their content
 
     @cached_property
@@ -100,7 +100,7 @@ def _random(counterpart: Counterpart, rng: np.random.Generator) -> Edit:
         mixture = part.others(neighbours, _normal(rng, part, len(neighbours)))
         return _matched(counterpart, mixture, mixture.coordinates, rng)
     # Each of the target's coordinates is sent along a direction drawn from the covariance.
-    count = len(part.coordinates(counterpart.wanted[0, 0]))
+    count = len(part.coordinates(counterpart.wanted[:1][0, 0]))
     steps = [_normal(rng, part, count, len(counterpart.spread)), counterpart.spread]
     if isinstance(part, Span):
         steps = [_apart(steps[0] @ steps[1], part)]
@@ -127,8 +127,7 @@ def _matched(
     """One scale for all tokens. Matching token by token inflates a control where it is silent,
     which weakens it: ordinary neurons then passed nearly twice as often as alpha allows."""
     sizes, wanted, positions = counterpart.sizes, counterpart.wanted, counterpart.positions
-    parts = wanted.split(max(1, _TOKENS_AT_ONCE // wanted.shape[1]))
-    own = torch.cat([part.written(coordinates_of(some)).norm(dim=-1) for some in parts])
+    own = torch.cat([part.written(coordinates_of(wanted[b])).norm(dim=-1) for b in blocks(wanted)])
     scale = sizes.sum() / own.where(positions >= 0, 0).sum()
     # A control that would not move at all, such as a dead neuron, moves along a random direction.
     is_dead, spare = scale > 1e12, part.coordinates(_normal(rng, part, part.width))

@@ -23,11 +23,14 @@ from pytest_ei.runtime.moves import Move
 from pytest_ei.runtime.parts import written_by
 from pytest_ei.runtime.passes import Condition, Edit
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.spill import mapped
 from pytest_ei.stats.design import Floats
 from pytest_ei.stats.pools import Pools, count_sets
 
 # A batch is half of what has been run, so that stopping early wastes at most a third.
 _FIRST_CONTROLS, _CONTROLS_AT_ONCE = 20, (40, 128)
+# On a large corpus batches stay small, as each control may hold its own table of positions.
+_POSITIONS_AT_ONCE = 1 << 22
 
 
 Router = Callable[[Sequence[Condition]], Sequence[Condition]]
@@ -72,7 +75,8 @@ class Trial(ABC):
             self.setup.progress(f"control {done + 1} of {count}")
             yield from self.engine.values(self.route(batch))
             done += len(batch)
-            size = int(np.clip(done // 2, *_CONTROLS_AT_ONCE))
+            fitting = _POSITIONS_AT_ONCE // max(1, sum(e.positions.numel() for e in batch[0]))
+            size = max(_FIRST_CONTROLS, min(fitting, int(np.clip(done // 2, *_CONTROLS_AT_ONCE))))
 
 
 class Comparison(Trial):
@@ -134,8 +138,8 @@ class Effect(Trial):
             self._sizes[number],
         )
         if part.is_sparse and len(self.moves) == 1:  # nothing before it can wake a silent token
-            moving = (part.coordinates(self._counterparts[0].wanted) != 0).any(-1)
-            positions = positions.where(moving, ABSENT)
+            moving = mapped(self._counterparts[0].wanted, lambda x, _: part.coordinates(x).any(-1))
+            positions = positions.where(moving[:], ABSENT)
 
         def change(x: Tensor, prompts: Tensor) -> Tensor:
             delta, present = edit.change(x, prompts), positions[prompts] >= 0
@@ -150,13 +154,12 @@ class Effect(Trial):
     @cached_property
     def _counterparts(self) -> list[Counterpart]:
         prompts, found = self.engine.readout.prompts, []
-        everyone = torch.arange(len(prompts), device=self.engine.subject.device)
-        seen = self.setup.read(prompts, [(move.part.site, move.positions) for move in self.moves])
+        seen = self.setup.tables(prompts, [(move.part.site, move.positions) for move in self.moves])
         for move, positions, sizes, clean in zip(
             self.moves, self._positions, self._sizes, seen, strict=True
         ):
             keys = [(prompt.tokens, at) for prompt, at in zip(prompts, move.positions, strict=True)]
             order = sorted(range(len(keys)), key=keys.__getitem__)
-            wanted = move.wanted(move.part.view(clean), everyone)
+            wanted = mapped(clean, move.on_site)
             found.append(Counterpart(move.part, positions, sizes, wanted, clean, order))
         return found

@@ -32,9 +32,13 @@ class Move:
         seen = part.viewed(donor)
         return cls(part, positions, lambda x, prompts: dose * (seen[prompts] - x))
 
+    def on_site(self, x: Tensor, prompts: Tensor) -> Tensor:
+        """The move on the part's view of the whole site, from the site's activations."""
+        return self.wanted(self.part.view(x), prompts)
+
     def edit(self) -> Edit:
         def change(x: Tensor, prompts: Tensor) -> Tensor:
-            return self.part.embed(self.part.coordinates(self.wanted(self.part.view(x), prompts)))
+            return self.part.embed(self.part.coordinates(self.on_site(x, prompts)))
 
         return Edit(self.part.site, padded(self.positions, self.part.subject.device), change)
 
