@@ -69,8 +69,8 @@ SCALE = [
     Work("base", "heads", items=48),
     Work("10x-controls", "heads", items=48, controls=1999),
     Work("10x-items", "heads", items=480),
-    Work("all", "neurons", "pythia-70m", items=200, tokens=64, controls=5),
-    Work("all-10x-items", "neurons", "pythia-70m", items=2000, tokens=64, controls=5),
+    Work("all", "neurons", "pythia-70m", items=200, tokens=48, controls=2),
+    Work("all-10x-items", "neurons", "pythia-70m", items=2000, tokens=48, controls=2),
 ]
 
 

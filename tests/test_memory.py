@@ -128,8 +128,7 @@ def spill_all(monkeypatch):
 
     monkeypatch.setattr(spill.Spilled, "__getitem__", noted)
     monkeypatch.setattr(spill, "free_bytes", lambda _: 0)
-    monkeypatch.setattr(spill, "_BLOCK_TOKENS", 40)
-    monkeypatch.setattr(spill, "_TOKENS_AT_ONCE", 17)
+    monkeypatch.setattr(spill, "_TOKENS_AT_ONCE", 40)
     return shapes
 
 

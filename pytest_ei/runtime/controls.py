@@ -127,7 +127,10 @@ def _matched(
     """One scale for all tokens. Matching token by token inflates a control where it is silent,
     which weakens it: ordinary neurons then passed nearly twice as often as alpha allows."""
     sizes, wanted, positions = counterpart.sizes, counterpart.wanted, counterpart.positions
-    own = torch.cat([part.written(coordinates_of(wanted[b])).norm(dim=-1) for b in blocks(wanted)])
+    # Filled in place: a list of small results would keep the heap from reusing each freed block.
+    own = torch.empty_like(sizes)
+    for some in blocks(wanted):
+        own[some] = part.written(coordinates_of(wanted[some])).norm(dim=-1)
     scale = sizes.sum() / own.where(positions >= 0, 0).sum()
     # A control that would not move at all, such as a dead neuron, moves along a random direction.
     is_dead, spare = scale > 1e12, part.coordinates(_normal(rng, part, part.width))

@@ -29,8 +29,8 @@ from pytest_ei.stats.pools import Pools, count_sets
 
 # A batch is half of what has been run, so that stopping early wastes at most a third.
 _FIRST_CONTROLS, _CONTROLS_AT_ONCE = 20, (40, 128)
-# On a large corpus batches stay small, as each control may hold its own table of positions.
-_POSITIONS_AT_ONCE = 1 << 22
+# In a prompt. Controls at many tokens each hold memory, and few of them fill the passes.
+_POSITIONS_AT_ONCE = 1024
 
 
 Router = Callable[[Sequence[Condition]], Sequence[Condition]]
@@ -75,7 +75,7 @@ class Trial(ABC):
             self.setup.progress(f"control {done + 1} of {count}")
             yield from self.engine.values(self.route(batch))
             done += len(batch)
-            fitting = _POSITIONS_AT_ONCE // max(1, sum(e.positions.numel() for e in batch[0]))
+            fitting = _POSITIONS_AT_ONCE // max((e.positions.shape[1] for e in batch[0]), default=1)
             size = max(_FIRST_CONTROLS, min(fitting, int(np.clip(done // 2, *_CONTROLS_AT_ONCE))))
 
 

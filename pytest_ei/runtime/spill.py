@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import shutil
 import tempfile
 import weakref
@@ -18,7 +19,7 @@ from pytest_ei.runtime.devices import free_bytes, sent
 from pytest_ei.runtime.tokens import Tokens
 
 _KEPT_ON_A_CPU = 32 << 20
-_BLOCK_TOKENS, _TOKENS_AT_ONCE = 4096, 1024
+_TOKENS_AT_ONCE = 1024
 
 
 class Spilled:
@@ -36,16 +37,17 @@ class Spilled:
     def __getitem__(self, index: Any) -> Tensor:
         prompts, *slots = map(_on_host, index if isinstance(index, tuple) else [index])
         starts = self._starts[prompts]
-        found = torch.empty((len(starts), *self.shape[1 + len(slots) :]), dtype=self.dtype)
-        pieces = _bytes(found)
+        shape = self.shape[1 + len(slots) :]
+        # Not torch's: glibc fails to reuse its aligned blocks, and would keep one for each control.
+        pieces = np.empty((len(starts), math.prod(shape) * self.dtype.itemsize), dtype=np.uint8)
         for start, piece in zip(starts + sum(slots) * pieces.shape[1], pieces, strict=True):
             self._file.seek(start)
             if self._file.readinto(piece) != len(piece):
                 raise OSError("a temporary file of activations was cut short")
-        return sent(found, self.device)
+        return sent(pieces, self.device).view(self.dtype).unflatten(1, shape)
 
     def __setitem__(self, prompts: Any, rows: Tensor) -> None:
-        pieces = _bytes(rows.cpu().contiguous())
+        pieces = rows.cpu().contiguous().flatten(1).view(torch.uint8).numpy()
         for start, piece in zip(self._starts[_on_host(prompts)], pieces, strict=True):
             self._file.seek(start)
             with suppress(OSError):
@@ -71,7 +73,7 @@ def empty_table(like: Tensor, count: int) -> Table:
 
 def blocks(table: Table) -> Iterator[slice]:
     """Its prompts, in runs that are small enough to work on."""
-    step = max(1, _BLOCK_TOKENS // table.shape[1])
+    step = max(1, _TOKENS_AT_ONCE // table.shape[1])
     return (slice(start, start + step) for start in range(0, len(table), step))
 
 
@@ -98,7 +100,3 @@ def tokens_of(
 
 def _on_host(index: Any) -> Any:
     return index.cpu().numpy() if isinstance(index, Tensor) else index
-
-
-def _bytes(rows: Tensor) -> np.ndarray:
-    return rows.flatten(1).view(torch.uint8).numpy()
