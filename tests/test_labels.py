@@ -23,6 +23,7 @@ from pytest_ei.labels.suite_run import SuiteRun, SuiteSource
 from pytest_ei.plugin.search import find_claims
 from pytest_ei.report.card import section
 from pytest_ei.runtime import removal
+from pytest_ei.runtime.corpus import Site
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.baseline import read_baseline, unpack
 from pytest_ei.spec.paths import Paths
@@ -650,3 +651,12 @@ def test_the_default_judge_prefers_the_word_that_fits():
     texts = ["We saw a «horse» there", "We met on «Friday» there"]
     assert np.argmax(judge("animals", texts)) == 0
     assert np.argmax(judge("days of the week", texts)) == 1
+
+
+def test_guillemets_in_the_corpus_are_not_taken_for_the_mark(lab):
+    (lab.path / "corpus.txt").write_text("w1 « w2 » w3 w4", encoding="utf-8")
+    suite = Suite.parse(yaml.safe_load((lab.path / "a.labels.yaml").read_text()))
+    paths = Paths(lab.path, lab.path)
+    labels = load_labels(suite, paths)[:1]
+    run = SuiteRun(SuiteSource(suite, lab.path / "a.labels.yaml", paths, labels), labels, Options())
+    assert run.corpus.show(Site(0, 12)) == 'w1 " w2 " «w3» w4'

@@ -23,6 +23,7 @@ from pytest_ei.spec.fingerprint import digest
 from pytest_ei.spec.items import Items
 
 PASSAGES_AT_ONCE = 512
+_OWN_GUILLEMETS = str.maketrans("«»", '""')  # which would pass for the mark around the word
 _CONTEXT_SHOWN = 40, 16
 _TOKENS_SAMPLED = 4096
 _PER_END = 256
@@ -150,7 +151,7 @@ class Corpus:
         if not isinstance(text, str):
             decode = getattr(self.subject.tokenizer, "decode", lambda ids: " ".join(map(str, ids)))
             text, end = decode(text), len(decode(text[:end]))
-        start = end - 1
+        text, start = text.translate(_OWN_GUILLEMETS), end - 1
         while start > 0 and text[start].isalnum() and text[start - 1].isalnum():
             start -= 1
         before, after = _CONTEXT_SHOWN

@@ -49,7 +49,7 @@ def held_out(study: Study, items: Items, ties: Ties) -> Items:
         raise Unknown(
             f"{sum(map(bool, shared))} rows of {items.name} share a text or a group with the "
             f"discovery items, such as {example:.80}",
-            "remove those rows; if the groups only share names, rename them",
+            "remove them from either file; if the groups only share names, rename them",
         )
     return replace(items.only(not row for row in shared), set_aside=sum(map(bool, shared)))
 

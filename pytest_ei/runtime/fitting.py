@@ -58,7 +58,10 @@ def _between_classes(x: Floats, y: Labels, rule: Fit) -> Floats:
         raise ClaimError(f"{len(means)} classes give a rank of {len(means) - 1} at most; use `das`")
     gap = means[1] - means[0]
     if np.linalg.matrix_rank(means[1:] - means[0], tol=1e-6 * np.abs(means).max()) < rank:
-        raise Unknown("the classes do not differ at this site and position", "try another")
+        raise Unknown(
+            "the classes do not differ at this site and position",
+            "try another; or, if pairs are listed both ways round, give the fit a `label` column",
+        )
     rows = means if rule.fit == "mean_difference" else fit_probe(x, y).weights
     vectors = _leading(rows - rows.mean(axis=0) if len(rows) > 1 else rows, rank)
     return vectors * (vectors @ gap) if len(means) == 2 else vectors

@@ -19,6 +19,7 @@ from pytest_ei.runtime.focus import Ints
 from pytest_ei.runtime.spill import Table
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.runtime.tokens import Prompt, Tokeniser, Tokens
+from pytest_ei.spec.metric import SCORED_COLUMNS
 
 _PASS_TOKENS_A_READ = 2  # a read has a row of logits, so fewer are taken at once
 _FEW_TOKENS = 32
@@ -69,7 +70,7 @@ class Answers(Readout):
         self, tokeniser: Tokeniser, prompts: Sequence[Prompt], metric: str, *, joined: bool
     ) -> None:
         self.metric = metric
-        columns = ["answer"] if metric == "log_prob" else ["answer", "foil"]
+        columns = SCORED_COLUMNS[metric]
         self.choices = [
             [continuations(tokeniser, prompt, column, joined=joined) for column in columns]
             for prompt in prompts
