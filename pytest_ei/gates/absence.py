@@ -9,7 +9,9 @@ from functools import partial
 from pytest_ei.errors import NoSuchPartError
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.circuit import Circuit, dictionaries_of
-from pytest_ei.spec.targets import Layer, Sweep, Target
+from pytest_ei.spec.components import Sweep
+from pytest_ei.spec.subspaces import Layer
+from pytest_ei.spec.targets import Target
 
 _EMBEDDING = "blocks.0.hook_resid_pre"
 

@@ -15,7 +15,7 @@ from pytest_ei.runtime.parts import Part, Span, Units, Whole
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.runtime.subject import Subject
-from pytest_ei.spec.targets import Layer
+from pytest_ei.spec.subspaces import Layer
 
 
 @dataclass(frozen=True)
