@@ -117,6 +117,7 @@ class Probe(Evidence):
         known, tested = (features.labels(each, self.label) for each in splits)
         if unseen := sorted(set(tested) - set(known)):
             raise Unknown(f"no discovery item has the label `{unseen[0]}`", "add some")
+        splits[1].design.require_enough()
         # A probe that has had too little to learn from is weak in any model, trained or not.
         if (count := splits[0].design.n_items) < MIN_ITEMS:
             raise Unknown(
