@@ -43,8 +43,10 @@ def against_controls(
     status, advice = combine([size.status, rank.status]), "raise `controls` to decide"
     if size.status is Status.UNKNOWN:
         advice = more_data(setup.design)
-    elif rank.too_near or _shares_units(trial, rank):
-        advice = "so few other units are left that an ordinary set could do as well: name fewer"
+    elif _shares_units(trial, rank):
+        advice = "so few other units are left that controls share the target's: name fewer"
+    elif rank.too_near:
+        advice += "; or name fewer units, which leaves more for the controls"
     note = f"{real} other set{'s are' if real > 1 else ' is'} like it; the rest are random edits"
     controls = {"draws": draws, "as_strong": rank.as_strong, "real": real, "strengths": rank.null}
     return replace(
