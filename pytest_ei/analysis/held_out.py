@@ -134,5 +134,5 @@ def _plant(
 
 def _without_copies(design: Design, same: list[int]) -> Design:
     ties = [(f"a{a}", f"b{b}") for a, b in zip(same, design.item_of_row, strict=True)]
-    units = design.unit_of_item[design.item_of_row].tolist() if design.grouped else None
+    units = design.unit_of_row.tolist() if design.grouped else None
     return Design(linked_groups(ties).tolist(), units)

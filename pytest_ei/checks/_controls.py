@@ -13,21 +13,21 @@ from pytest_ei.verdict import Finding, Status, combine
 if TYPE_CHECKING:
     from pytest_ei.runtime.effects import Trial
     from pytest_ei.runtime.setup import Setup
+    from pytest_ei.stats.design import Floats
 
 
 def strengths(setup: Setup, trial: Trial, count: int, scale: float) -> Iterator[float]:
     """`scale` times each control's mean change. A random edit has no meaningful sign."""
-    design, real = setup.design, trial.real_among(count)
+    real = trial.real_among(count)
     for number, values in enumerate(trial.controls(count)):
-        strength = scale * float(design.unit_means(values - trial.baseline).mean())
+        strength = _strength(setup, trial, values, scale)
         yield strength if number < real else abs(strength)
 
 
 def ranked(
     setup: Setup, trial: Trial, null: Iterable[float], count: int, scale: float
 ) -> stats.Rank:
-    observed = scale * float(setup.design.unit_means(trial.values - trial.baseline).mean())
-    noise = trial.noise * abs(scale)
+    observed, noise = _strength(setup, trial, trial.values, scale), trial.noise * abs(scale)
     rank = stats.rank_among(observed, null, count, setup.levels, noise=noise, pools=trial.pools)
     if rank.status is Status.FAIL and _shares_units(trial, rank):
         return replace(rank, status=Status.UNKNOWN)
@@ -57,6 +57,10 @@ def against_controls(
         next_step=advice if status is Status.UNKNOWN else "",
         details={**size.details, "p": rank.p, "controls": controls},
     )
+
+
+def _strength(setup: Setup, trial: Trial, values: Floats, scale: float) -> float:
+    return scale * float(setup.design.unit_means(values - trial.baseline).mean())
 
 
 def _shares_units(trial: Trial, rank: stats.Rank) -> bool:

@@ -68,7 +68,7 @@ def exclusion(setup: Setup, other: Exclusion) -> Finding:
 
     def share(counts: Floats) -> Floats:
         """On other items, what counts as active would differ too."""
-        drawn = counts[:, resampling.units_of_rows(design)] * weights
+        drawn = counts[:, design.unit_of_row] * weights
         own, their = (_active(each, drawn) for each in activities)
         return np.vecdot((own & their).sum(axis=1), drawn) / np.vecdot(own.sum(axis=1), drawn)
 

@@ -50,6 +50,10 @@ class Design:
     def independent(cls, count: int) -> Design:
         return cls(range(count))
 
+    @property
+    def unit_of_row(self) -> NDArray[np.intp]:
+        return self.unit_of_item[self.item_of_row]
+
     def item_means(self, values: ArrayLike) -> Floats:
         return _means(np.asarray(values, dtype=np.float64), self.item_of_row)
 

@@ -7,17 +7,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from pytest_ei.stats.design import Design, Floats, finite
 from pytest_ei.stats.intervals import UNBOUNDED, Estimate, Interval, mean
 
 _BATCHES, _DRAWS_AT_ONCE = 10, 100
 _NEARLY_ONE = 0.999999
-
-
-def units_of_rows(design: Design) -> NDArray[np.intp]:
-    return design.unit_of_item[design.item_of_row]
 
 
 def jackknife(
@@ -31,7 +26,7 @@ def jackknife(
         without = statistic(*(units.sum(axis=1, keepdims=True) - units) / others)
     if not np.isfinite(without).all():  # it rests on one unit
         return Estimate(value, lambda _: UNBOUNDED)
-    influence = others * (without.mean() - without)[units_of_rows(design)]
+    influence = others * (without.mean() - without)[design.unit_of_row]
     return Estimate(value, mean(value + influence, design).interval)
 
 
