@@ -149,6 +149,27 @@ def test_own_checks_count_in_their_gate(project, monkeypatch, body, expect, gate
     assert (notebook.gates, notebook.met) == (result.gates, not code)
 
 
+@pytest.mark.parametrize(
+    ("changes", "disposition", "code"),
+    [
+        ({}, "validated", 0),
+        ({"across": None}, "causal", 1),
+        ({"expect": "refuted"}, "validated", 1),
+    ],
+)
+def test_a_gate_of_own_checks_alone_is_judged_whole(project, changes, disposition, code):
+    roles = ["family='size'", "family='spread'", "rival='any word'", "negative=True"]
+    checks = (
+        f"@claim.check('evidence', {role})\n"
+        f"def test_{number}(activations): assert activations().norm() > 0\n"
+        for number, role in enumerate(roles)
+    )
+    project.module("".join(checks), evidence=None, rivals=["any word"], **changes)
+    result = project.run()
+    assert (result.claim["disposition"], result.claim["partial"]) == (disposition, False)
+    assert (result.gates["evidence"], result.ret) == ("pass", code)
+
+
 def test_each_parameter_of_an_own_check_must_run(project):
     project.module(
         "@claim.check('evidence')\n@pytest.mark.parametrize('x', 'pq')\ndef test_own(x): assert x"

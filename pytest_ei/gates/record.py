@@ -131,8 +131,9 @@ class ClaimRecord:
         return next((check["details"].get("attributed_to") for check in found), default)
 
     def _heard(self, gate: Step) -> list[Json]:
-        heard = [c for source in self.head["sources"][gate] for c in self.reported.get(source, ())]
-        return heard + self.absent(gate) if heard else []
+        sources = [source for source in self.head["sources"][gate] if source in self.reported]
+        heard = [check for source in sources for check in self.reported[source]]
+        return heard + self.absent(gate) if sources else []
 
     def absent(self, gate: Step) -> list[Json]:
         advice = "define it at the top level of the claim's test module"

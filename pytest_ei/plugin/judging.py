@@ -120,14 +120,19 @@ class Judging:
             return report
         findings, known = _outcome(item, call, report, owners[0][1])
         checks = under_the_ceiling([finding.to_record() for finding in findings])
-        message = {"headers": [self.header(node) for node, _ in owners], "checks": checks}
+        # A gate that is all own checks has run, though its own test finds nothing.
+        has_run = bool(checks) or call.when == "call"
+        message = {
+            "headers": [self.header(node) for node, _ in owners],
+            "checks": checks if has_run else None,
+        }
         # One string, because xdist ends the run on anything that it cannot serialise.
         report.ei = json.dumps(message | {"facts": strict_json(known)})  # type: ignore[attr-defined]
+        node, first = owners[0]
+        if has_run and first.own is None:
+            # An own check with no test has no other place to show as unknown.
+            checks = checks + ClaimRecord(self.header(node)).absent(first.gate)
         if checks:
-            node, first = owners[0]
-            if first.own is None:
-                # An own check with no test has no other place to show as unknown.
-                checks = checks + ClaimRecord(self.header(node)).absent(first.gate)
             red = any(is_red(link.gate, checks, link.claim.expect) for _, link in owners)
             report_checks(report, item, checks, red=red)
         return report

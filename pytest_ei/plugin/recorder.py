@@ -58,7 +58,7 @@ class Recorder:
         if hasattr(report, "ei"):
             message = json.loads(report.ei)
             for claim in map(self._claim, message["headers"]):
-                if message["checks"]:
+                if message["checks"] is not None:
                     claim.add(report.nodeid, message["checks"], message["facts"])
         elif hasattr(report, "ei_label"):
             self.labels[report.nodeid] = json.loads(report.ei_label)
