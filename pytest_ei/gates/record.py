@@ -50,6 +50,7 @@ def header(
             "label": borrowed_label(claim),
             "system": claim.system.parts if claim.system else [],
             "governance": claim.governance,
+            "waivers": [{"word": word, "reason": reason} for word, reason in claim.waive],
             "expect": claim.expect,
             "alpha": claim.alpha,
             "seed": claim.seed,

@@ -7,7 +7,14 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import Field, NonNegativeInt, PlainValidator, PrivateAttr, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PlainValidator,
+    PrivateAttr,
+    model_validator,
+)
 
 import pytest_ei.spec.mode  # noqa: F401  (defines a built-in kind)
 from pytest_ei.errors import ClaimError
@@ -70,6 +77,11 @@ def _rival(name: Any, account: Any) -> Rival:
     return Rival(name=name, measure=EVIDENCE.parse_entry(measure) if measure else None, **own)
 
 
+def _waivers(value: Any) -> Any:
+    """Each value word with the reason why the author needs it."""
+    return sorted(value.items()) if isinstance(value, Mapping) else value
+
+
 class Claim(Frozen):
     positional = "claim"
 
@@ -81,6 +93,7 @@ class Claim(Frozen):
     role: Text | None = None
     signature: Signature | None = None
     governance: Text | None = None
+    waive: Annotated[tuple[tuple[Text, Text], ...], BeforeValidator(_waivers)] = ()
     data: DataLike | None = None
     discovery: DataLike | None = None
     metric: Metric | None = None
