@@ -32,5 +32,4 @@ def percent(estimate: Estimate, levels: Levels) -> str:
 
 def among(rank: Rank, what: str) -> str:
     text = f"{rank.as_strong} of {len(rank.null)} {what}"
-    text += f", and {rank.too_near} too near to rule out" * bool(rank.too_near)
-    return text + f", and {rank.not_finite} not finite" * bool(rank.not_finite)
+    return f"{text}, and {rank.not_finite} not finite" if rank.not_finite else text

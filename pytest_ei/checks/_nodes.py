@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from pytest_ei import stats
+from pytest_ei.checks._controls import first_look, ranked
 from pytest_ei.checks._format import counts, more_data
 from pytest_ei.errors import Unknown
+from pytest_ei.spec.checks import PredictionSpec
 from pytest_ei.stats.design import Floats, finite
 from pytest_ei.verdict import Finding, Status
 
@@ -45,10 +48,24 @@ class NodeStudy:
     def share(self, values: Floats) -> stats.Estimate:
         return stats.ratio(values, self.whole, self.design)
 
-    def counted(self, draws: Iterable[list[Piece]], count: int) -> Iterator[list[Piece]]:
-        for index, draw in enumerate(draws, 1):
-            self.setup.progress(f"random set {index} of {count}")
-            yield draw
+    def rank(
+        self,
+        check: PredictionSpec,
+        like: list[Piece],
+        strength: Callable[[list[Piece]], float],
+        observed: float,
+    ) -> tuple[stats.Rank, str]:
+        """Among random pieces in place of these, with the name of their pool."""
+        pool, draws = self.alone.random_like(like)
+        levels, count = self.setup.levels, check.controls
+
+        def null() -> Iterator[float]:
+            for number, draw in enumerate(islice(draws, count), 1):
+                self.setup.progress(f"random set {number} of up to {count}")
+                yield strength(draw)
+
+        look = first_look(levels.alpha) if check.stops_early else 0
+        return ranked(observed, null(), count, levels, self.noise, look), pool
 
     def finding(
         self, status: Status, reason: str, worst: str, shares: dict[str, stats.Estimate], bar: float

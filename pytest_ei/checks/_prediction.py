@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,7 @@ from pytest_ei.spec.components import Sweep
 from pytest_ei.spec.latents import Latents
 from pytest_ei.spec.metric import metric_name
 from pytest_ei.stats import Design, Estimate
+from pytest_ei.stats.decisions import share_at_most
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY, Floats
 from pytest_ei.stats.intervals import Method
 from pytest_ei.verdict import Finding, Status, combine
@@ -63,6 +65,8 @@ class Prediction(PredictionSpec):
         return stats.mean(values, design, method=self.interval, seed=setup.claim.seed)
 
     def judge(self, setup: Setup, trial: Trial) -> Finding:
+        from pytest_ei.runtime.unembedding import readout_cosine
+
         design = setup.design
         with np.errstate(invalid="ignore"):
             changes = trial.values - trial.baseline
@@ -81,6 +85,9 @@ class Prediction(PredictionSpec):
         if isinstance(setup.target, Coalition):
             details["found"] = [name for part in setup.parts for name in part.names]
             notes.append(f"the group has {len(details['found'])} members")
+        if not setup.is_repeat and (cosine := readout_cosine(trial)) is not None:
+            details["readout_cosine"] = cosine
+            notes.append(f"its cosine with the readout of answer against foil is {cosine:.2f}")
         if not trial.engine.is_fastest:
             notes.append(f"on this model and length the engine {trial.engine.shortcut.value}")
         finding = Finding(
@@ -127,8 +134,9 @@ class Prediction(PredictionSpec):
             return replace(finding, status=status, reason=change.text)
         if not self.controls:
             raise Unknown(f"{change.text}; no controls were run", "remove `controls: 0`")
-        size = replace(finding, status=status, reason=change.text)
-        return against_controls(size, setup, trial, self.controls, change.scale)
+        advice = more_data(setup.design) if status is Status.UNKNOWN else ""
+        size = replace(finding, status=status, reason=change.text, next_step=advice)
+        return against_controls(size, setup, trial, self, change.scale)
 
     def _stays(
         self, finding: Finding, setup: Setup, trial: Trial, design: Design, changes: Floats
@@ -148,9 +156,15 @@ class Prediction(PredictionSpec):
             seed=setup.claim.seed,
         )
         _require_resolved(size.value, trial.noise, self.within, setup)
+        moved = _moved_beyond(self.within, changes, design, setup.levels.alpha)
         text = (
-            f"mean absolute change {with_interval(size, setup.levels)}; "
+            f"mean absolute change on these items {with_interval(size, setup.levels)}; "
             f"predicted within {self.within:g}"
+        )
+        note = (
+            f"{moved['count']} of {moved['of']} {moved['noun']} moved by more than that, so at "
+            f"most {math.ceil(100 * moved['at_most'])}% of such {moved['noun']} do; "
+            "no sample shows by how much"
         )
         advice = more_data(design) if status is Status.UNKNOWN else ""
         if advice and design.n_items < MIN_ITEMS_TO_STAY:
@@ -162,6 +176,7 @@ class Prediction(PredictionSpec):
             status, advice = Status.UNKNOWN, "remove `controls: 0`, under which no check passes"
         absolute = {"estimate": size.value, "interval": size.interval(setup.levels.alpha)}
         finding = _with(finding, within=self.within, absolute=absolute, noise=trial.noise)
+        finding = replace(_with(finding, moved=moved), notes=[*finding.notes, note])
         return replace(finding, status=status, reason=text, next_step=advice)
 
 
@@ -178,6 +193,10 @@ class SignedPrediction(Prediction):
         return self
 
     @property
+    def edits_the_target(self) -> bool:
+        return True
+
+    @property
     def sign(self) -> int:
         return -1 if self.drops else 1
 
@@ -188,6 +207,17 @@ class SignedPrediction(Prediction):
         shown = with_interval(estimate, setup.levels, signed=True)
         text = f"{shown}; predicted a {word} of {bar:g} or more"
         return Change(estimate, self.sign, bar, self.sign, text)
+
+
+def _moved_beyond(margin: float, changes: Floats, design: Design, alpha: float) -> dict[str, Any]:
+    """No sample bounds a mean against rare large changes, but it does bound how many there are."""
+    count = int((design.unit_means(np.abs(changes) > margin) > 0).sum())
+    return {
+        "count": count,
+        "of": design.n_units,
+        "noun": "groups" if design.grouped else "items",
+        "at_most": share_at_most(count, design.n_units, alpha),
+    }
 
 
 def _with(finding: Finding, **details: Any) -> Finding:

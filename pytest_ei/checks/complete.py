@@ -57,13 +57,12 @@ class Complete(OnCircuit):
         if status is not Status.FAIL and study.design.n_items < MIN_ITEMS_TO_STAY:
             status, text = Status.UNKNOWN, f"{text}, which needs {MIN_ITEMS_TO_STAY} items"
         elif status is not Status.FAIL:
-            # A random circuit is tried at two removals only, which can but flatter it.
-            draws = study.counted(alone.random_like(alone.pieces, self.controls), self.controls)
-            null = (-max(study.share(gaps(d, n)).value for n in {_NOTHING, worst}) for d in draws)
-            observed, pools = -shares[worst].value, alone.pools(alone.pieces, self.controls)
-            rank = stats.rank_among(
-                observed, null, self.controls, setup.levels, noise=study.noise, pools=pools
-            )
+
+            def completeness(pieces: list[Piece]) -> float:
+                """A random circuit is tried at two removals only, which can but flatter it."""
+                return -max(study.share(gaps(pieces, node)).value for node in {_NOTHING, worst})
+
+            rank, pool = study.rank(self, alone.pieces, completeness, -shares[worst].value)
             status = combine([status, rank.status])
-            text += f"; {among(rank, 'random circuits as complete')}"
+            text += f"; {among(rank, 'random circuits as complete')} ({pool})"
         return study.finding(status, text, worst, shares, self.gap)

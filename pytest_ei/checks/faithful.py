@@ -24,16 +24,17 @@ class Faithful(OnCircuit, Recovery):
     keeps: Share
 
     def intervene(self, setup: Setup) -> Trial:
-        from pytest_ei.runtime import effects, isolation, metrics
+        from pytest_ei.runtime import controls, effects, isolation, metrics
 
         alone = isolation.Isolation(setup, self.with_)
-        return effects.Comparison(
-            setup,
-            metrics.engine_for(setup, setup.prompts),
-            (alone.only([]), alone.only(alone.pieces)),
-            lambda count: map(alone.only, alone.random_like(alone.pieces, count)),
-            alone.pools(alone.pieces, self.controls),
-        )
+
+        def random_circuits() -> controls.Controls:
+            pool, draws = alone.random_like(alone.pieces)
+            return controls.Controls(pool, (controls.Control(alone.only(each)) for each in draws))
+
+        engine = metrics.engine_for(setup, setup.prompts)
+        conditions = alone.only([]), alone.only(alone.pieces)
+        return effects.Comparison(setup, engine, conditions, random_circuits)
 
     def expected(self, setup: Setup, trial: Trial, design: Design) -> Change:
         return self.recovered(setup, trial, design, self.keeps, capped=True)

@@ -17,7 +17,6 @@ from pytest_ei.errors import Unknown
 from pytest_ei.spec.checks import PREDICTIONS
 from pytest_ei.spec.latents import Latents
 from pytest_ei.stats.design import finite
-from pytest_ei.stats.pools import stretched
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
@@ -43,7 +42,8 @@ class Groups(OnGroup):
         groups = grouping.clustering(setup.study.setup, coalition_of(setup)).groups
         tried = [self._tried(setup, group) for group in groups]
         # Each group is scaled by its own controls, itself among them, to stay exchangeable.
-        table = finite([[each["estimate"].value, *each["controls"]] for each in tried]).T
+        draws = min(len(each["controls"]) for each in tried)
+        table = finite([[each["estimate"].value, *each["controls"][:draws]] for each in tried]).T
         scaled = (table - table.mean(axis=0)) / np.maximum(table.std(axis=0), 1e-12)
         adjusted = stats.max_statistic(scaled[0], scaled[1:])
         levels = stats.Levels(setup.levels.alpha / len(groups), setup.levels.checks)
@@ -90,8 +90,8 @@ class Groups(OnGroup):
             here, metrics.engine_for(here, here.prompts), moves.ablation(here, "zero")
         )
         estimate = stats.mean(effect.values - effect.baseline, design, seed=setup.seed)
-        null = list(strengths(here, effect, self.controls, 1))
-        rank = ranked(here, effect, null, self.controls, 1)
+        null = list(strengths(effect, effect.controls(), self.controls, 1)) if effect.moved else []
+        rank = ranked(estimate.value, null, self.controls, setup.levels, effect.noise)
         means = grouping.activity(setup, grouping.coder_of(setup)).means[:, group]
         top = np.argsort(-np.abs(means).sum(axis=1), kind="stable")[:_PASSAGES_SHOWN]
         shares = []
@@ -100,7 +100,7 @@ class Groups(OnGroup):
         return {
             "latents": group,
             "estimate": estimate,
-            "controls": [x for _, x in stretched(null, effect.pools, setup.levels.alpha)],
+            "controls": null or [0.0] * self.controls,
             "rank": rank.status,
             "noise": effect.noise,
             "moved": effect.moved,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pytest_ei import stats
@@ -15,6 +14,7 @@ from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
+    from pytest_ei.runtime.isolation import Piece
     from pytest_ei.runtime.setup import Setup
 
 
@@ -49,22 +49,19 @@ class Minimal(OnCircuit):
             has_heads = any(piece.head is not None for piece in split(alone.pieces, node)[0])
             if status is Status.FAIL or not (has_heads or not self.controls):
                 continue
-            rank = self._rank(study, node, rest, shares[node].value)
+            rank, pool = self._rank(study, node, rest, shares[node].value)
             status = combine([status, rank.status])
-            text += f"; for {node}, {among(rank, 'random nodes as strong')}"
+            text += f"; for {node}, {among(rank, 'random nodes as strong')} ({pool})"
         return study.finding(status, text, weakest, shares, self.each)
 
-    def _rank(self, study: NodeStudy, node: str, rest: Floats, observed: float) -> stats.Rank:
+    def _rank(
+        self, study: NodeStudy, node: str, rest: Floats, observed: float
+    ) -> tuple[stats.Rank, str]:
         """Against random heads put into the circuit in the node's place."""
-        alone, levels = study.alone, study.setup.levels
-        own, others = split(alone.pieces, node)
-        draws = study.counted(alone.random_like(own, self.controls), self.controls)
-        null = (
-            abs(study.share(study.values([alone.only([*others, *d])])[0] - rest).value)
-            for d in draws
-        )
-        pools = alone.pools(own, self.controls)
-        levels = replace(levels, checks=levels.checks * len(study.nodes))
-        return stats.rank_among(
-            observed, null, self.controls, levels, noise=study.noise, pools=pools
-        )
+        own, others = split(study.alone.pieces, node)
+
+        def share_moved(pieces: list[Piece]) -> float:
+            (values,) = study.values([study.alone.only([*others, *pieces])])
+            return abs(study.share(values - rest).value)
+
+        return study.rank(self, own, share_moved, observed)

@@ -36,6 +36,10 @@ class Patch(Recovery):
         return True
 
     @property
+    def edits_the_target(self) -> bool:
+        return True
+
+    @property
     def needed_columns(self) -> tuple[str, ...]:
         return ("counterfactual",)
 

@@ -33,6 +33,10 @@ class Path(SignedPrediction):
     def uses_counterfactual(self) -> bool:
         return self.with_ != "zero"
 
+    @property
+    def edits_the_target(self) -> bool:
+        return False
+
     def intervene(self, setup: Setup) -> Trial:
         from pytest_ei.runtime import effects, metrics, moves, routes
 

@@ -46,7 +46,7 @@ class Scrub(OnCircuit, Recovery):
         return f"scrub within {', '.join(dict.fromkeys(column for _, column in self.classes))}"
 
     def intervene(self, setup: Setup) -> Trial:
-        from pytest_ei.runtime import effects, isolation, metrics, scrubbing
+        from pytest_ei.runtime import controls, effects, isolation, metrics, scrubbing
 
         classes = dict(self.classes)
         outside: Condition = ()
@@ -63,10 +63,14 @@ class Scrub(OnCircuit, Recovery):
             raise ClaimError("the target has no nodes, so give `classes` as one column")
         scrubber = scrubbing.Scrubber(setup, classes, outside)
 
-        def across_classes(count: int) -> Iterator[Condition]:
-            for first in range(0, count, _DRAWS_AT_ONCE):
-                seeds = range(2 + first, 2 + min(count, first + _DRAWS_AT_ONCE))
+        def draws() -> Iterator[Condition]:
+            for first in range(0, self.controls, _DRAWS_AT_ONCE):
+                seeds = range(2 + first, 2 + min(self.controls, first + _DRAWS_AT_ONCE))
                 yield from scrubber.conditions(seeds, within_classes=False)
+
+        def across_classes() -> controls.Controls:
+            pool = "exchanges without regard to class"
+            return controls.Controls(pool, map(controls.Control, draws()))
 
         (scrubbed,) = scrubber.conditions([0], within_classes=True)
         (floor,) = scrubber.conditions([1], within_classes=False)

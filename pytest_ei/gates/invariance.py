@@ -13,6 +13,7 @@ from pytest_ei.gates.intervention import predictions
 from pytest_ei.gates.measured import run_check, with_controls
 from pytest_ei.gates.regrouping import recurrences
 from pytest_ei.gates.repeats import Repeat, repeats
+from pytest_ei.gates.selectivity import selectivity
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.base import as_keys
 from pytest_ei.spec.targets import Target
@@ -45,8 +46,9 @@ def invariance(study: Study) -> list[Finding]:
     findings = _grid(study)
     holder = study.claim.across.promote_to or stability.holder(study.claim)
     if holder and combine(each.status for each in findings) is Status.FAIL:
-        findings.append(guarded("promotion", "", partial(_promotion, study, holder)))
-    return findings
+        promotion = guarded("promotion", "", partial(_promotion, study, holder))
+        return [*findings, *selectivity(study), promotion]
+    return [*findings, *selectivity(study)]
 
 
 def _grid(study: Study) -> list[Finding]:
@@ -78,7 +80,9 @@ def untried(study: Study, met: set[str]) -> list[Finding]:
 def _run(study: Study, repeat: Repeat, levels: Levels) -> Finding:
     check = with_controls(study.claim, repeat.check)
     title = f"{repeat.setting}, {check.full_title}"
-    found = run_check(study, check, lambda: repeat.setup(study).using(levels=levels), title)
+    found = run_check(
+        study, check, lambda: repeat.setup(study).using(levels=levels, is_repeat=True), title
+    )
     place = {"axis": repeat.axis, "setting": repeat.setting, "prediction": repeat.prediction}
     return replace(found, kind="repeat", details={**found.details, **place})
 
@@ -103,7 +107,7 @@ def _symmetry(study: Study) -> Finding:
 def _promotion(study: Study, holder: Target) -> Finding:
     """The gate stays failed whatever this finds: the wider target needs a claim of its own."""
     wider = study.variant(target=holder, across=study.claim.across.but(promote_to=None))
-    findings = [*predictions(wider), *_grid(wider)]
+    findings = [*predictions(wider), *_grid(wider), *selectivity(wider)]
     if (status := combine(each.status for each in findings)) is not Status.PASS:
         first = next(each for each in findings if each.status is status)
         reason = f"{holder.label} is not shown to survive either: {first.title} {first.reason}"

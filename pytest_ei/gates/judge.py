@@ -17,6 +17,7 @@ from pytest_ei.gates.intervention import intervention
 from pytest_ei.gates.invariance import invariance
 from pytest_ei.gates.ladder import ladder
 from pytest_ei.gates.operationalisation import operationalisation
+from pytest_ei.gates.selectivity import can_be_damaged
 from pytest_ei.gates.source import source
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.fingerprint import models_of, weights_digest
@@ -80,6 +81,8 @@ def _pin(model: Model) -> dict[str, Any]:
 def _not_tried(study: Study) -> list[str]:
     claim = study.claim
     left = [f"checkpoint {c}" for c in study.checkpoints if c not in claim.across.checkpoints]
+    if any(check.predicts_change for check in claim.predicts) and not can_be_damaged(study):
+        left.append("damage to ordinary text, which this model does not read")
     if borrowed_label(claim):
         controls = {
             "tasks kept back": claim.across.kept_back,

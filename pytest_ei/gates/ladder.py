@@ -123,7 +123,9 @@ def _climb(study: Study, kind: str, make: Callable[[], Rung], rungs: int) -> Fin
         changes = [with_controls(claim, c) for c in claim.predicts if c.predicts_change]
         checks = [*evidence, *changes]
         setup = there.setup.using(
-            levels=Levels(claim.alpha, len(checks) * rungs), data=other_items(claim, rung.data)
+            levels=Levels(claim.alpha, len(checks) * rungs),
+            data=other_items(claim, rung.data),
+            is_repeat=True,
         )
         # A source's untrained copies are of its own architecture, and say nothing of another.
         found = _present(setup, checks, alone=kind == "architecture" and there.model.is_source)

@@ -1,114 +1,124 @@
-"""Edits like the target's, made elsewhere: same sites, same positions, same size."""
+"""What a target's edit is compared with, and the controls of a direction or a whole site."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pytest_ei.runtime.batches import ABSENT
 from pytest_ei.runtime.devices import sent
-from pytest_ei.runtime.parts import Part, Span, Units, Whole
+from pytest_ei.runtime.moves import Move
+from pytest_ei.runtime.parts import Part, Span, Whole
 from pytest_ei.runtime.passes import Condition, Edit
-from pytest_ei.runtime.spill import Table, blocks
-from pytest_ei.stats.pools import Pools, count_sets
+from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.spill import Table, blocks, mapped
+from pytest_ei.stats.pools import Pool
 
 _COVARIANCE_SAMPLE = 256
-_MANY_UNITS = 5
+
+
+@dataclass(frozen=True)
+class Control:
+    condition: Condition
+    size: float = 1.0  # of its edit, as a multiple of the target's
+
+
+@dataclass(frozen=True)
+class OneByOne:
+    """A pool of sets whose units are few enough to be edited each alone."""
+
+    pool: Pool[Any]
+    edits: Callable[
+        [], dict[Any, Control]
+    ]  # by unit; those that the edit does not move are left out
+
+
+@dataclass(frozen=True)
+class Controls:
+    """`pool` names what they are drawn from. `draws` may run out, if the pool is small."""
+
+    pool: str
+    draws: Iterable[Control]
+    is_signed: bool = True  # a random direction counts whichever way it moves the metric
+    one_by_one: OneByOne | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Counterpart:
-    """One site of the target's edit, as its controls must match it."""
+class CleanMove:
+    """A move as it would be made on the unedited model, from which controls are built."""
 
-    part: Part
-    positions: Tensor
-    sizes: Tensor  # [prompts, positions]: the length written into the residual stream
-    wanted: Table  # the same move, made on the whole clean site
-    activations: Table  # clean
-    order: list[int]  # of the prompts, by their content
+    move: Move
+    positions: Tensor  # those that can reach the metric
+    activations: Table
+    prompts: Sequence[tuple[int, ...]]
+
+    @cached_property
+    def wanted(self) -> Table:
+        """The move on the whole site."""
+        return mapped(self.activations, self.move.on_site)
 
     @cached_property
     def spread(self) -> Tensor:
         """Centred activations, so that a normal mixture of the rows has their covariance."""
-        rows, slots = np.nonzero(self.positions.cpu().numpy()[self.order] >= 0)
+        keys = list(zip(self.prompts, self.move.positions, strict=True))
+        # By content, so that the order of the rows changes no draw.
+        order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
+        rows, slots = np.nonzero(self.positions.cpu().numpy()[order] >= 0)
         chosen = np.random.default_rng(0).permutation(len(rows))[:_COVARIANCE_SAMPLE]
-        sample = self.activations[np.array(self.order)[rows[chosen]], slots[chosen]]
+        sample = self.activations[order[rows[chosen]], slots[chosen]]
         return sample - sample.mean(0)
 
 
-def pools_of(parts: Sequence[Part]) -> list[tuple[list[int], int]]:
-    """For each part, the units that a control may take and how many; none unless all are units."""
-    groups = [part for part in parts if isinstance(part, Units)]
-    return [pool for part in groups for pool in part.pools] * (len(groups) == len(parts))
+CleanMoves = Callable[[Sequence[Move]], list[CleanMove]]
 
 
-def shares_its_units(part: Part) -> bool:
-    """Whether, once other sets run out, its controls may take some of its own units."""
-    is_large = isinstance(part, Units) and len(part.units) >= _MANY_UNITS
-    return is_large and any(pool for pool, _ in pools_of([part]))
+def random_directions(
+    setup: Setup, moves: Sequence[CleanMove], sizes: Sequence[Tensor]
+) -> Controls:
+    """`sizes` is what each move writes to the residual stream, as [prompts, positions]."""
+    rng = np.random.default_rng(setup.seed)
+
+    def draws() -> Iterator[Control]:
+        while True:
+            yield Control([_random(*each, rng) for each in zip(moves, sizes, strict=True)])
+
+    pool = "random directions that follow the activations' covariance"
+    return Controls(pool, draws(), is_signed=False)
 
 
-def draw_controls(
-    counterparts: Sequence[Counterpart], count: int, seed: int
-) -> Iterator[Condition]:
-    """Distinct sets of neighbouring units first, and random edits when those run out."""
-    rng = np.random.default_rng(seed)
-    sets = distinct_sets(pools_of([each.part for each in counterparts]), count, rng)
-    for chosen in sets:
-        edits, draws = [], iter(chosen)
-        for counterpart in counterparts:
-            part = counterpart.part
-            assert isinstance(part, Units)
-            other = part.others([unit for _ in part.pools for unit in next(draws)])
-            edits.append(_matched(counterpart, other, other.coordinates, rng))
-        yield edits
-    for _ in range(count - len(sets)):
-        yield [_random(each, rng) for each in counterparts]
+def _random(clean: CleanMove, sizes: Tensor, rng: np.random.Generator) -> Edit:
+    """Sends each of the target's coordinates along a direction drawn from the covariance.
 
-
-def distinct_sets(
-    pools: Pools, count: int, rng: np.random.Generator
-) -> list[tuple[tuple[int, ...], ...]]:
-    """Up to `count` different ways to take so many from each pool."""
-    possible = count_sets(pools)
-    if possible <= 2 * count:
-        every = (itertools.combinations(*pool) for pool in pools)
-        listed = list(itertools.product(*every)) if possible else []
-        return [listed[i] for i in rng.permutation(possible)[:count]]
-    distinct: dict[tuple[tuple[int, ...], ...], None] = {}
-    while len(distinct) < count:
-        draws = (sorted(rng.choice(*pool, replace=False).tolist()) for pool in pools)
-        distinct[tuple(map(tuple, draws))] = None
-    return list(distinct)
-
-
-def _random(counterpart: Counterpart, rng: np.random.Generator) -> Edit:
-    """An edit that follows the site's covariance and is as consistent across rows as a real one."""
-    part = counterpart.part
-    if isinstance(part, Units) and (neighbours := [u for pool, _ in part.pools for u in pool]):
-        if shares_its_units(part):
-            # Mixed signs would cancel where a real set adds up: take a set that shares units.
-            chosen = rng.choice([*part.units, *neighbours], len(part.units), replace=False)
-            other = part.others(chosen.tolist())
-            return _matched(counterpart, other, other.coordinates, rng)
-        mixture = part.others(neighbours, _normal(rng, part, len(neighbours)))
-        return _matched(counterpart, mixture, mixture.coordinates, rng)
-    # Each of the target's coordinates is sent along a direction drawn from the covariance.
-    count = len(part.coordinates(counterpart.wanted[:1][0, 0]))
-    steps = [_normal(rng, part, count, len(counterpart.spread)), counterpart.spread]
+    The edit is then as consistent across rows as the real one. One scale serves all tokens:
+    matching token by token would inflate it where it is small, which weakens it.
+    """
+    part, wanted, positions = clean.move.part, clean.wanted, clean.positions
+    site, count = Whole(part.subject, part.site), len(part.coordinates(wanted[:1][0, 0]))
+    steps = [_normal(rng, part, count, len(clean.spread)), clean.spread]
     if isinstance(part, Span):
         steps = [_apart(steps[0] @ steps[1], part)]
 
-    def scrambled(wanted: Tensor) -> Tensor:
-        return reduce(torch.matmul, steps, part.coordinates(wanted))
+    def scrambled(prompts: Tensor | slice) -> Tensor:
+        return reduce(torch.matmul, steps, part.coordinates(wanted[prompts]))
 
-    return _matched(counterpart, Whole(part.subject, part.site), scrambled, rng)
+    # Filled in place: a list of small results would keep the heap from reusing each freed block.
+    own = torch.empty_like(sizes)
+    for some in blocks(wanted):
+        own[some] = site.written(scrambled(some)).norm(dim=-1)
+    scale = sizes.sum() / own.where(positions >= 0, 0).sum()
+    # Where the activations do not vary at all, any direction will do.
+    is_flat, spare = scale > 1e12, _normal(rng, part, site.width)
+    spare = spare / site.written(spare).norm().clamp(min=1e-30)
+
+    def change(_x: Tensor, prompts: Tensor) -> Tensor:
+        return torch.where(is_flat, sizes[prompts, :, None] * spare, scale * scrambled(prompts))
+
+    return Edit(part.site, positions, change, clean.move.positions)
 
 
 def _apart(directions: Tensor, target: Span) -> Tensor:
@@ -116,33 +126,6 @@ def _apart(directions: Tensor, target: Span) -> Tensor:
     inside = target.embed(target.coordinates(directions))
     share = inside.square().sum(-1, keepdim=True) / directions.square().sum(-1, keepdim=True)
     return directions - inside * (share > 0.5)
-
-
-def _matched(
-    counterpart: Counterpart,
-    part: Part,
-    coordinates_of: Callable[[Tensor], Tensor],
-    rng: np.random.Generator,
-) -> Edit:
-    """One scale for all tokens. Matching token by token inflates a control where it is silent,
-    which weakens it: ordinary neurons then passed nearly twice as often as alpha allows."""
-    sizes, wanted, positions = counterpart.sizes, counterpart.wanted, counterpart.positions
-    # Filled in place: a list of small results would keep the heap from reusing each freed block.
-    own = torch.empty_like(sizes)
-    for some in blocks(wanted):
-        own[some] = part.written(coordinates_of(wanted[some])).norm(dim=-1)
-    scale = sizes.sum() / own.where(positions >= 0, 0).sum()
-    # A control that would not move at all, such as a dead neuron, moves along a random direction.
-    is_dead, spare = scale > 1e12, part.coordinates(_normal(rng, part, part.width))
-    spare = spare / part.written(spare).norm().clamp(min=1e-30)
-
-    def change(_x: Tensor, prompts: Tensor) -> Tensor:
-        scaled = scale * coordinates_of(wanted[prompts])
-        return part.embed(torch.where(is_dead, sizes[prompts, :, None] * spare, scaled))
-
-    if counterpart.part.is_sparse:
-        positions = positions.where(torch.where(is_dead, sizes, own) != 0, ABSENT)
-    return Edit(part.site, positions, change)
 
 
 def _normal(rng: np.random.Generator, part: Part, *shape: int) -> Tensor:

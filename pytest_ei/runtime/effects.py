@@ -1,39 +1,43 @@
-"""Carries out an intervention, and the controls that match it."""
+"""Carries out an intervention, and the edits that it is compared with."""
 
 from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pytest_ei.runtime.batches import ABSENT
-from pytest_ei.runtime.controls import (
-    Counterpart,
-    draw_controls,
-    pools_of,
-    shares_its_units,
-)
+from pytest_ei.runtime.batches import ABSENT, padded
+from pytest_ei.runtime.controls import CleanMove, Control, Controls, random_directions
 from pytest_ei.runtime.engine import Engine
 from pytest_ei.runtime.moves import Move
-from pytest_ei.runtime.parts import written_by
+from pytest_ei.runtime.parts import Units, written_by
 from pytest_ei.runtime.passes import Condition, Edit
+from pytest_ei.runtime.peers import Peers, has_peers
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.spill import mapped
 from pytest_ei.stats.design import Floats
-from pytest_ei.stats.pools import Pools, count_sets
 
 # A batch is half of what has been run, so that stopping early wastes at most a third.
-_FIRST_CONTROLS, _CONTROLS_AT_ONCE = 20, (40, 128)
+_CONTROLS_AT_ONCE = 20, 128
 # In a prompt. Controls at many tokens each hold memory, and few of them fill the passes.
 _POSITIONS_AT_ONCE = 1024
+# With this many tokens a pass is efficient, and need not take in controls of later layers.
+_FULL_PASS = 256
 
 
-Router = Callable[[Sequence[Condition]], Sequence[Condition]]
+class Router(Protocol):
+    """Sends the edits of each condition along one path only."""
+
+    def __call__(self, conditions: Sequence[Condition]) -> Sequence[Condition]: ...
+
+    def admits(self, site: str) -> bool: ...
 
 
 class Trial(ABC):
@@ -41,15 +45,13 @@ class Trial(ABC):
 
     `moved` says whether it changed what is written to the residual stream, `reached` whether that
     came through to where the metric reads, and `comes_too_late` whether all its tokens lie after
-    those. The controls that are real units come first, from `pools`.
+    those.
     """
 
     baseline: Floats
     values: Floats
     moved = reached = True
     comes_too_late = False
-    overlaps_random_edits = False
-    pools: Pools = ()
 
     def __init__(self, setup: Setup, engine: Engine) -> None:
         self.setup, self.engine = setup, engine
@@ -58,88 +60,131 @@ class Trial(ABC):
     def noise(self) -> float:
         return self.engine.noise()
 
-    def real_among(self, draws: int) -> int:
-        """How many of the first controls are real units; the rest are random edits."""
-        return draws
-
     @abstractmethod
-    def draw(self, count: int) -> Iterator[Condition]: ...
+    def controls(self) -> Controls: ...
+
+    def members(self) -> dict[str, Condition]:
+        """For each member of a set, by name, the intervention without it."""
+        return {}
 
     def route(self, conditions: Sequence[Condition]) -> Sequence[Condition]:
         return conditions
 
-    def controls(self, count: int) -> Iterator[Floats]:
-        """Each control's metric per row. Run as they are read."""
-        drawn, done, size = self.draw(count), 0, _FIRST_CONTROLS
-        while batch := list(itertools.islice(drawn, size)):
-            self.setup.progress(f"control {done + 1} of {count}")
-            yield from self.engine.values(self.route(batch))
+    def run(
+        self, controls: Iterable[Control], count: int, pause_at: int = 0
+    ) -> Iterator[tuple[Control, Floats]]:
+        """Each control with its metric per row, run as they are read.
+
+        A batch ends at `pause_at`, so that a reader who stops there wastes no pass.
+        """
+        draws, done, (size, most) = iter(controls), 0, _CONTROLS_AT_ONCE
+        while done < count:
+            end = pause_at if done < pause_at < count else count
+            # A short last batch would be spent on reading the weights.
+            size = end - done if end - done < 1.5 * size else size
+            if not (batch := list(itertools.islice(draws, size))):
+                return
+            self.setup.progress(f"control {done + 1} of up to {count}")
+            yield from zip(batch, self.values_under([c.condition for c in batch]), strict=True)
             done += len(batch)
-            fitting = _POSITIONS_AT_ONCE // max((e.positions.shape[1] for e in batch[0]), default=1)
-            size = max(_FIRST_CONTROLS, min(fitting, int(np.clip(done // 2, *_CONTROLS_AT_ONCE))))
+            fitting = _POSITIONS_AT_ONCE // _positions(batch[0].condition)
+            size = max(_CONTROLS_AT_ONCE[0], min(fitting, done // 2, most))
+
+    def values_under(self, conditions: Sequence[Condition]) -> Floats:
+        """[conditions, rows]. A pass starts at its earliest edit, so late ones go together."""
+        starts = [min(map(_depth, each), default=0) for each in conditions]
+        values, group, tokens = np.empty((len(conditions), len(self.values))), [], 0
+        order = sorted(range(len(conditions)), key=starts.__getitem__)
+        for number, following in itertools.zip_longest(order, order[1:]):
+            group.append(number)
+            tokens += len(self.values) * _positions(conditions[number])
+            if following is None or (tokens >= _FULL_PASS and starts[following] > starts[number]):
+                values[group] = self.engine.values(self.route([conditions[n] for n in group]))
+                group, tokens = [], 0
+        return values
+
+
+def _positions(condition: Condition) -> int:
+    return max((edit.positions.shape[1] for edit in condition), default=1)
+
+
+def _depth(edit: Edit) -> int:
+    """The sites of an activation source need not lie in numbered blocks."""
+    kind, _, rest = edit.site.partition(".")
+    layer = rest.partition(".")[0]
+    return int(layer) if kind == "blocks" and layer.isdecimal() else 0
 
 
 class Comparison(Trial):
-    """One condition against another, with `others(count)` as the controls of the second."""
+    """One condition against another, with `others()` as the controls of the second."""
 
     def __init__(
         self,
         setup: Setup,
         engine: Engine,
         conditions: tuple[Condition, Condition],
-        others: Callable[[int], Iterable[Condition]],
-        pools: Pools = (),
+        others: Callable[[], Controls],
     ) -> None:
         super().__init__(setup, engine)
-        self.others, self.pools = others, pools
+        self.others = others
         self.baseline, self.values = engine.values(conditions)
 
-    def draw(self, count: int) -> Iterator[Condition]:
-        return iter(self.others(count))
+    def controls(self) -> Controls:
+        return self.others()
 
 
 class Effect(Trial):
-    """Moves on the target, against edits of the same size elsewhere."""
+    """Moves on the target, against the same moves elsewhere."""
 
     def __init__(
         self, setup: Setup, engine: Engine, moves: Sequence[Move], router: Router | None = None
     ) -> None:
         super().__init__(setup, engine)
         self.moves, self.router = moves, router
-        self.pools = pools_of([move.part for move in moves])
-        self.overlaps_random_edits = any(shares_its_units(move.part) for move in moves)
         self._moved = torch.zeros((), dtype=torch.bool, device=engine.subject.device)
-        edits = [move.edit() for move in moves]
-        self._positions = [
-            edit.positions.where(edit.positions <= engine.last_reads[:, None], ABSENT)
-            for edit in edits
-        ]
+        self._positions = list(map(self._in_reach, moves))
         self._sizes = [torch.zeros(each.shape, device=each.device) for each in self._positions]
-        measuring = [self._measuring(number, edit) for number, edit in enumerate(edits)]
+        measuring = list(map(self._measuring, range(len(moves))))
         self.baseline, self.values, self.reached = engine.compare(self.route([measuring])[0])
         self.moved = bool(self._moved)
         named = any(any(move.positions) for move in moves)
         self.comes_too_late = named and not any((each >= 0).any() for each in self._positions)
 
-    def real_among(self, draws: int) -> int:
-        return min(draws, count_sets(self.pools))
+    def controls(self) -> Controls:
+        if not has_peers([move.part for move in self.moves]):
+            return random_directions(self.setup, self._on_clean(self.moves), self._sizes)
+        admits = self.router.admits if self.router else lambda _: True
+        effect = abs(float(np.mean(self.values - self.baseline)))
+        least_size = self.noise / effect if effect > self.noise else 0
+        return Peers(self.setup, self.moves, self._on_clean, admits).controls(least_size)
 
-    def draw(self, count: int) -> Iterator[Condition]:
-        return draw_controls(self._counterparts, count, self.setup.seed)
+    def members(self) -> dict[str, Condition]:
+        def without(name: str, move: Move) -> Iterator[Edit]:
+            if name not in (part := move.part).names:
+                yield move.edit()
+            elif isinstance(part, Units) and len(part.units) > 1:
+                rest = (u for u, each in zip(part.units, part.names, strict=True) if each != name)
+                yield replace(move, part=replace(part, units=tuple(rest))).edit()
+
+        names = dict.fromkeys(name for move in self.moves for name in move.part.names)
+        return {name: [e for move in self.moves for e in without(name, move)] for name in names}
 
     def route(self, conditions: Sequence[Condition]) -> Sequence[Condition]:
         return self.router(conditions) if self.router else conditions
 
-    def _measuring(self, number: int, edit: Edit) -> Edit:
+    def _in_reach(self, move: Move) -> Tensor:
+        positions = padded(move.positions, self.engine.subject.device)
+        return positions.where(positions <= self.engine.last_reads[:, None], ABSENT)
+
+    def _measuring(self, number: int) -> Edit:
         """The move's edit, which also notes its own size as it is made."""
-        part, positions, sizes = (
-            self.moves[number].part,
-            self._positions[number],
-            self._sizes[number],
-        )
+        move, positions, sizes = self.moves[number], self._positions[number], self._sizes[number]
+        part = move.part
         if part.is_sparse and len(self.moves) == 1:  # nothing before it can wake a silent token
-            moving = mapped(self._counterparts[0].wanted, lambda x, _: part.coordinates(x).any(-1))
+            (clean,) = self._on_clean(self.moves)
+            moving = mapped(clean.wanted, lambda x, _: part.coordinates(x).any(-1))
             positions = positions.where(moving[:], ABSENT)
+        edit = move.edit(positions)
 
         def change(x: Tensor, prompts: Tensor) -> Tensor:
             delta, present = edit.change(x, prompts), positions[prompts] >= 0
@@ -149,17 +194,17 @@ class Effect(Trial):
             self._moved |= (present & ~rounding & (size != 0)).any()
             return delta
 
-        return Edit(edit.site, positions, change)
+        return replace(edit, change=change)
+
+    def _on_clean(self, moves: Sequence[Move]) -> list[CleanMove]:
+        if missing := [move for move in moves if move not in self._clean]:
+            prompts = self.engine.readout.prompts
+            seen = self.setup.tables(prompts, [(m.part.site, m.positions) for m in missing])
+            tokens = [prompt.tokens for prompt in prompts]
+            for move, clean in zip(missing, seen, strict=True):
+                self._clean[move] = CleanMove(move, self._in_reach(move), clean, tokens)
+        return [self._clean[move] for move in moves]
 
     @cached_property
-    def _counterparts(self) -> list[Counterpart]:
-        prompts, found = self.engine.readout.prompts, []
-        seen = self.setup.tables(prompts, [(move.part.site, move.positions) for move in self.moves])
-        for move, positions, sizes, clean in zip(
-            self.moves, self._positions, self._sizes, seen, strict=True
-        ):
-            keys = [(prompt.tokens, at) for prompt, at in zip(prompts, move.positions, strict=True)]
-            order = sorted(range(len(keys)), key=keys.__getitem__)
-            wanted = mapped(clean, move.on_site)
-            found.append(Counterpart(move.part, positions, sizes, wanted, clean, order))
-        return found
+    def _clean(self) -> dict[Move, CleanMove]:
+        return {}

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from pytest_ei.errors import ClaimError, Unknown
@@ -22,25 +23,42 @@ from pytest_ei.stats.design import Floats, finite
 _DAS_ROWS = 64
 
 
+@dataclass(frozen=True)
+class Classes:
+    """What a direction is fitted to. Rows of one unit depend on each other."""
+
+    activations: Floats
+    labels: Labels
+    units: NDArray[np.intp]
+
+
 def fit_vectors(setup: Setup, site: str, rule: Fit, frame: Tensor) -> Tensor:
     """[rank, width]. The rule sees the site only along the axes that are the columns of `frame`."""
     discovery = resampled_discovery(setup)
     if rule.fit == "das":
         return _distributed_alignment(discovery, site, rule, frame)
     axes = frame.double().cpu().numpy()
-
-    def seen(counterfactual: bool) -> Floats:
-        whole = [Whole(setup.subject, site)]
-        return finite(features.coordinates(discovery, whole, counterfactual=counterfactual)) @ axes
-
-    x, items = seen(False), discovery.items
     if rule.fit == "principal":
+        x = _seen(discovery, site) @ axes
         vectors = principal(x - x.mean(axis=0), rule.rank or 1)
-    elif items.has(rule.label) or rule.label != "label" or not items.has("counterfactual"):
-        vectors = _between_classes(x, features.labels(discovery, rule.label), rule)
     else:
-        vectors = _between_classes(np.vstack([x, seen(True)]), np.repeat(["1", "0"], len(x)), rule)
+        found = classes(discovery, site, rule)
+        vectors = between_classes(found.activations @ axes, found.labels, rule)
     return torch.tensor(vectors @ axes.T, dtype=torch.float32, device=frame.device)
+
+
+def classes(setup: Setup, site: str, rule: Fit) -> Classes:
+    """By the rule's column; with no labels, prompts against their counterfactuals."""
+    x, items, design = _seen(setup, site), setup.items, setup.design
+    if items.has(rule.label) or rule.label != "label" or not items.has("counterfactual"):
+        return Classes(x, features.labels(setup, rule.label), design.unit_of_row)
+    both = np.vstack([x, _seen(setup, site, counterfactual=True)])
+    return Classes(both, np.repeat(["1", "0"], len(x)), np.tile(np.arange(len(x)), 2))
+
+
+def _seen(setup: Setup, site: str, *, counterfactual: bool = False) -> Floats:
+    whole = [Whole(setup.subject, site)]
+    return finite(features.coordinates(setup, whole, counterfactual=counterfactual))
 
 
 def principal(centred: Floats, rank: int) -> Floats:
@@ -51,7 +69,7 @@ def principal(centred: Floats, rank: int) -> Floats:
     return vectors * (scores.std(axis=0) * np.where((scores**3).sum(axis=0) < 0, -1, 1))[:, None]
 
 
-def _between_classes(x: Floats, y: Labels, rule: Fit) -> Floats:
+def between_classes(x: Floats, y: Labels, rule: Fit) -> Floats:
     """A single direction points to the later label, and spans the gap between the classes."""
     means = np.stack([x[y == label].mean(axis=0) for label in np.unique(y)])
     if (rank := rule.rank or len(means) - 1) >= len(means):

@@ -11,13 +11,12 @@ from torch import Tensor
 
 from pytest_ei.errors import Unknown
 from pytest_ei.runtime.batches import ABSENT, padded
-from pytest_ei.runtime.controls import distinct_sets
 from pytest_ei.runtime.metrics import engine_for
 from pytest_ei.runtime.parts import Units, Whole
 from pytest_ei.runtime.passes import Condition, Edit
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.subject import layer_of
-from pytest_ei.stats.pools import count_sets
+from pytest_ei.stats.pools import layered_pool
 
 
 @dataclass(frozen=True)
@@ -79,38 +78,31 @@ class Isolation:
         masks = {site: self._mask(site, removed) for site in self.sites}
         return [self._edit(site, mask) for site, mask in masks.items() if mask.any()]
 
-    def pools(self, like: Sequence[Piece], count: int) -> list[tuple[list[int], int]]:
-        """Where random pieces come from: the same layers if they hold `count` sets, else all."""
-        heads, width = [piece for piece in like if piece.head is not None], self.subject.n_heads
-        layers = range(self.subject.n_layers)
-        taken = {(piece.layer, piece.head) for piece in self.pieces}
-        free = [[n * width + h for h in range(width) if (n, h) not in taken] for n in layers]
-        wanted = [sum(piece.layer == layer for piece in heads) for layer in layers]
-        options = [
-            [(pool, size) for pool, size in zip(free, wanted, strict=True) if size],
-            [([head for pool in free for head in pool], len(heads))],
-        ]
-        if not heads:
-            options = [[([n for n in layers if (n, None) not in taken], len(like))]]
-        for pools in options:
-            if count_sets(pools) >= count:
-                return pools
-        raise Unknown(f"the model holds fewer than {count} other sets like it", "lower `controls`")
+    def random_like(self, like: Sequence[Piece]) -> tuple[str, Iterator[list[Piece]]]:
+        """The name of a pool, and its other sets: other heads at the same tokens.
 
-    def random_like(self, like: Sequence[Piece], count: int) -> Iterator[list[Piece]]:
-        """Other heads at the same tokens. MLPs stay, unless there are no heads to vary."""
-        heads = sorted((p for p in like if p.head is not None), key=lambda piece: piece.layer)
-        rng = np.random.default_rng(self.setup.seed)
-        for sets in distinct_sets(self.pools(like, count), count, rng):
-            drawn = [int(each) for chosen in sets for each in rng.permutation(chosen)]
-            if heads:
-                places = (divmod(each, self.subject.n_heads) for each in drawn)
-                moved = [
-                    replace(p, layer=n, head=h) for p, (n, h) in zip(heads, places, strict=True)
-                ]
-                yield moved + [piece for piece in like if piece.head is None]
-            else:
-                yield [replace(p, layer=n) for p, n in zip(like, drawn, strict=True)]
+        MLPs stay, unless there are no heads to vary. The rest of the circuit is not drawn on.
+        """
+        heads = [piece for piece in like if piece.head is not None]
+        varied, width = heads or like, self.subject.n_heads if heads else 1
+        own = list(dict.fromkeys((piece.layer, piece.head or 0) for piece in varied))
+        alike = (piece for piece in self.pieces if (piece.head is not None) == bool(heads))
+        rest = {(piece.layer, piece.head or 0) for piece in alike} - set(own)
+        layers = [
+            [(layer, index) for index in range(width) if (layer, index) not in rest]
+            for layer in range(self.subject.n_layers)
+        ]
+        pool, name = layered_pool(own, layers, "head" if heads else "MLP", self.setup.claim.alpha)
+
+        def draws() -> Iterator[list[Piece]]:
+            for others in pool.others(np.random.default_rng(self.setup.seed)):
+                stand_in, moved = dict(zip(own, others, strict=True)), []
+                for piece in varied:
+                    layer, index = stand_in[piece.layer, piece.head or 0]
+                    moved.append(replace(piece, layer=layer, head=index if heads else None))
+                yield moved + [piece for piece in like if piece not in varied]
+
+        return name, draws()
 
     def _mask(self, site: str, pieces: Collection[Piece]) -> Tensor:
         """[prompts, positions, heads], with one head for an MLP."""

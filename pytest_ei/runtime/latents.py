@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,12 +19,14 @@ from pytest_ei.runtime.parts import Part, Units, written_by
 from pytest_ei.runtime.spill import Table, mapped, tokens_of
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.spec.latents import Selection
+from pytest_ei.stats.pools import AMPLE_SETS, Pool
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
 
+# Latents are compared with those that fire within this factor as often.
 _RATE_FACTOR = 2
-_POOL_SIZES = 8, 199
+_STRATUM_SIZES = 8, 2 * AMPLE_SETS
 _TOKENS_AT_ONCE = 512
 
 
@@ -35,7 +38,8 @@ class LatentUnits(Units):
 
     coder: Coder
     columns: tuple[int, ...]
-    rate_matched: tuple[tuple[int, ...], ...] = ()  # for each own latent, places in `columns`
+    # Latents that fire about equally often, by their places in `columns`. Own ones are among them.
+    strata: tuple[tuple[int, ...], ...] = ()
 
     @classmethod
     def of(cls, subject: Subject, coder: Coder, latents: Sequence[int]) -> LatentUnits:
@@ -72,10 +76,6 @@ class LatentUnits(Units):
     def width(self) -> int:
         return len(self.columns)
 
-    @cached_property
-    def pools(self) -> list[tuple[list[int], int]]:
-        return [(list(pool), 1) for pool in self.rate_matched]
-
     def view(self, x: Tensor) -> Tensor:
         parts = x.split(max(1, _TOKENS_AT_ONCE // x.shape[1:-1].numel()))
         return torch.cat([self.coder.weights(rows)[..., self._columns] for rows in parts])
@@ -102,11 +102,11 @@ class LatentUnits(Units):
             (table,) = setup.sites_of([self], counterfactual=counterfactual)
             for _, x in tokens_of(table, setup.places(self).side(counterfactual)):
                 firing += (self.coder.weights(x) != 0).sum(0)
-        pools = _rate_matched(firing.cpu().numpy(), self.latents)
-        columns = [*self.latents, *(each for pool in pools for each in pool)]
+        strata = _by_firing_rate(firing.cpu().numpy(), self.latents)
+        columns = dict.fromkeys([*self.latents, *(each for stratum in strata for each in stratum)])
         place = {latent: index for index, latent in enumerate(columns)}
-        matched = tuple(tuple(place[each] for each in pool) for pool in pools)
-        return replace(self, columns=tuple(columns), rate_matched=matched)
+        placed = tuple(tuple(place[each] for each in stratum) for stratum in strata)
+        return replace(self, columns=tuple(columns), strata=placed)
 
 
 def all_tokens(setup: Setup, site: str, every: int = 1) -> Iterator[Tensor]:
@@ -125,23 +125,26 @@ def reconstruction(setup: Setup, coder: Coder) -> float:
     return setup.study.once((coder, tuple(prompt.tokens for prompt in setup.prompts)), measure)
 
 
-def _rate_matched(firing: np.ndarray, own: Sequence[int]) -> list[list[int]]:
-    """Disjoint pools, filled in turn with the nearest in rate; past a factor of two only if few."""
-    free = firing > 0
-    free[list(own)] = False
-    pools: list[list[int]] = [[] for _ in own]
-    distances = np.abs(
-        np.log(np.maximum(firing, 0.5))[None] - np.log(np.maximum(firing[list(own)], 0.5))[:, None]
-    )
-    for size in range(_POOL_SIZES[1]):
-        for pool, distance in zip(pools, distances, strict=True):
-            nearest = int(np.where(free, distance, np.inf).argmin())
-            if free[nearest] and (
-                size < _POOL_SIZES[0] or distance[nearest] <= np.log(_RATE_FACTOR)
-            ):
-                pool.append(nearest)
-                free[nearest] = False
-    return pools
+def _by_firing_rate(firing: np.ndarray, own: Sequence[int]) -> list[list[int]]:
+    """The strata of active latents that hold some of the target's; one, if those give few sets.
+
+    Their edges do not depend on which latents the target has, or the test would not be exact.
+    """
+    active = [int(each) for each in np.argsort(firing, kind="stable") if firing[each] > 0]
+    members, (fewest, most) = {each for each in own if firing[each] > 0}, _STRATUM_SIZES
+    if len(members) <= 2:
+        fewest = next(n for n in range(most) if math.comb(n, len(members) or 1) >= AMPLE_SETS)
+    strata: list[list[int]] = []
+    for index, latent in enumerate(active):
+        last = strata[-1] if strata else []
+        is_full = len(last) >= most or (
+            len(last) >= fewest and firing[latent] > _RATE_FACTOR * firing[last[0]]
+        )
+        if not strata or (is_full and len(active) - index >= fewest):
+            strata.append([])
+        strata[-1].append(latent)
+    strata = [stratum for stratum in strata if members.intersection(stratum)]
+    return strata if Pool(sorted(members), strata).size >= AMPLE_SETS else [active]
 
 
 def select(setup: Setup, coder: Coder, rule: Selection) -> list[int]:

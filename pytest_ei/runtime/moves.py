@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import torch
 from torch import Tensor
@@ -20,11 +20,17 @@ from pytest_ei.runtime.tokens import Tokens
 Change = Callable[[Tensor, Tensor], Tensor]
 
 
+Recipe = Callable[[Setup, Sequence[Part]], list["Move"]]
+
+
 @dataclass(frozen=True, eq=False)
 class Move:
+    """`recipe` makes the same move on other parts or other text, as controls need."""
+
     part: Part
     positions: list[Tokens]
     wanted: Change
+    recipe: Recipe | None = None
 
     @classmethod
     def towards(cls, part: Part, positions: list[Tokens], donor: Table, dose: float = 1) -> Move:
@@ -36,17 +42,45 @@ class Move:
         """The move on the part's view of the whole site, from the site's activations."""
         return self.wanted(self.part.view(x), prompts)
 
-    def edit(self) -> Edit:
+    def edit(self, positions: Tensor | None = None) -> Edit:
+        """`positions` are its own, padded, and perhaps with some left out."""
+
         def change(x: Tensor, prompts: Tensor) -> Tensor:
             return self.part.embed(self.part.coordinates(self.on_site(x, prompts)))
 
-        return Edit(self.part.site, padded(self.positions, self.part.subject.device), change)
+        if positions is None:
+            positions = padded(self.positions, self.part.subject.device)
+        return Edit(self.part.site, positions, change, self.positions)
 
 
 def ablation(setup: Setup, kind: str, parts: Sequence[Part] | None = None) -> list[Move]:
-    parts = parts or setup.parts
     if kind == "resample":
         return interchange(setup, parts=parts)
+    return _made(partial(_replacing, kind=kind), setup, parts)
+
+
+def interchange(
+    setup: Setup,
+    *,
+    into_counterfactual: bool = False,
+    dose: float = 1,
+    parts: Sequence[Part] | None = None,
+) -> list[Move]:
+    """Give the prompt the counterfactual's activations, or the reverse."""
+    recipe = partial(_exchanging, into_counterfactual=into_counterfactual, dose=dose)
+    return _made(recipe, setup, parts)
+
+
+def pushing(setup: Setup, dose: float) -> list[Move]:
+    """Add a multiple of each part's own direction."""
+    return _made(partial(_adding, dose=dose), setup, None)
+
+
+def _made(recipe: Recipe, setup: Setup, parts: Sequence[Part] | None) -> list[Move]:
+    return [replace(move, recipe=recipe) for move in recipe(setup, parts or setup.parts)]
+
+
+def _replacing(setup: Setup, parts: Sequence[Part], kind: str) -> list[Move]:
     if kind == "zero":
         return [Move(part, setup.places(part).own, lambda x, _: -x) for part in parts]
     has_others = setup.items.has("counterfactual")
@@ -61,15 +95,9 @@ def ablation(setup: Setup, kind: str, parts: Sequence[Part] | None = None) -> li
     return list(map(to_mean, parts, setup.sites_of(parts, counterfactual=has_others)))
 
 
-def interchange(
-    setup: Setup,
-    *,
-    into_counterfactual: bool = False,
-    dose: float = 1,
-    parts: Sequence[Part] | None = None,
+def _exchanging(
+    setup: Setup, parts: Sequence[Part], into_counterfactual: bool, dose: float
 ) -> list[Move]:
-    """Give the prompt the counterfactual's activations, or the reverse."""
-    parts = parts or setup.parts
     sides = [setup.places(part).differing[:: -1 if into_counterfactual else 1] for part in parts]
     donors = setup.tables(
         setup.prompts if into_counterfactual else setup.counterfactuals,
@@ -81,9 +109,7 @@ def interchange(
     ]
 
 
-def pushing(setup: Setup, dose: float) -> list[Move]:
-    """Add a multiple of each part's own direction."""
-
+def _adding(setup: Setup, parts: Sequence[Part], dose: float) -> list[Move]:
     def along(part: Part) -> Move:
         if (push := part.push) is None:
             raise Unknown(
@@ -91,4 +117,4 @@ def pushing(setup: Setup, dose: float) -> list[Move]:
             )
         return Move(part, setup.places(part).own, lambda x, _: (dose * push).expand_as(x))
 
-    return list(map(along, setup.parts))
+    return list(map(along, parts))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
@@ -96,12 +95,10 @@ class Whole(Part):
 
 @dataclass(frozen=True, eq=False)
 class Units(Part):
-    """Heads or neurons: runs of `size` coordinates. A control may weight them."""
+    """Heads or neurons: runs of `size` coordinates."""
 
     units: tuple[int, ...]
     size: int
-    weights: Tensor | None = None
-    taken: frozenset[int] = frozenset()  # the target's other units at this site
 
     @cached_property
     def index(self) -> Tensor:
@@ -114,19 +111,8 @@ class Units(Part):
             f"L{layer_of(self.site)}{'N' if self.size == 1 else 'H'}{unit}" for unit in self.units
         ]
 
-    @cached_property
-    def pools(self) -> list[tuple[list[int], int]]:
-        """The units that a control may take in their place, and how many."""
-        free = set(range(self.width // self.size)) - set(self.units) - self.taken
-        return [(sorted(free), len(self.units))]
-
-    def others(self, units: Sequence[int], weights: Tensor | None = None) -> Units:
-        spread = None if weights is None else weights.repeat_interleave(self.size)
-        return replace(self, units=tuple(units), weights=spread)
-
     def coordinates(self, x: Tensor) -> Tensor:
-        chosen = x.index_select(-1, self.index)
-        return chosen if self.weights is None else chosen * self.weights
+        return x.index_select(-1, self.index)
 
     def embed(self, coordinates: Tensor) -> Tensor:
         empty = coordinates.new_zeros((*coordinates.shape[:-1], self.width))

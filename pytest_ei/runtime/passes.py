@@ -31,6 +31,7 @@ class Edit:
     site: str
     positions: Tensor
     change: Callable[[Tensor, Tensor], Tensor]
+    named: Sequence[tuple[int, ...]] | None = None  # the positions, before any was left out
 
 
 Condition = Sequence[Edit]

@@ -13,30 +13,29 @@ from pytest_ei.runtime.moves import Move
 from pytest_ei.runtime.parts import Part, Whole, written_by
 from pytest_ei.runtime.passes import Condition, Edit
 from pytest_ei.runtime.setup import Setup
-from pytest_ei.runtime.spill import Table
 from pytest_ei.runtime.subject import layer_of
 
 
 class Route:
     """Turns conditions on the senders into conditions on the receivers' outputs.
 
-    `receivers` is None for the logits. Each condition has one edit for each of `moves`.
+    `receivers` is None for the logits.
     """
 
     def __init__(
         self, setup: Setup, moves: Sequence[Move], receivers: Setup | None, inputs: str
     ) -> None:
         self.setup, self.moves, self.receivers, self.inputs = setup, moves, receivers, inputs
-        self.clean: list[dict[str, Table]] = []
         for move in moves:
             require_writer(move.part.site)
-            sites = [move.part.site, *gain_sites(move.part.site)]
-            seen = setup.tables(setup.prompts, [(site, move.positions) for site in sites])
-            self.clean.append(dict(zip(sites, seen, strict=True)))
         self.last = f"blocks.{setup.subject.n_layers - 1}.hook_resid_post"
-        entries = [self._entry(part) for part in receivers.parts] if receivers else [self.last]
-        if not any(_precedes(move.part.site, entry) for move in moves for entry in entries):
+        self.entries = [self._entry(part) for part in receivers.parts] if receivers else [self.last]
+        if not any(self.admits(move.part.site) for move in moves):
             raise NoSuchPartError("no sender of this edge lies before one of its receivers")
+
+    def admits(self, site: str) -> bool:
+        """Whether a sender there lies before a receiver."""
+        return any(_precedes(site, entry) for entry in self.entries)
 
     def __call__(self, conditions: Sequence[Condition]) -> list[Condition]:
         if self.receivers is None:
@@ -45,7 +44,7 @@ class Route:
         # In order, so that a later receiver also sees what the earlier ones now put out.
         for part in sorted(self.receivers.parts, key=lambda part: _depth(part.site)):
             arriving = [self._arriving(each, self._entry(part)) for each in conditions]
-            if not arriving[0]:
+            if not any(arriving):
                 continue
             inputs = _joined(routed, arriving)
             if self.inputs != "qkv":
@@ -65,7 +64,12 @@ class Route:
         return middle if reads_middle else f"blocks.{layer}.hook_resid_pre"
 
     def _arriving(self, condition: Condition, entry: str) -> list[Edit]:
-        def written(edit: Edit, clean: dict[str, Table]) -> Edit:
+        def written(edit: Edit) -> Edit:
+            assert edit.named is not None
+            sites = [edit.site, *gain_sites(edit.site)]
+            seen = self.setup.tables(self.setup.prompts, [(site, edit.named) for site in sites])
+            clean = dict(zip(sites, seen, strict=True))
+
             def change(_x: Tensor, prompts: Tensor) -> Tensor:
                 here = {site: x[prompts] for site, x in clean.items()}
                 delta = edit.change(here[edit.site], prompts)
@@ -73,8 +77,7 @@ class Route:
 
             return Edit(entry, edit.positions, change)
 
-        pairs = zip(condition, self.clean, strict=True)
-        return [written(edit, clean) for edit, clean in pairs if _precedes(edit.site, entry)]
+        return [written(edit) for edit in condition if _precedes(edit.site, entry)]
 
     def _only_into_inputs(self, arriving: Sequence[Condition], part: Part) -> list[Condition]:
         rows = zip(*(move.positions for move in self.moves), strict=True)

@@ -48,6 +48,7 @@ class Setup:
     fitting_seed: int | None = None
     basis: Basis | None = None
     readable_only: bool = False
+    is_repeat: bool = False  # of a prediction that is explained where it is first made
     off: frozenset[str] = frozenset()  # the parts of the system that are switched off
     given_items: Items | None = None
     within: Setup | None = None  # for a node, its circuit
@@ -118,7 +119,6 @@ class Setup:
         parts = self.study.once(key, lambda: self.target.parts(anatomy))
         if isinstance(self.target, Circuit):
             self.require_apart(parts)
-        parts = _sharing_sites(parts, self.within.parts if self.within else parts)
         parts = [part.bound(self) for part in parts]
         if self.readable_only:
             return [(part.readable or part) if isinstance(part, Span) else part for part in parts]
@@ -235,15 +235,3 @@ def _shared_names(one: Part, other: Part) -> list[str]:
         common = [name for name in one.names if name in other.names]
         return common if isinstance(one, Units) and isinstance(other, Units) else [one.site]
     return []
-
-
-def _sharing_sites(parts: list[Part], whole_target: list[Part]) -> list[Part]:
-    """Tell units of the target's other units at their site, which no control may take."""
-    taken: dict[str, frozenset[int]] = {}
-    for part in whole_target:
-        if isinstance(part, Units):
-            taken[part.site] = taken.get(part.site, frozenset()) | set(part.units)
-    return [
-        replace(p, taken=taken.get(p.site, frozenset())) if isinstance(p, Units) else p
-        for p in parts
-    ]

@@ -120,6 +120,16 @@ class PredictionSpec(Check):
         return super().applied_to(setup).using(metric=self.metric)
 
     @property
+    def stops_early(self) -> bool:
+        """Whether a clear pass ends its controls. A number that the author gives is drawn whole."""
+        return "controls" not in self.model_fields_set
+
+    @property
+    def edits_the_target(self) -> bool:
+        """Whether it changes the target and nothing else, as could be done on any text."""
+        return False
+
+    @property
     def predicts_change(self) -> bool:
         return self.within is None
 

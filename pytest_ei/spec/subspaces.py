@@ -72,6 +72,11 @@ class Direction(Target):
         return isinstance(self.direction, Fit)
 
     @property
+    def fit_to_labels(self) -> Fit | None:
+        rule = self.direction
+        return rule if isinstance(rule, Fit) and rule.uses_labels else None
+
+    @property
     def is_label_free(self) -> bool:
         return isinstance(self.direction, Fit) and self.direction.fit == "principal"
 

@@ -6,15 +6,21 @@ import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 
-from pydantic import AfterValidator, PlainValidator, PositiveInt
+from pydantic import AfterValidator, PlainValidator, PositiveInt, model_validator
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.spec.base import Frozen, Text
+from pytest_ei.spec.base import Frozen, OneOrMore, Text
+from pytest_ei.spec.data import Data
 from pytest_ei.spec.kinds import Kind, Registry
 
 Vectors = tuple[tuple[float, ...], ...]
+
+
+def _contrast(value: Any) -> str | Data:
+    is_column = isinstance(value, str) and not Path(value).suffix
+    return value if is_column else Data.parse(value)
 
 
 class Fit(Frozen):
@@ -24,6 +30,20 @@ class Fit(Frozen):
     label: Text = "label"
     rank: PositiveInt | None = None
     steps: PositiveInt = 100
+    # Unrelated contrasts that the direction must beat: other label columns, or other items.
+    placebos: Annotated[
+        tuple[Annotated[str | Data, PlainValidator(_contrast)], ...], OneOrMore
+    ] = ()
+
+    @model_validator(mode="after")
+    def _placebos_need_labels(self) -> Self:
+        if self.placebos and not self.uses_labels:
+            raise ValueError("`placebos` are for `mean_difference` and `probe`; remove them")
+        return self
+
+    @property
+    def uses_labels(self) -> bool:
+        return self.fit in ("mean_difference", "probe")
 
 
 class Anatomy(Protocol):
@@ -55,6 +75,11 @@ class Target(Kind):
     def is_fitted(self) -> bool:
         """Whether it is found by a rule, on the discovery split."""
         return False
+
+    @property
+    def fit_to_labels(self) -> Fit | None:
+        """Its rule, if it is one direction or subspace that is fitted to classes."""
+        return None
 
     @property
     def carries_over(self) -> bool:

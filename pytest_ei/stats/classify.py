@@ -93,26 +93,25 @@ def balanced_accuracy(predicted: Labels, labels: Labels) -> float:
 def shuffled_accuracies(
     predicted: Labels, labels: Labels, design: Design, *, seed: int = 0
 ) -> tuple[float, Iterator[float]]:
-    """The balanced accuracy, and endless draws of it with the labels shuffled.
-
-    Labels move within units where they vary there, and otherwise with whole units.
-    """
+    """The balanced accuracy, and endless draws of it with the labels shuffled."""
     rows = np.unique(design.item_of_row, return_index=True)[1]
-    predicted, labels, units = predicted[rows], labels[rows], design.unit_of_item
+    predicted, labels = predicted[rows], labels[rows]
+    draws = shuffles(labels, design.unit_of_item, np.random.default_rng(seed))
+    return balanced_accuracy(predicted, labels), (balanced_accuracy(predicted, d) for d in draws)
+
+
+def shuffles(labels: Labels, units: NDArray[np.intp], rng: np.random.Generator) -> Iterator[Labels]:
+    """Endless. Labels move within units where they vary there, and otherwise with whole units."""
     unit_labels = labels[np.unique(units, return_index=True)[1]]
     whole_units = bool((unit_labels[units] == labels).all())
-    by_unit, rng = np.argsort(units, kind="stable"), np.random.default_rng(seed)
-
-    def draws() -> Iterator[float]:
-        while True:
-            if whole_units:
-                shuffled = rng.permutation(unit_labels)[units]
-            else:
-                shuffled = labels.copy()
-                shuffled[by_unit] = labels[np.lexsort((rng.random(len(units)), units))]
-            yield balanced_accuracy(predicted, shuffled)
-
-    return balanced_accuracy(predicted, labels), draws()
+    by_unit = np.argsort(units, kind="stable")
+    while True:
+        if whole_units:
+            yield rng.permutation(unit_labels)[units]
+        else:
+            shuffled = labels.copy()
+            shuffled[by_unit] = labels[np.lexsort((rng.random(len(units)), units))]
+            yield shuffled
 
 
 def wilson(proportion: float, count: float) -> Callable[[float], Interval]:

@@ -54,3 +54,10 @@ def equivalent(
     status = stays_under(size, margin, levels, noise=noise)
     too_few = status is Status.PASS and design.n_items < MIN_ITEMS_TO_STAY
     return Status.UNKNOWN if too_few else status, size
+
+
+def share_at_most(count: int, total: int, alpha: float) -> float:
+    """The exact (Clopper-Pearson) upper bound on a share, of which `count` in `total` were seen."""
+    from scipy.special import betaincinv
+
+    return float(betaincinv(count + 1, total - count, 1 - alpha)) if count < total else 1.0

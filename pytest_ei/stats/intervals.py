@@ -62,6 +62,26 @@ class Estimate:
 
         return Estimate(value, interval)
 
+    def over(self, other: Estimate) -> Estimate:
+        """The ratio to a positive estimate on other items, by combining the two margins.
+
+        The interval holds each ratio r for which that of `self - r * other` holds zero.
+        """
+
+        def least(top: Estimate, bottom: Estimate, alpha: float) -> float:
+            low, high = top.interval(alpha)[0], bottom.interval(alpha)[1]
+            if low <= 0 or high == math.inf:
+                return 0.0
+            a, b = high * (2 * bottom.value - high), top.value * bottom.value
+            c = low * (2 * top.value - low)
+            return c / (b + math.sqrt(max(b * b - a * c, 0.0)))
+
+        def interval(alpha: float) -> Interval:
+            least_inverse = least(other, self, alpha)
+            return least(self, other, alpha), 1 / least_inverse if least_inverse else math.inf
+
+        return Estimate(self.value / other.value, interval)
+
 
 def t_quantile(alpha: float, freedom: int) -> float:
     from scipy.special import stdtrit

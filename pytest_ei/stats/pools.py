@@ -1,47 +1,122 @@
-"""Allows for control sets that come from a small pool of units, which the target is not in."""
+"""The sets of units among which a target is ranked, in an exact randomisation test.
+
+The pool includes the target, and is the same for every set in it. So if the target is just one of
+those sets, each rank is equally likely, however skewed the units' effects are.
+"""
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from pytest_ei.stats.intervals import t_quantile
+Unit = TypeVar("Unit", bound=Hashable)
 
-_DRAWS_FOR_CENTRE = 20
-# Fitted by simulation to units with exponential effects, in pools of 5 to 200.
-_SKEW = 3
-
-Pools = Sequence[tuple[Sequence[int], int]]  # the units that a set may take, and how many it takes
+# A pool with this many sets is not widened, whatever the number of controls: asking for more
+# controls must not put an easier question.
+AMPLE_SETS = 200
 
 
-def count_sets(pools: Pools) -> int:
-    return math.prod(math.comb(len(pool), size) for pool, size in pools) if pools else 0
+class Pool(Generic[Unit]):
+    """All sets that take as many units from each stratum, such as a layer, as `own` does.
 
-
-def stretched(draws: Iterable[float], pools: Pools, alpha: float) -> Iterator[tuple[float, float]]:
-    """Each draw as the target would vary if units' effects are Gaussian, and if they are skewed.
-
-    The sets come first among the draws. They share members, so they differ from each other less
-    than the target does from them; and a target that holds the few strong units leaves them none.
+    If `movable`, strata of equal size may also trade places: two heads of one layer are then
+    matched by two heads of any one layer.
     """
-    rest, sets = iter(draws), count_sets(pools)
-    first = list(itertools.islice(rest, min(sets, _DRAWS_FOR_CENTRE)))
-    centre = float(np.mean([draw for draw in first if math.isfinite(draw)] or [0]))
-    plain, skewed = _stretches(pools, alpha)
-    for number, draw in enumerate(map(float, itertools.chain(first, rest))):
-        above = draw - centre if number < sets and centre < draw < math.inf else 0
-        yield draw + (plain - 1) * above, draw + (skewed - 1) * above
+
+    def __init__(
+        self, own: Sequence[Unit], strata: Sequence[Sequence[Unit]], *, movable: bool = False
+    ) -> None:
+        self.own, self.strata, self.movable = tuple(own), strata, movable
+        stratum_of = {unit: number for number, units in enumerate(strata) for unit in units}
+        # For each stratum that the target uses, which of its members lie there.
+        self._members: dict[int, list[int]] = {}
+        for member, unit in enumerate(own):
+            self._members.setdefault(stratum_of[unit], []).append(member)
+
+    @cached_property
+    def size(self) -> int:
+        """How many sets it holds, the target among them."""
+        shapes = [(len(self.strata[n]), len(members)) for n, members in self._members.items()]
+        sets = math.prod(math.comb(*shape) for shape in shapes)
+        if not self.movable:
+            return sets
+        used = Counter(units for units, _ in shapes)
+        placings = math.prod(math.perm(len(self._by_size[n]), count) for n, count in used.items())
+        return sets * placings // math.prod(map(math.factorial, Counter(shapes).values()))
+
+    @cached_property
+    def units(self) -> list[Unit]:
+        """All that one of its sets may hold."""
+        used = list(self._members)
+        if self.movable:
+            sizes = {len(self.strata[number]) for number in used}
+            used = [number for size in sizes for number in self._by_size[size]]
+        return [unit for number in used for unit in self.strata[number]]
+
+    @property
+    def largest_share(self) -> float:
+        """Of any one stratum, that the target holds."""
+        return max(len(members) / len(self.strata[n]) for n, members in self._members.items())
+
+    def others(self, rng: np.random.Generator) -> Iterator[tuple[Unit, ...]]:
+        """Every other set once, in random order. Each lists a stand-in for each own unit."""
+        seen = {frozenset(self.own)}
+        while len(seen) < self.size:
+            if frozenset(drawn := self._draw(rng)) not in seen:
+                seen.add(frozenset(drawn))
+                yield drawn
+
+    @cached_property
+    def _by_size(self) -> dict[int, list[int]]:
+        alike: dict[int, list[int]] = {}
+        for number, units in enumerate(self.strata):
+            alike.setdefault(len(units), []).append(number)
+        return alike
+
+    def _draw(self, rng: np.random.Generator) -> tuple[Unit, ...]:
+        moved_to: dict[int, int] = {}
+        if self.movable:
+            for numbers in self._by_size.values():
+                moved_to.update(zip(numbers, rng.permutation(numbers).tolist(), strict=True))
+        drawn = list(self.own)
+        for number, members in self._members.items():
+            units = self.strata[moved_to.get(number, number)]
+            picks = rng.choice(len(units), len(members), replace=False)
+            for member, pick in zip(members, picks, strict=True):
+                drawn[member] = units[pick]
+        return tuple(drawn)
 
 
-def _stretches(pools: Pools, alpha: float) -> tuple[float, float]:
-    from scipy.special import ndtri
+def layered_pool(
+    own: Sequence[tuple[int, int]],
+    layers: Sequence[Sequence[tuple[int, int]]],
+    noun: str,
+    alpha: float,
+) -> tuple[Pool[tuple[int, int]], str]:
+    """The narrowest pool that can decide, and its name. A unit is its layer and its index.
 
-    if not (varying := [(len(pool), size) for pool, size in pools if size < len(pool)]):
-        return 1, 1
-    share = max(size / units for units, size in varying)
-    freedom = sum(units - 1 for units, _ in varying)
-    plain = math.sqrt((1 + share) / (1 - share)) * t_quantile(alpha, freedom) / ndtri(1 - alpha)
-    return plain, plain * (1 + _SKEW * math.sqrt(share / freedom))
+    That is the target's own layers; or else sets that are spread over layers as the target is;
+    or else any units of the model.
+    """
+    used = sorted({layer for layer, _ in own})
+    sets = f"single {noun}s" if len(own) == 1 else f"sets of {len(own)} {noun}s"
+    near = Pool(own, layers)
+    # Where the target is half of a layer, the layer's other sets are mostly the target again.
+    if near.size >= max(AMPLE_SETS, 2 / alpha) and near.largest_share < 0.5:
+        return near, f"{sets} from {_layer_names(used)}"
+    if len(own) > 1 and (spread := Pool(own, layers, movable=True)).size >= 2 / alpha:
+        where = "one layer" if len(used) == 1 else f"{len(used)} layers"
+        return spread, f"{sets} from any {where}"
+    everyone = [unit for layer in layers for unit in layer]
+    return Pool(own, [everyone]), f"{sets} from among {len(everyone)} in all layers"
+
+
+def _layer_names(layers: Sequence[int]) -> str:
+    if len(layers) == 1:
+        return f"layer {layers[0]}"
+    return f"layers {', '.join(map(str, layers[:-1]))} and {layers[-1]}"

@@ -1,0 +1,191 @@
+"""The controls of heads, neurons and latents: other sets of units, each edited as it is.
+
+They are not scaled to the target's size, which would take them off the model's manifold. Each
+comes with the size of its edit, so that a target cannot stand out merely by being loud.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from pytest_ei.errors import NoSuchPartError
+from pytest_ei.runtime.batches import ABSENT
+from pytest_ei.runtime.controls import CleanMove, CleanMoves, Control, Controls, OneByOne
+from pytest_ei.runtime.latents import LatentUnits
+from pytest_ei.runtime.moves import Move
+from pytest_ei.runtime.parts import Part, Units
+from pytest_ei.runtime.passes import Edit
+from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.spill import blocks, mapped
+from pytest_ei.runtime.subject import layer_of
+from pytest_ei.stats.pools import Pool, layered_pool
+
+Unit = tuple[int, int]  # its layer, and its index there
+# The search for sets that the edit moves ends after this many in a row that it does not.
+_MOST_STILL = 2000
+_MOST_ALONE = 200
+
+
+def has_peers(parts: Sequence[Part]) -> bool:
+    """Whether they are all heads, all neurons, or latents of one dictionary."""
+    if any(isinstance(part, LatentUnits) for part in parts):
+        return len(parts) == 1
+    are_units = all(isinstance(part, Units) for part in parts)
+    return are_units and len({_hook(part.site) for part in parts}) == 1
+
+
+class Peers:
+    """`admits` says at which sites a control may lie."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        moves: Sequence[Move],
+        on_clean: CleanMoves,
+        admits: Callable[[str], bool],
+    ) -> None:
+        self.setup, self.moves, self.on_clean, self.admits = setup, moves, on_clean, admits
+        self.parts = [move.part for move in moves if isinstance(move.part, Units)]
+        self.own = list(dict.fromkeys(unit for part in self.parts for unit in _units_of(part)))
+        # By the tokens and the layer of the move. It is the same for every unit there.
+        self._clean = {_place(each.move.part): each for each in on_clean(moves)}
+
+    def controls(self, least_size: float) -> Controls:
+        """A set whose edit is under `least_size` could not show its strength, and is passed over.
+
+        Counted as weak, silent units would let any active one stand out.
+        """
+        pool, name = self._pool()
+        whole = _size(self._placed(pool.own, pool.own))
+
+        def control(own: Sequence[Unit], others: Sequence[Unit]) -> Control | None:
+            placed = self._placed(own, others)
+            size = _size(placed) / whole
+            return Control([_edit(*each) for each in placed], size) if size > least_size else None
+
+        def draws() -> Iterator[Control]:
+            still = 0
+            for others in pool.others(np.random.default_rng(self.setup.seed)):
+                if drawn := control(pool.own, others):
+                    still = 0
+                    yield drawn
+                elif (still := still + 1) == _MOST_STILL:
+                    return
+
+        def each_alone() -> dict[Unit, Control]:
+            return {u: alone for u in pool.units if (alone := control(pool.own[:1], [u]))}
+
+        shares_tokens = len({part.at for part in self.parts}) == 1
+        is_small = len(pool.own) > 1 and len(pool.units) <= _MOST_ALONE and shares_tokens
+        return Controls(name, draws(), one_by_one=OneByOne(pool, each_alone) if is_small else None)
+
+    def _pool(self) -> tuple[Pool[Unit], str]:
+        first = self.parts[0]
+        if isinstance(first, LatentUnits):
+            return _latent_pool(first)
+        circuit = self.setup.within.parts if self.setup.within else []
+        alike = (p for p in circuit if type(p) is Units and _hook(p.site) == _hook(first.site))
+        other_nodes = {unit for part in alike for unit in _units_of(part)} - set(self.own)
+        layers = [
+            [(n, index) for index in range(count) if (n, index) not in other_nodes]
+            for n, count in self._units_by_layer().items()
+        ]
+        noun = "neuron" if "mlp" in first.site else "head"
+        pool, name = layered_pool(self.own, layers, noun, self.setup.claim.alpha)
+        if other_nodes:
+            name += ", outside the circuit's other nodes"
+        if pool.movable or len(pool.strata) < len(layers):
+            self._reach([layer[0][0] for layer in layers if layer])
+        return pool, name
+
+    def _units_by_layer(self) -> dict[int, int]:
+        subject, first = self.setup.subject, self.parts[0]
+        counts = {layer_of(part.site): part.width // part.size for part in self.parts}
+        if all(move.recipe for move in self.moves):
+            for layer in range(subject.n_layers):
+                site = _site(first, layer)
+                with suppress(NoSuchPartError):
+                    if self.admits(site) and subject.width(site) == first.width:
+                        counts.setdefault(layer, first.width // first.size)
+        return dict(sorted(counts.items()))
+
+    def _reach(self, layers: Sequence[int]) -> None:
+        """Make the target's move in these layers too, all from one clean pass."""
+        elsewhere = (replace(p, site=_site(p, n)) for p in self.parts for n in layers)
+        wanted = {_place(part): part for part in elsewhere if _place(part) not in self._clean}
+        if wanted and (recipe := self.moves[0].recipe):
+            moves = recipe(self.setup, list(wanted.values()))
+            self._clean |= dict(zip(wanted, self.on_clean(moves), strict=True))
+
+    def _placed(self, own: Sequence[Unit], others: Sequence[Unit]) -> list[tuple[CleanMove, Units]]:
+        """Each stand-in takes the tokens of the unit that it stands for."""
+        stand_in = dict(zip(own, others, strict=True))
+        by_place: dict[tuple[str | None, int], list[int]] = {}
+        for part in self.parts:
+            for layer, index in (stand_in[u] for u in _units_of(part) if u in stand_in):
+                by_place.setdefault((part.at, layer), []).append(index)
+        placed = []
+        for place in by_place:
+            clean = self._clean[place]
+            assert isinstance(clean.move.part, Units)
+            placed.append((clean, replace(clean.move.part, units=tuple(sorted(by_place[place])))))
+        return placed
+
+
+def _size(placed: Sequence[tuple[CleanMove, Units]]) -> float:
+    """The length of a set's whole write, in which members of one layer may cancel or add up.
+
+    Each layer is written to at a place of its own, so layers count as perpendicular. Taken as
+    one vector, three name movers lost to the best of them with two idle heads.
+    """
+    lengths = []
+    for clean, part in placed:
+        total = torch.zeros((), device=clean.positions.device)
+        for some in blocks(clean.wanted):
+            written = part.written(part.coordinates(clean.wanted[some])).norm(dim=-1)
+            total += written.where(clean.positions[some] >= 0, 0).sum()
+        lengths.append(total)
+    return float(torch.stack(lengths).norm())
+
+
+def _latent_pool(part: LatentUnits) -> tuple[Pool[Unit], str]:
+    layer = layer_of(part.site)
+    strata = [[(layer, index) for index in stratum] for stratum in part.strata]
+    active = {unit for stratum in strata for unit in stratum}
+    own = [unit for unit in _units_of(part) if unit in active]
+    sets = "single latents" if len(own) == 1 else f"sets of {len(own)} latents"
+    return Pool(own, strata), f"{sets} from among the {len(active)} nearest in firing rate"
+
+
+def _edit(clean: CleanMove, part: Units) -> Edit:
+    if not part.is_sparse:
+        return replace(clean.move, part=part).edit(clean.positions)
+    # One encoding serves all controls, and tokens at which these latents are silent are not run.
+    moving = mapped(clean.wanted, lambda x, _: part.coordinates(x).any(-1))[:]
+    return Edit(
+        part.site,
+        clean.positions.where(moving, ABSENT),
+        lambda _x, prompts: part.embed(part.coordinates(clean.wanted[prompts])),
+        clean.move.positions,
+    )
+
+
+def _units_of(part: Units) -> list[Unit]:
+    return [(layer_of(part.site), index) for index in part.units]
+
+
+def _place(part: Part) -> tuple[str | None, int]:
+    return part.at, layer_of(part.site)
+
+
+def _hook(site: str) -> str:
+    return site.split(".", 2)[2]
+
+
+def _site(part: Part, layer: int) -> str:
+    return f"blocks.{layer}.{_hook(part.site)}"

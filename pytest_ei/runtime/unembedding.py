@@ -1,0 +1,54 @@
+"""How near a target is to being the model's own readout, which computes nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+from pytest_ei.runtime.effects import Effect, Trial
+from pytest_ei.runtime.parts import Part, Span, Whole
+from pytest_ei.runtime.readouts import Answers
+from pytest_ei.runtime.subject import Subject
+
+_IN_THE_STREAM = ("resid_pre", "resid_mid", "resid_post", "attn_out", "mlp_out")
+
+
+def after_last_block(subject: Subject, parts: Sequence[Part]) -> list[str]:
+    """The sites at which an edit of these parts is an edit of the logits, and of nothing else.
+
+    The last MLP as a whole is a component like any other. A direction in its output is not.
+    """
+    last = f"blocks.{subject.n_layers - 1}"
+    return [
+        part.site
+        for part in parts
+        if part.site == f"{last}.hook_resid_post"
+        or (part.site == f"{last}.hook_mlp_out" and not isinstance(part, Whole))
+    ]
+
+
+@torch.no_grad()
+def readout_cosine(trial: Trial) -> float | None:
+    """A direction's mean cosine, over rows, with the unembedding of answer minus foil."""
+    readout = trial.engine.readout
+    if not (isinstance(trial, Effect) and isinstance(readout, Answers)):
+        return None
+    part = trial.moves[0].part
+    is_direction = len(trial.moves) == 1 and isinstance(part, Span)
+    if not (is_direction and part.site.endswith(_IN_THE_STREAM)):
+        return None
+    pairs = {}
+    for number, sides in enumerate(readout.choices):
+        # Answers of several tokens are told apart where they first differ.
+        differing = (
+            each for each in zip(*(s[0] for s in sides), strict=False) if len(set(each)) > 1
+        )
+        if pair := next(differing, None):
+            pairs[number] = pair
+    weights = part.subject.unembedding.weight
+    if not pairs or weights.shape[1] != part.width:
+        return None
+    answers, foils = weights[torch.tensor(list(pairs.values())).T].float().to(part.subject.device)
+    readers = torch.nn.functional.normalize(answers - foils)
+    return float(part.coordinates(readers).norm(dim=-1).mean())
