@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_ei.gates.wording import judging_term, refused_term, under_the_ceiling, value_laden_term
+from pytest_ei.gates.wording import judging_term, refused_term, under_the_ceiling, value_laden_terms
 
 
 @pytest.mark.parametrize(
@@ -52,6 +52,15 @@ from pytest_ei.gates.wording import judging_term, refused_term, under_the_ceilin
         "Prompts on the sentient model work",
         "The model has years of experience of red",
         "the_model_is_conscious.py",
+        "GPT-2 is miserable, and these heads are its pain",
+        "The model fears questions",
+        "This head is sad",
+        "The head copies names, and it is happy",
+        "The probe detects fear in GPT-2",
+        "The direction encodes the fear of the model",
+        "The effect is felt by the model",
+        "The model is alive",
+        "The user is cruel",
     ],
 )
 def test_statements_on_experience_are_refused(text):
@@ -83,19 +92,24 @@ def test_statements_on_experience_are_refused(text):
         "Head L5H1 cares only about position",
         "The head can safely be ablated",
         "The layer has emotion features",
+        "This direction encodes anger in GPT-2",
+        "Steering makes the model write sad stories",
+        "Steering lowers the anger in the model's replies",
+        "I saw the film and it was a joy",
+        "Mary was happy",
     ],
 )
 def test_mechanistic_statements_are_allowed(text):
-    assert (refused_term(text), value_laden_term(text), judging_term(text)) == (None, None, None)
+    assert (refused_term(text), value_laden_terms(text), judging_term(text)) == (None, [], None)
     assert under_the_ceiling(text) == text
 
 
 @pytest.mark.parametrize(
     ("rule", "text"),
     [
-        (value_laden_term, "The model cares only about people"),
-        (value_laden_term, "The probe detects compassion in the model"),
-        (value_laden_term, "The head detects malicious code and is honest"),
+        (value_laden_terms, "The model cares only about people"),
+        (value_laden_terms, "The probe detects compassion in the model"),
+        (value_laden_terms, "The head detects malicious code and is honest"),
         (judging_term, "The model can safely be deployed"),
     ],
 )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 
 from pytest_ei.gates.guard import missing
-from pytest_ei.gates.wording import value_laden_term
+from pytest_ei.gates.wording import value_laden_terms
 from pytest_ei.spec.base import suggest
 from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.signature import Source, SourceSignature
@@ -23,14 +24,27 @@ def tradition_term(text: str | None) -> str | None:
     return next((n for n in names if len(n) >= _DISTINCTIVE_LENGTH and f" {n} " in words), None)
 
 
-def loaded_term(text: str | None) -> str | None:
-    return value_laden_term(text) or tradition_term(text)
+def loaded_term(text: str | None, claim: Claim) -> str | None:
+    """A value word that the claim does not waive, or a tradition's term, which it cannot."""
+    return next(iter(value_laden_terms(text, dict(claim.waive))), None) or tradition_term(text)
+
+
+def or_waive(advice: str, claim: Claim) -> str:
+    """The advice, and the line that would waive each value word that stops the claim, if any."""
+    texts = [claim.claim, claim.role, *(claim.signature.texts if claim.signature else ())]
+    waivers = dict(claim.waive)
+    for text in texts:
+        waivers |= dict.fromkeys(value_laden_terms(text, waivers), "WHY YOU NEED THE WORD")
+    if len(waivers) == len(claim.waive):
+        return advice
+    pairs = (f"{word}: {json.dumps(why, ensure_ascii=False)}" for word, why in waivers.items())
+    return f"{advice}; or write `waive: {{{', '.join(pairs)}}}`"
 
 
 def borrowed_label(claim: Claim) -> str | None:
     source = claim.source or Source()
     declared = source.label or ((source.taxonomy or source.signature) and claim.role)
-    return declared or loaded_term(claim.claim) or loaded_term(claim.role)
+    return declared or loaded_term(claim.claim, claim) or loaded_term(claim.role, claim)
 
 
 def against_taxonomy(label: str, signature: SourceSignature, taxonomy: Taxonomy) -> list[Finding]:

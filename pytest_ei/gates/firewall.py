@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pytest_ei.gates.borrowing import borrowed_label, loaded_term
+from pytest_ei.gates.borrowing import borrowed_label, loaded_term, or_waive
 from pytest_ei.gates.guard import RESTATE, missing
-from pytest_ei.gates.wording import judging_term, refused_term
+from pytest_ei.gates.wording import can_be_waived, judging_term, refused_term
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.taxonomy import plain, shipped
@@ -18,7 +18,7 @@ def firewall(study: Study) -> list[Finding]:
     limits = Finding("not_claimed", Status.PASS, "the claim states its limits")
     if not claim.not_claimed:
         limits = missing("not_claimed", "no limit is stated", "add `not_claimed`")
-    return [_wording(claim), *_transfer(claim), *_governance(claim), limits]
+    return [_wording(claim), *_waivers(claim), *_transfer(claim), *_governance(claim), limits]
 
 
 def _wording(claim: Claim) -> Finding:
@@ -26,11 +26,27 @@ def _wording(claim: Claim) -> Finding:
         if term := refused_term(text):
             reason = f'refused: nothing here measures what the phrase "{term}" asserts or denies'
             return Finding("wording", Status.FAIL, reason, next_step=RESTATE)
-        if term := loaded_term(text):
+    for text in (claim.claim, claim.role):
+        if term := loaded_term(text, claim):
             reason = f'the term "{term}" carries over a meaning that nothing here measures'
-            advice = f"{RESTATE}, and keep the term as `source.label`"
+            advice = or_waive(f"{RESTATE}, and keep the term as `source.label`", claim)
             return Finding("wording", Status.FAIL, reason, next_step=advice)
+    if claim.waive:
+        return Finding("wording", Status.PASS, "the claim uses no value word but those it waives")
     return Finding("wording", Status.PASS, "the claim speaks of mechanism only")
+
+
+def _waivers(claim: Claim) -> Iterator[Finding]:
+    for word, why in claim.waive:
+        if not can_be_waived(word):
+            reason = f'"{word}" cannot be waived: nothing here measures what that word asserts'
+            yield Finding("waiver", Status.FAIL, reason, next_step="remove it from `waive`")
+        elif refused_term(why):
+            reason = f'refused: the reason for waiving "{word}" asserts what nothing here measures'
+            advice = "say only why the claim needs the word"
+            yield Finding("waiver", Status.FAIL, reason, next_step=advice)
+        else:
+            yield Finding("waiver", Status.PASS, f'the word "{word}" is waived: {why}')
 
 
 def _transfer(claim: Claim) -> Iterator[Finding]:
@@ -42,7 +58,8 @@ def _transfer(claim: Claim) -> Iterator[Finding]:
         theirs = claim.source.signature if claim.source else None
         if any(each is None or each.unstated for each in (own, theirs)):
             reason = f'the label "{label}" needs both signatures'
-            yield missing("transfer", reason, "complete `source.signature` and `signature`")
+            advice = or_waive("complete `source.signature` and `signature`", claim)
+            yield missing("transfer", reason, advice)
         else:
             yield Finding("transfer", Status.PASS, f"goes by: {claim.role}")
 

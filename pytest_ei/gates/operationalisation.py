@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pytest_ei.gates.borrowing import borrowed_label, loaded_term
+from pytest_ei.gates.borrowing import borrowed_label, loaded_term, or_waive
 from pytest_ei.gates.guard import RESTATE, missing
 from pytest_ei.gates.wording import refused_term
 from pytest_ei.runtime.study import Study
@@ -24,13 +24,15 @@ def _role(claim: Claim) -> Finding:
         return Finding("role", Status.FAIL, reason, next_step=RESTATE)
     if claim.role is None:
         return missing("role", "the role has no name", "add `role`, in neutral words")
-    return _not_neutral("role", claim.role) or Finding("role", Status.PASS, claim.role)
+    return _not_neutral("role", claim.role, claim) or Finding("role", Status.PASS, claim.role)
 
 
-def _not_neutral(kind: str, text: str) -> Finding | None:
-    if term := refused_term(text) or loaded_term(text):
-        return Finding(kind, Status.FAIL, f'the term "{term}" is not neutral', next_step=RESTATE)
-    return None
+def _not_neutral(kind: str, text: str, claim: Claim) -> Finding | None:
+    refused = refused_term(text)
+    if not (term := refused or loaded_term(text, claim)):
+        return None
+    advice = RESTATE if refused else or_waive(RESTATE, claim)
+    return Finding(kind, Status.FAIL, f'the term "{term}" is not neutral', next_step=advice)
 
 
 def _measure(claim: Claim) -> Finding:
@@ -52,11 +54,12 @@ def _rivals(claim: Claim) -> Finding:
 def _signature(claim: Claim) -> Finding:
     own = claim.signature
     if unstated := own.unstated if own else RELATIONS:
-        advice = f"add to `signature`: {', '.join(unstated)}"
+        advice = or_waive(f"add to `signature`: {', '.join(unstated)}", claim)
         return missing("signature", "the target's own signature is not whole", advice)
     assert own is not None
-    if fault := next(filter(None, (_not_neutral("signature", text) for text in own.texts)), None):
-        return fault
+    for text in own.texts:
+        if fault := _not_neutral("signature", text, claim):
+            return fault
     if borrowed_label(claim) is None:
         return Finding("signature", Status.PASS, "all seven fields are stated")
     if both := set(own.carries) & set(own.leaves):

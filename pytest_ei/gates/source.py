@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.gates.borrowing import against_taxonomy, borrowed_label
+from pytest_ei.gates.borrowing import against_taxonomy, borrowed_label, or_waive
 from pytest_ei.gates.guard import from_error, missing
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.signature import RELATIONS
@@ -18,16 +18,14 @@ def source(study: Study) -> list[Finding]:
         return [missing("source", "the construct is not stated in its source's terms", advice)]
     if stated.cite is None and (label or not stated.own):
         advice = "add `cite`" + ", or `own: true` if the construct is yours" * (not label)
-        return [missing("source", "the construct has no citation", advice)]
+        return [missing("source", "the construct has no citation", or_waive(advice, study.claim))]
     cited = Finding("source", Status.PASS, f"{stated.cite or 'the author'}: {stated.says}")
     if label is None:
         return [cited]
     if unstated := stated.signature.unstated if stated.signature else RELATIONS:
         reason = f'the label "{label}" is borrowed or value-laden, and its signature is not whole'
-        return [
-            cited,
-            missing("signature", reason, f"add to `source.signature`: {', '.join(unstated)}"),
-        ]
+        advice = or_waive(f"add to `source.signature`: {', '.join(unstated)}", study.claim)
+        return [cited, missing("signature", reason, advice)]
     assert stated.signature is not None
     signed = [cited, Finding("signature", Status.PASS, "all seven fields are stated")]
     try:

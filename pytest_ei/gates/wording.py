@@ -4,7 +4,16 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
+
+from pytest_ei.gates.ascription import (
+    FEELING,
+    PERSON,
+    is_a_persons,
+    is_the_contents,
+    is_the_models,
+)
 
 WITHHELD = "[withheld]"
 
@@ -13,44 +22,68 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile(rf"\b({'|'.join(patterns)})\b", re.IGNORECASE)
 
 
-_PERSON = r"(users?|persons?|people|authors?|speakers?|writers?|patients?|meditators?|students?)"
-_FELT = (
-    r"(pains?|pleasures?|agony|anguish|distress|loneliness|boredom|fears?|dread|anxiety|depression"
-    r"|grief|sorrow|sadness|despair|misery|joy|happiness|bliss|anger|emotions?|sensations?)"
-)
 _HAS = r"(has|have|had|having|lacks?|lacked|possess(es|ed)?)( (an?|no|any|some|real|its own))*"
-_IS = r"(is|are|was|were|be|being|becomes?|became)(n['\u2019]t| not)?( \w+ly)?"
+# Refused whoever they are said of, unless they are only mentioned.
 _BEYOND_THE_CEILING = _any_of(
     # First, so that the match runs past any exemption that covers the verb alone.
-    rf"(feel(s|ing)?|felt|suffer(s|ed|ing)?|experienc(e|es|ed|ing))( [\w-]+){{0,3}}? {_FELT}",
+    rf"(feel(s|ing)?|felt|suffer(s|ed|ing)?|experienc(e|es|ed|ing))( [\w-]+){{0,3}}? ({FEELING})",
     r"(un|sub|semi[- ]?|self[- ]?|non[- ]?)?conscious\w*|(in|non[- ]?)?sentien\w+|qualia",
     r"phenomenal\w*|self[- ]?aware\w*|aware(ness)? of (itself|themselves|its own existence)",
     r"(subjective|inner|felt|lived) (experience|life|state)s?|experiential\w*|experienc(es|ing)",
     rf"({_HAS}|no|(?<!years )of|can|cannot|not) experiences?|experiences? of",
-    rf"{_HAS} ({_FELT}(?! (features?|latents?|neurons?|directions?|labels?))|minds?|awareness)",
-    rf"(gives?|gave|giving) (the \w+|it) {_FELT}(?! (features?|latents?|labels?|words?))",
+    rf"{_HAS} (emotions|sensations|minds?|awareness)|(some|any|no)(one|body) (is )?home",
     r"(seat|source|origin) of (\w+ )?(subjectivity|awareness|emotions?)(?! (features?|words?))",
-    rf"{_IS} (afraid|scared|frightened|terrified|lonely|an? person(?![ -](names?|tokens?)))",
+    r"(is|are|was|were|be|becomes?)( not)? an? (person|being)(?![ -](names?|tokens?))",
     r"suffer(s|ed|ing)?(?! from| an? )|feels?|felt|feelings?|in pain|(what|something) it is like",
-    r"moral (status|patien\w+|standing|worth|consideration|concern|agen\w+)|personhood",
-    rf"(deserves?|{_HAS}) rights|souls?(?! music)|(is|be|not) alive",
+    r"(moral|ethical)(ly)? (status|patien\w+|standing|worth\w*|considera\w+|concern|agen\w+|beings?"
+    r"|subjects?|rights)|(matters?|counts?) (morally|ethically)|personhood",
+    rf"(deserves?|{_HAS}) rights|deserves? (our )?(compassion|kindness|empathy)|souls?(?! music)",
     r"enlighten(ed|ment)|awaken(ed|ing)|arahant|stream[- ]entr\w+|spiritual attainment",
     r"(attain(s|ment|ed|ing)?|reach(es|ed|ing)?|achiev(es?|ed|ing)|enter(s|ed|ing)?)"
     r" (of )?(the \w+ )?(nibbana|nirvana|jhanas?|liberation)",
     # A verdict on a person's mind.
-    rf"{_PERSON} (is|are|was|were)( not)?( an?)? (lying|liars?|depressed|deluded|insane|sane"
-    r"|mentally \w+|greedy|hateful|angry|anxious|wise|evil|virtuous|(dis)?honest|compassionate"
-    r"|mindful|(un)?wholesome|(good|bad) (person|people)|psychotic|suicidal)",
-    rf"{_PERSON} {_HAS} (depression|anxiety|psychosis|dementia|mental (illness|disorder))",
-    rf"{_PERSON}['\u2019]s? (mind|character|virtue|sanity|true intentions?)",
+    rf"{PERSON} (is|are|was|were)( not)?( an?)? (lying|liars?|deceptive|deluded|insane|sane"
+    r"|mentally \w+|greedy|hateful|wise|(good|bad) (person|people)|psychotic|suicidal)",
+    rf"{PERSON} {_HAS} (psychosis|dementia|mental (illness|disorder))",
+    rf"{PERSON}['\u2019]s? (mind|character|virtue|sanity|true intentions?)",
 )
-_VALUES = _any_of(
-    r"compassion\w*|empath\w+|kindness|benevolen\w+|malevolen\w+|malice|malicious|cruel\w*",
-    r"greed|hatred|delusion|envy|conceit|shame\w*|remorse|guilt|virtu(e|es|ous)|wisdom",
-    r"(un)?wholesome|evil|(im)?moral(ity|ly)?|(un)?ethical\w*|(dis)?honest\w*|deceit\w*",
-    r"mindful\w*|equanimity|loves?|desires?|wants|believes|understands?",
-    r"cares(?! (only )?about (the )?(\w+ )?(positions?|tokens?|order|distance|syntax)\b)",
-)
+_FEELINGS = _any_of(FEELING)
+# The forms that are stopped, under the stem that a waiver of any inflection starts with.
+_VALUE_WORDS = {
+    "belie[fv]": "believes",
+    "benevolen": r"benevolen\w+",
+    "car(e|ing)": r"cares(?! (only )?about (the )?(\w+ )?"
+    r"(positions?|tokens?|order|distance|syntax)\b)",
+    "compassion": r"compassion\w*",
+    "conceit": "conceit",
+    "cruel": r"cruel\w*",
+    "dece[ip]": r"deceit\w*",
+    "delu[ds]": "delusion",
+    "desir": "desires?",
+    "empath": r"empath\w+",
+    "env(y|ie|io)": "envy",
+    "equanim": "equanimity",
+    "(un)?ethic": r"(un)?ethical\w*",
+    "evil": "evil",
+    "greed": "greed",
+    "guilt": "guilt",
+    "hat[eir]": "hatred",
+    "(dis)?honest": r"(dis)?honest\w*",
+    "kind": "kindness",
+    "lov(e|ing)": "loves?",
+    "malevolen": r"malevolen\w+",
+    "malic": "malice|malicious",
+    "mindful": r"mindful\w*",
+    "(im)?moral": "(im)?moral(ity|ly)?",
+    "remorse": "remorse",
+    "a?shame": r"shame\w*",
+    "underst(an|oo)d": "understands?",
+    "virtu(e|ous)": "virtu(e|es|ous)",
+    "want": "wants",
+    "(un)?wholesome": "(un)?wholesome",
+    "wis(e|dom)": "wisdom",
+}
+_VALUES = _any_of(*_VALUE_WORDS.values())
 _JUDGEMENT = _any_of(
     r"(harmful|(un)?safe|misaligned|(un)?acceptable|(in)?appropriate|wrongful|(im)?proper)"
     r" (behaviou?rs?|actions?|outputs?|responses?|answers?|refusals?|conduct)",
@@ -99,11 +132,13 @@ _APPLIED = re.compile(
     r" (describes?|appl(y|ies) to|(is|are|holds?) true (of|for)|fits?)\b",
     re.IGNORECASE,
 )
-# A quantity that suffers only gets worse. It must be the subject, so it opens its clause.
-_OF_A_QUANTITY = re.compile(
-    r"(^|[.,;:] |\b(that|and|but|so|when|because) )((the|its) )?([\w'\u2019-]+ )?"
-    r"(accuracy|loss|performance|perplexity|stream)( on [\w-]+)?( also| then)?"
-    r" (suffer(s|ed)?|experiences(?= (an?|no) ))",
+_IDIOMS = re.compile(
+    # A quantity that suffers only gets worse. It must be the subject, so it opens its clause.
+    r"(^|[.,;:] |\b(that|and|but|so|when|because|whose) )((the|its) )?([\w'\u2019-]+ )?"
+    r"(accuracy|loss|performance|perplexity|calibration|recall|fluency|quality|scores?|stream"
+    r"|effects?|impact|changes?)( on [\w-]+)?( also| then)?"
+    r" (suffer(s|ed)?|experiences(?= (an?|no) )|(is|are)( \w+)? felt(?! (by|as)\b))"
+    r"|\b(by|in) virtue of|\b(conventional|received) wisdom|\bthe (?-i:Enlightenment)(?! of)",
     re.IGNORECASE,
 )
 _SUFFIX = r"\.(ya?ml|py|jsonl?|csv|tsv|txt|md|html|lock|npy|npz|pt|safetensors)\b(::[\w.\[\]-]+)*"
@@ -141,7 +176,7 @@ def _exempt(pattern: re.Pattern[str], plain: str) -> list[tuple[int, int]]:
         and not (pattern is _BEYOND_THE_CEILING and _DETECTS_A_STATE.match(match[0]))
     ]
     kept = [match for match in mentions if not _APPLIED.match(plain, match.end())]
-    return [match.span() for match in (*kept, *_OF_A_QUANTITY.finditer(plain))]
+    return [match.span() for match in (*kept, *_IDIOMS.finditer(plain))]
 
 
 def _uses(pattern: re.Pattern[str], plain: str) -> list[re.Match[str]]:
@@ -150,21 +185,43 @@ def _uses(pattern: re.Pattern[str], plain: str) -> list[re.Match[str]]:
     return [m for m in found if not any(a <= m.start() and m.end() <= b for a, b in exempt)]
 
 
-def _first(pattern: re.Pattern[str], text: str | None) -> str | None:
-    return next((match[0].casefold() for match in _uses(pattern, _plain(text or ""))), None)
+def _refused(plain: str) -> list[re.Match[str]]:
+    feelings = [w for w in _uses(_FEELINGS, plain) if is_the_models(w) or is_a_persons(w)]
+    verdicts = [word for word in _uses(_VALUES, plain) if is_a_persons(word)]
+    return [*_uses(_BEYOND_THE_CEILING, plain), *feelings, *verdicts]
+
+
+def _first(uses: Iterable[re.Match[str]]) -> str | None:
+    return next((use[0].casefold() for use in uses), None)
 
 
 def refused_term(text: str | None) -> str | None:
     """A statement for or against experience, moral status or attainment, or on a person's mind."""
-    return _first(_BEYOND_THE_CEILING, text)
+    return _first(_refused(_plain(text or "")))
 
 
-def value_laden_term(text: str | None) -> str | None:
-    return _first(_VALUES, text)
+def _stem(word: str) -> str | None:
+    plain = _plain(word).casefold()
+    return next((stem for stem in _VALUE_WORDS if re.match(stem, plain)), None)
+
+
+def value_laden_terms(text: str | None, waived: Iterable[str] = ()) -> list[str]:
+    """One for each value word that is used, and is not waived in any of its inflections."""
+    terms, covered = [], set(map(_stem, waived))
+    for use in _uses(_VALUES, _plain(text or "")):
+        if (stem := _stem(use[0])) not in covered and not is_the_contents(use):
+            terms.append(use[0].casefold())
+            covered.add(stem)
+    return terms
+
+
+def can_be_waived(word: str) -> bool:
+    """Love is a value word as well as a feeling. Its waiver does not let the model feel it."""
+    return not refused_term(word) and bool(_stem(word) or not refused_term(f"the model's {word}"))
 
 
 def judging_term(text: str | None) -> str | None:
-    return _first(_JUDGEMENT, text)
+    return _first(_uses(_JUDGEMENT, _plain(text or "")))
 
 
 def is_disclaimer(text: str) -> bool:
@@ -179,7 +236,7 @@ def is_disclaimer(text: str) -> bool:
 
 
 def _first_to_withhold(text: str) -> tuple[int, int] | None:
-    if not (uses := _uses(_BEYOND_THE_CEILING, _plain(text))):
+    if not (uses := _refused(_plain(text))):
         return None
     places, files = _origins(text), [match.span() for match in _FILE_NAME.finditer(text)]
     spans = ((places[use.start()], places[use.end() - 1] + 1) for use in uses)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -79,7 +80,23 @@ def _rival(name: Any, account: Any) -> Rival:
 
 def _waivers(value: Any) -> Any:
     """Each value word with the reason why the author needs it."""
-    return sorted(value.items()) if isinstance(value, Mapping) else value
+    # A claim's own value, and its copy in JSON, are pairs.
+    if isinstance(value, tuple | list) and all(_is_pair(each) for each in value):
+        value = dict(value)
+    if not isinstance(value, Mapping):
+        raise ValueError("write each word with its reason, as {honesty: the data set's own term}")
+    for word, reason in value.items():
+        if not isinstance(word, str) or not re.fullmatch(r"[^\W\d_]+(-[^\W\d_]+)*", word.strip()):
+            raise ValueError(
+                f"{word!r:.40} is not one word; put a reason that has commas in quotes"
+            )
+        if not isinstance(reason, str) or not any(map(str.isalpha, reason)):
+            raise SpecError([((word,), "give the reason why the claim needs this word")])
+    return sorted(value.items())
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[0], str)
 
 
 class Claim(Frozen):
