@@ -171,7 +171,8 @@ def test_what_has_no_record_is_red(lab):
     assert (lab.result.ret, lab.result.red_entries) == (1, 200)
     lab.record()
     lab.labels({0: "feature 0", 1: "reworded", 230: "new"})
-    assert (lab.changes(), lab.result.ret) == ({1: "unknown", 230: "unknown"}, 1)
+    assert lab.changes() == dict.fromkeys([*range(1, 200), 230], "unknown")
+    assert lab.result.red_entries == 200
 
 
 @pytest.mark.parametrize(

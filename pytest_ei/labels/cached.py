@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.reuse import deciding, reused
 from pytest_ei.spec.baseline import baseline_path
 from pytest_ei.spec.paths import Paths
-from pytest_ei.spec.suite import Label, Suite
+from pytest_ei.spec.suite import Label, Origin, Suite
 from pytest_ei.verdict import strict_json
 
 
@@ -26,6 +26,7 @@ class SuiteSource:
     file: Path
     paths: Paths
     labels: Sequence[Label]
+    origin: Origin = field(default_factory=Origin)
 
 
 def judged_labels(
@@ -53,6 +54,7 @@ def _describe(
         inputs.file(baseline_path(source.file)),
         # As they were collected, which may have been before their file last changed.
         [list(map(vars, labels)) for labels in (source.labels, chosen)],
+        vars(source.origin),
         inputs.code_around(None, source.paths),
         deciding(options),
     ]

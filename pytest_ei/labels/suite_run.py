@@ -10,6 +10,7 @@ from pytest_ei.labels.cached import SuiteSource
 from pytest_ei.labels.changes import Change, Features, output_change
 from pytest_ei.labels.entries import Json, entry, quoted
 from pytest_ei.labels.meaning_run import meanings_of
+from pytest_ei.labels.origin import require_own_labels
 from pytest_ei.labels.scope import scope_of
 from pytest_ei.runtime import removal
 from pytest_ei.runtime.corpus import Corpus, Site
@@ -20,6 +21,7 @@ from pytest_ei.runtime.survey import Survey, survey
 from pytest_ei.spec.baseline import (
     Baseline,
     Recorded,
+    alone_with,
     baseline_path,
     pack,
     read_baseline,
@@ -47,6 +49,7 @@ class SuiteRun:
         self.model = resolve_model(self.suite.model, source.paths)
         self.subject = load_subject(self.model, options)
         self.features = labelled(self.suite, source.paths, self.subject, options)
+        require_own_labels(source.origin, self.suite, self.model, self.subject, self.features)
         self.corpus = self._corpus(self.suite.data)
         self.indices = sorted(
             {each.index for each in source.labels if each.index < self.features.size}
@@ -66,9 +69,10 @@ class SuiteRun:
         if beyond := [each.index for each in self.chosen if each.index not in self.column]:
             noun, last = self.features.noun, self.features.size - 1
             raise ClaimError(
-                f"{self.suite.labels}: there are {noun}s 0 to {last}, and no {beyond[0]}"
+                f"{self.suite.labels_name}: there are {noun}s 0 to {last}, and no {beyond[0]}"
             )
-        records, entries = self._records_to_keep(), []
+        self._records_to_keep(self.baseline)  # so that a refusal comes before the work
+        records, entries = {}, []
         sites = [self.seen.strongest[self.column[each.index]] for each in self.chosen]
         outputs, raises = [""] * len(sites), [""] * len(sites)
         if self.suite.outputs:
@@ -95,15 +99,27 @@ class SuiteRun:
             )
             found = self._entry(label, record, Change("unchanged", "recorded"))
             entries.append(found | {"recorded": True})
-        write_baseline(baseline_path(self.source.file), Baseline(self.corpus.digest, records))
-        return entries
+        path = baseline_path(self.source.file)
+        with alone_with(path):
+            # Another run may have recorded other labels since this one began.
+            baseline = Baseline(
+                self.corpus.digest, self._records_to_keep(read_baseline(path)) | records
+            )
+            write_baseline(path, baseline)
+        return self._red_if_nothing_is_guarded(entries, baseline)
 
-    def _records_to_keep(self) -> dict[tuple[int, str], Recorded]:
-        if self.baseline is None:
-            return {}
+    def _records_to_keep(self, baseline: Baseline | None) -> dict[tuple[int, str], Recorded]:
+        """Only an update of the whole suite withdraws the labels of an index that is not listed."""
         others = {(each.index, each.description) for each in {*self.source.labels} - {*self.chosen}}
-        kept = {key: each for key, each in self.baseline.labels.items() if key in others}
-        if kept and self.baseline.corpus != self.corpus.digest:
+        if baseline is None or not others:
+            return {}
+        updated = {each.index for each in self.chosen}
+        kept = {
+            key: old
+            for key, old in baseline.labels.items()
+            if key in others or old.index not in updated
+        }
+        if kept and baseline.corpus != self.corpus.digest:
             raise Unknown(
                 f"{self.suite.data.name} has changed since the baseline was recorded, so updating "
                 "a selection would lose the records of the other labels",
@@ -142,7 +158,24 @@ class SuiteRun:
                 changes[label] = output_change(
                     unpack(known[label].output), new, fires_at_its_sites=there
                 )
-        return [self._entry(label, old, changes.get(label)) for label, old in records.items()]
+        entries = [self._entry(label, old, changes.get(label)) for label, old in records.items()]
+        return self._red_if_nothing_is_guarded(entries, self.baseline)
+
+    def _red_if_nothing_is_guarded(self, entries: list[Json], baseline: Baseline) -> list[Json]:
+        """Judged on the whole suite, as a selection may hold only labels that seldom fire."""
+        records = (baseline.labels.get((e.index, e.description)) for e in self.source.labels)
+        if any(old and _is_guarded(old) for old in records):
+            return entries
+        unguarded = {
+            "status": Status.UNKNOWN,
+            "change": None,
+            "red": True,
+            "reason": f"nothing is guarded: a label must fire, and vary, in {LEAST_PASSAGES} "
+            f"passages, and none does in the {len(self.corpus.keys):,} of {self.suite.data.name}",
+            "next_step": "give text on which they fire, with a passage on each line, "
+            "then run pytest with --ei-update",
+        }
+        return [each if each["red"] else each | unguarded for each in entries]
 
     def _entry(self, label: Label, old: Recorded | None, change: Change | None) -> Json:
         return self._verdict(label, old, change) | {"scope": self.scope}
@@ -167,7 +200,8 @@ class SuiteRun:
     def _of_change(self, label: Label, old: Recorded, change: Change | None) -> Json:
         if old.passages < LEAST_PASSAGES or change is None:
             reason = (
-                f"it fired in {old.passages} passages when recorded; {LEAST_PASSAGES} are needed"
+                f"it is not guarded: it fired in {old.passages} passages when recorded, "
+                f"and {LEAST_PASSAGES} are needed"
             )
             return entry(
                 label, Status.UNKNOWN, reason, red=False, next_step="add text on which it fires"
@@ -203,6 +237,12 @@ class SuiteRun:
             )
         labels = [each for each in self.source.labels if each.index in self.column]
         return meanings_of(labels, asked, corpus, self.features, self.source.paths, self.options)
+
+
+def _is_guarded(record: Recorded) -> bool:
+    """Whether some change in the feature would turn its label red."""
+    is_comparable = record.passages >= LEAST_PASSAGES and unpack(record.firing).any()
+    return bool(is_comparable) or record.meaning == Status.PASS
 
 
 def _sites(record: Recorded) -> list[Site]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Generator, Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,15 @@ from filelock import FileLock
 from pytest_ei.errors import ClaimError
 from pytest_ei.gates.guard import from_error
 from pytest_ei.labels.cached import SuiteSource, judged_labels
+from pytest_ei.labels.dropped import dropped_entry, dropped_labels
 from pytest_ei.labels.entries import Json, entry
 from pytest_ei.plugin.judging import Judging
 from pytest_ei.plugin.outcomes import set_outcome
 from pytest_ei.report.labels import describe_label
+from pytest_ei.spec.baseline import baseline_path, read_baseline
 from pytest_ei.spec.fingerprint import digest
 from pytest_ei.spec.paths import Paths, write_whole
-from pytest_ei.spec.suite import Label, Suite, load_labels
+from pytest_ei.spec.suite import Label, Suite, read_listing
 from pytest_ei.spec.yaml_file import load_yaml
 from pytest_ei.verdict import Status, strict_json
 
@@ -32,13 +35,27 @@ class SuiteFile(pytest.File):
         Judging.of(self.config).require_own_id(self)
         self.paths = Paths(self.path.parent, self.config.rootpath)
         try:
-            self.suite = load_yaml(self.path, Suite)
-            self.labels = load_labels(self.suite, self.paths)
+            written = load_yaml(self.path, Suite)
+            self.listing = read_listing(written, self.paths)
         except ClaimError as error:
             raise self.CollectError(str(error)) from None
+        # With each file named, the cache and the shards see a change in any of them.
+        self.suite = written.but(labels=self.listing.files)
+        self.dropped = self._dropped()
+        self.labels = [*self.listing.labels, *self.dropped]
         if not self.config.pluginmanager.has_plugin("ei-labels"):
             self.config.pluginmanager.register(LabelOutcomes(), "ei-labels")
         return [LabelItem.from_parent(self, name=each.name, label=each) for each in self.labels]
+
+    def _dropped(self) -> dict[Label, Json]:
+        if self.config.getoption("ei_update"):
+            return {}
+        # A damaged baseline makes each label red when it runs.
+        with suppress(ClaimError):
+            if baseline := read_baseline(baseline_path(self.path)):
+                gone = dropped_labels(self.listing, baseline)
+                return {each: dropped_entry(each, self.listing.origin.file) for each in gone}
+        return {}
 
     @cached_property
     def entries(self) -> dict[str, Json]:
@@ -53,10 +70,11 @@ class SuiteFile(pytest.File):
 
     def _judged(self) -> dict[str, Json]:
         own = (i for i in self.session.items if isinstance(i, LabelItem) and i.path == self.path)
-        chosen, options = [item.label for item in own], Judging.of(self.config).options
+        chosen = [item.label for item in own if item.label not in self.dropped]
+        options, listing = Judging.of(self.config).options, self.listing
         options.progress.begin(self.nodeid)
         try:
-            source = SuiteSource(self.suite, self.path, self.paths, self.labels)
+            source = SuiteSource(self.suite, self.path, self.paths, listing.labels, listing.origin)
             update = self.config.getoption("ei_update")
             entries = judged_labels(source, chosen, options, update=update)
         except Exception as error:
@@ -76,7 +94,7 @@ class LabelItem(pytest.Item):
 
     def runtest(self) -> None:
         assert isinstance(self.parent, SuiteFile)
-        self.found = self.parent.entries[self.name]
+        self.found = self.parent.dropped.get(self.label) or self.parent.entries[self.name]
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"label {self.name} of {self.path.name}"

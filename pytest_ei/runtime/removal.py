@@ -94,7 +94,7 @@ def _in_chunk(
     traces.run(chunk, shortcut, [(features.site, lambda x: seen.append(x.clone()))])
     x = seen[-1].reshape(*chunk.ids.shape, -1)
     in_context = None if features.is_pointwise else features.values(x)
-    at_once = _REMOVALS_AT_ONCE if shortcut.skips_tokens else subject.room.rows(x.shape[1])
+    at_once = subject.room.rows(x.shape[1], _REMOVALS_AT_ONCE if shortcut.skips_tokens else None)
     for first in range(0, len(spots), at_once):
         members, order, _, places = some = np.array(spots[first : first + at_once]).T
         rows, _, indices, tokens = sent(some, subject.device)

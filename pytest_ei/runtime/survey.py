@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -76,7 +77,6 @@ class Survey:
     silent: list[list[Site]]  # silent, and chosen at random
 
 
-@torch.no_grad()
 def survey(
     corpus: Corpus,
     features: Labelled,
@@ -86,6 +86,21 @@ def survey(
     examples: int,
     negatives: int = 0,
     untrained: Subject | None = None,
+) -> Survey:
+    """Starts again with smaller chunks if memory runs out, as its sums are then partial."""
+    work = partial(_survey, corpus, features, indices, options, examples, negatives, untrained)
+    return corpus.subject.room.fitting(work)
+
+
+@torch.no_grad()
+def _survey(
+    corpus: Corpus,
+    features: Labelled,
+    indices: Sequence[int],
+    options: Options,
+    examples: int,
+    negatives: int,
+    untrained: Subject | None,
 ) -> Survey:
     subject, device = untrained or corpus.subject, corpus.subject.device
     chosen = torch.tensor(indices, device=device)

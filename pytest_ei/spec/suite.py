@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import glob
+import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -20,11 +22,17 @@ from pytest_ei.spec.functions import Function
 from pytest_ei.spec.items import Row, category, row_of
 from pytest_ei.spec.model import Model, ModelLike
 from pytest_ei.spec.paths import Paths
-from pytest_ei.spec.tables import column_key, read_records
+from pytest_ei.spec.tables import TABLES, column_key, format_of, read_records
 
 MAX_LABELS = 200_000
 # Rows that differ in one of these columns label different dictionaries.
 _SOURCES = ("layer", "component", "modelid")
+# So may rows that differ in one of these, but a `source` can also be who wrote the label.
+_LIKELY_SOURCE = re.compile(
+    r"(sae|dict(ionary)?|transcoder|release|source|hook|site|(sub)?module|model|width|neuronpedia)"
+    r"([ _-]?(id|name|set|point|release|width|size|type|path))?"
+)
+_FORMATS = (".jsonl", ".ndjson", ".json", *TABLES)
 _PREFIXED_INDEX = re.compile(r"(.*[a-z].*)/(\d+)", re.IGNORECASE)
 _EMBEDDER = Model(
     source="sentence-transformers/all-MiniLM-L6-v2",
@@ -59,7 +67,7 @@ _Choice = tuple[Text, Annotated[tuple[Text, ...], OneOrMore]]
 class Suite(Frozen):
     """Published labels, each guarded against a change in the feature that it describes."""
 
-    labels: Path
+    labels: Annotated[tuple[Path, ...], OneOrMore, Field(min_length=1)]  # files, folders or globs
     model: ModelLike
     data: DataLike
     dictionary: DictionaryLike | None = None
@@ -80,6 +88,14 @@ class Suite(Frozen):
             raise ValueError("`directions` and `site` go together")
         return self
 
+    @property
+    def labels_name(self) -> str:
+        first, *others = (each.as_posix() for each in self.labels)
+        return f"{first} and {len(others)} more" if others else first
+
+    def chooses(self, column: str) -> bool:
+        return any(column_key(name) == column for name, _ in self.where)
+
 
 @dataclass(frozen=True)
 class Label:
@@ -88,22 +104,91 @@ class Label:
     name: str  # its test's: the index, numbered on if the latent has several labels
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What the labels' own columns say that they are about."""
+
+    file: str = ""
+    model: str | None = None
+    layer: str | None = None
+    component: str | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    files: list[Path]
+    labels: list[Label]
+    origin: Origin
+    passed_over: set[tuple[str, str]]  # the index and description of each row that was not chosen
+
+
 def load_labels(suite: Suite, paths: Paths) -> list[Label]:
-    name, columns = suite.labels.as_posix(), suite.columns
-    records = read_records(paths.find(suite.labels), name, {column_key(columns.index)}, prose=True)
-    rows = [row for number, record in records if (row := row_of(name, number, record))]
-    rows = _chosen([_unprefixed(row, columns.index) for row in rows], suite)
+    return read_listing(suite, paths).labels
+
+
+def read_listing(suite: Suite, paths: Paths) -> Listing:
+    name, columns = suite.labels_name, suite.columns
+    files = list(dict.fromkeys(file for each in suite.labels for file in _files(each, paths)))
+    every = [row for file in files for row in _rows(file, columns.index, paths)]
+    rows = _chosen(every, suite)
     if not 0 < len(rows) <= MAX_LABELS:
         raise ClaimError(f"{name}: holds {len(rows)} labels; a suite takes 1 to {MAX_LABELS}")
     pairs = dict.fromkeys(
-        (_index(row, columns.index), " ".join(str(row.need(columns.description)).split()))
-        for row in _described(rows, columns.description)
+        (_index(row, columns.index), _one_line(row.need(columns.description)))
+        for row in _described(rows, columns.description, name)
     )
+    taken = set(map(id, rows))
+    passed_over = {
+        (category(row.get(columns.index)), _one_line(row.get(columns.description)))
+        for row in every
+        if id(row) not in taken
+    }
+    model, layer, component = (
+        max(_values(rows, column), default=None) for column in ("modelid", "layer", "component")
+    )
+    origin = Origin(name, model, layer, component)
+    return Listing(files, named_labels(sorted(pairs)), origin, passed_over)
+
+
+def named_labels(pairs: Iterable[tuple[int, str]]) -> list[Label]:
     labels, seen = [], Counter[int]()
-    for index, description in sorted(pairs):
+    for index, description in pairs:
         seen[index] += 1
-        labels.append(Label(index, description, f"{index}" + f"-{seen[index]}" * (seen[index] > 1)))
+        name = f"{index}-{seen[index]}" if seen[index] > 1 else str(index)
+        labels.append(Label(index, description, name))
     return labels
+
+
+def _files(named: Path, paths: Paths) -> list[Path]:
+    """A file itself, or those in a folder, or those that a glob matches."""
+    if (found := paths.look_for(named)) and found.is_dir():
+        files = [named / each.name for each in sorted(found.iterdir()) if _is_label_file(each)]
+        if not files:
+            raise ClaimError(f"{named}: holds no label file; name the folder that has them")
+        return files
+    if found or not re.search(r"[*?[]", str(named)):
+        return [named]
+    for base in (paths.folder, paths.root):
+        matches = sorted(glob.glob(os.path.expanduser(named), root_dir=base, recursive=True))
+        if files := [Path(each) for each in matches if _is_label_file(base / each)]:
+            return files
+    raise ClaimError(f"{named}: matches no label file in {paths.folder} or {paths.root}")
+
+
+def _is_label_file(file: Path) -> bool:
+    is_other = file.name.startswith(".") or file.name.endswith(".baseline.json")
+    return format_of(file.name) in _FORMATS and not is_other
+
+
+def _rows(file: Path, column: str, paths: Paths) -> Iterator[Row]:
+    name = file.as_posix()
+    for number, record in read_records(paths.find(file), name, {column_key(column)}, prose=True):
+        if row := row_of(name, number, record):
+            yield _unprefixed(row, column)
+
+
+def _one_line(cell: Any) -> str:
+    return " ".join(str(cell).split())
 
 
 def _unprefixed(row: Row, column: str) -> Row:
@@ -118,7 +203,7 @@ def _chosen(rows: list[Row], suite: Suite) -> list[Row]:
     choices = {column_key(column): values for column, values in suite.where}
     if suite.layer is not None:
         choices["layer"] = (suite.layer,)
-    name = suite.labels.as_posix()
+    name = suite.labels_name
     for column, values in choices.items():
         wanted, found = set(map(category, values)), _values(rows, column)
         rows = [row for row in rows if column in row and category(row[column]) in wanted]
@@ -126,10 +211,19 @@ def _chosen(rows: list[Row], suite: Suite) -> list[Row]:
             hint = f"it is one of: {', '.join(found[:12])}" if found else "check the column's name"
             raise ClaimError(f"{name}: no label has `{column}` {' or '.join(values)}; {hint}")
     for column in _SOURCES:
-        if column not in choices and len(found := _values(rows, column)) > 1:
+        if len(found := _values(rows, column)) > 1:
             key = f"layer: {found[0]}" if column == "layer" else f"where: {{{column}: {found[0]}}}"
             raise ClaimError(
                 f"{name}: holds several {column}s ({', '.join(found[:12])}); choose, as `{key}`"
+            )
+    others = {column for row in rows for column in row} - {*choices, *_SOURCES}
+    others -= {column_key(suite.columns.index), column_key(suite.columns.description)}
+    for column in sorted(filter(_LIKELY_SOURCE.fullmatch, others)):
+        if len(found := _values(rows, column)) > 1:
+            raise ClaimError(
+                f"{name}: its rows differ in `{column}` ({', '.join(found[:12])}), so they may "
+                f"label several dictionaries; choose, as `where: {{{column}: {found[0]}}}`, "
+                "or list every value there if they are all about one"
             )
     return rows
 
@@ -138,7 +232,7 @@ def _values(rows: list[Row], column: str) -> list[str]:
     return sorted(set(map(category, {str(row[column]) for row in rows if column in row})))
 
 
-def _described(rows: list[Row], column: str) -> list[Row]:
+def _described(rows: list[Row], column: str, name: str) -> list[Row]:
     """Exports list features that nobody has labelled. Those claim nothing, so they are left out."""
     described = [row for row in rows if _has_text(row.get(column))]
     if not described:
@@ -146,10 +240,14 @@ def _described(rows: list[Row], column: str) -> list[Row]:
             f"no `{column}`, here or in any row; name its column under `columns` "
             f"(this row has: {', '.join(rows[0])})"
         )
-    if blank := [str(row.number) for row in rows if not _has_text(row.get(column))]:
+    if blank := [row for row in rows if not _has_text(row.get(column))]:
+        shown = [
+            str(row.number) if row.source == name else f"{row.number} of {row.source}"
+            for row in blank[:5]
+        ]
         warnings.warn(
-            f"{rows[0].source}: {len(blank)} of {len(rows)} rows have no `{column}` and are not "
-            f"guarded: row {', '.join(blank[:5])}{', ...' * (len(blank) > 5)}",
+            f"{name}: {len(blank)} of {len(rows)} rows have no `{column}` and are not "
+            f"guarded: row {', '.join(shown)}{', ...' * (len(blank) > 5)}",
             stacklevel=1,
         )
     return described
