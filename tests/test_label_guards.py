@@ -173,6 +173,13 @@ def test_several_dictionaries_in_one_layer_are_not_mixed(tmp_path, column):
     assert len(read_labels(tmp_path, "a.csv", table, where={column: ["d3", "d4"]})) == 2
 
 
+@pytest.mark.parametrize("column", ["modelId", "model_id", "Model ID"])
+def test_the_model_is_read_however_its_column_is_spelled(tmp_path, column):
+    (tmp_path / "a.csv").write_text(f"{column},layer,index,description\nGPT2,6.0,1,a")
+    suite = Suite(labels="a.csv", model="m", data="d.txt", neurons=0)
+    assert read_listing(suite, Paths(tmp_path, tmp_path)).origin == Origin("a.csv", "gpt2", "6")
+
+
 def test_where_cannot_join_two_layers(tmp_path):
     table = "layer,index,description\n6-res-jb,1,a\n6-att-kk,1,b"
     with pytest.raises(ei.ClaimError, match="several layers"):

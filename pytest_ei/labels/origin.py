@@ -23,7 +23,7 @@ _FAMILIES = {
     "mistral": "mistral",
     "olmo": "olmo",
 }
-_NEURONPEDIA_SOURCE = re.compile(r"\d+-.+-.+")  # as 6-res-jb
+_NEURONPEDIA_SOURCE = re.compile(r"(\d+|e)-.+-.+")  # as 6-res-jb; e is the embeddings
 # As 6, 6-res-jb, resid_6 or blocks.6.hook_z.
 _LAYER = re.compile(r"(?:l|(?:layer|block|res|att|mlp)[a-z_]*[. -]?)?(\d+)(?:[.-].*)?")
 _KINDS = {
@@ -31,6 +31,7 @@ _KINDS = {
     "attention": re.compile(r"(?<![a-z])(att(n|ention)?|hook_z)(?![a-z])"),
     "an MLP": re.compile(r"mlp|transcoder"),
 }
+_EMBEDDINGS = ("hook_embed", "blocks.0.hook_resid_pre")
 _THOUSANDS = re.compile(r"[-_](\d+)k(?![a-z])")
 
 
@@ -39,7 +40,7 @@ def require_own_labels(
 ) -> None:
     stated = features.coder.sae.cfg.metadata.to_dict() if features.coder else {}
     own_model, _, own_source = (stated.get("neuronpedia_id") or "").casefold().partition("/")
-    if origin.model and not suite.chooses("modelid"):
+    if origin.model and not suite.chooses_its_model:
         names = [own_model, stated.get("model_name")]
         # A folder's name says nothing of the model in it.
         if not isinstance(model.source, Path):
@@ -90,8 +91,8 @@ def _other_features(
         # Some count a thousand as 1,024.
         if size and not math.isclose(features.size, 1000 * int(size[1]), rel_tol=0.1):
             return f"{these} number {features.size:,}"
-    if place.startswith("embed") and site not in ("hook_embed", "blocks.0.hook_resid_pre"):
-        return f"{these} are at `{site}`"
+    if place.startswith(("embed", "e-")):
+        return None if site in _EMBEDDINGS else f"{these} are at `{site}`"
     if (layer := _LAYER.fullmatch(place)) and _is_another_layer(int(layer[1]), site, subject):
         return f"{these} are at `{site}`"
     named = {kind for kind, pattern in _KINDS.items() if pattern.search(place)}

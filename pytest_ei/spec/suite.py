@@ -25,8 +25,9 @@ from pytest_ei.spec.paths import Paths
 from pytest_ei.spec.tables import TABLES, column_key, format_of, read_records
 
 MAX_LABELS = 200_000
+_MODEL_COLUMNS = ("modelid", "model_id", "model id")
 # Rows that differ in one of these columns label different dictionaries.
-_SOURCES = ("layer", "component", "modelid")
+_SOURCES = ("layer", "component", *_MODEL_COLUMNS)
 # So may rows that differ in one of these, but a `source` can also be who wrote the label.
 _LIKELY_SOURCE = re.compile(
     r"(sae|dict(ionary)?|transcoder|release|source|hook|site|(sub)?module|model|width|neuronpedia)"
@@ -93,8 +94,9 @@ class Suite(Frozen):
         first, *others = (each.as_posix() for each in self.labels)
         return f"{first} and {len(others)} more" if others else first
 
-    def chooses(self, column: str) -> bool:
-        return any(column_key(name) == column for name, _ in self.where)
+    @property
+    def chooses_its_model(self) -> bool:
+        return any(column_key(name) in _MODEL_COLUMNS for name, _ in self.where)
 
 
 @dataclass(frozen=True)
@@ -143,10 +145,9 @@ def read_listing(suite: Suite, paths: Paths) -> Listing:
         for row in every
         if id(row) not in taken
     }
-    model, layer, component = (
-        max(_values(rows, column), default=None) for column in ("modelid", "layer", "component")
+    origin = Origin(
+        name, _value(rows, *_MODEL_COLUMNS), _value(rows, "layer"), _value(rows, "component")
     )
-    origin = Origin(name, model, layer, component)
     return Listing(files, named_labels(sorted(pairs)), origin, passed_over)
 
 
@@ -230,6 +231,12 @@ def _chosen(rows: list[Row], suite: Suite) -> list[Row]:
 
 def _values(rows: list[Row], column: str) -> list[str]:
     return sorted(set(map(category, {str(row[column]) for row in rows if column in row})))
+
+
+def _value(rows: list[Row], *spellings: str) -> str | None:
+    """Of a column in which the chosen rows agree."""
+    cells = (row[column] for column in spellings for row in rows if column in row)
+    return next(map(category, cells), None)
 
 
 def _described(rows: list[Row], column: str, name: str) -> list[Row]:
