@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,11 @@ import pytest
 
 from pytest_ei.plugin import hookspecs
 from pytest_ei.plugin.filenames import is_claim_file, is_suite_file
-from pytest_ei.plugin.fixtures import activations, ei_setup, load_model, model
+from pytest_ei.plugin.fixture_names import offer_fixtures, reclaim_fixtures
+from pytest_ei.plugin.fixtures import ei_setup
 from pytest_ei.plugin.recorder import Recorder
 
-__all__ = ["activations", "ei_setup", "load_model", "model"]
+__all__ = ["ei_setup"]
 
 pytest_plugins = ["pytest_ei.plugin.junit", "pytest_ei.plugin.outputs", "pytest_ei.plugin.sharding"]
 _CHOSE_DIST = pytest.StashKey[bool]()
@@ -23,6 +24,7 @@ _CHOSE_DIST = pytest.StashKey[bool]()
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
     pluginmanager.add_hookspecs(hookspecs)
+    offer_fixtures(pluginmanager)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -65,12 +67,18 @@ def _add_kinds(kinds: Iterable[type]) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if is_suite_file(file_path.name):
+    is_suite = is_suite_file(file_path.name)
+    if not (is_suite or is_claim_file(file_path.name)):
+        return None
+    from pytest_ei.plugin.ownership import holds_a_claim, holds_a_suite
+
+    is_ours = holds_a_suite if is_suite else holds_a_claim
+    if not (parent.session.isinitpath(file_path) or is_ours(file_path)):
+        return None
+    if is_suite:
         from pytest_ei.plugin.suites import SuiteFile
 
         return SuiteFile.from_parent(parent, path=file_path)
-    if not is_claim_file(file_path.name):
-        return None
     from pytest_ei.plugin.collection import ClaimFile
 
     return ClaimFile.from_parent(parent, path=file_path)
@@ -80,6 +88,8 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 def pytest_pycollect_makeitem(
     collector: pytest.Module | pytest.Class, name: str, obj: object
 ) -> Generator[None, Any, Any]:
+    if inspect.isfunction(obj) and hasattr(obj, "ei_claims"):
+        reclaim_fixtures(collector)
     made = yield
     if "pytest_ei.spec.claim" not in sys.modules:
         return made
@@ -92,9 +102,8 @@ def pytest_pycollect_makeitem(
 
 
 @pytest.hookimpl(optionalhook=True)
-def pytest_xdist_make_scheduler(config: pytest.Config, log: Any) -> Any:
-    if config.stash.get(_CHOSE_DIST, True):
-        return None
-    from pytest_ei.plugin.scheduling import ByClaim
+def pytest_xdist_node_collection_finished(node: Any, ids: Sequence[str]) -> None:
+    if not node.config.stash.get(_CHOSE_DIST, True):
+        from pytest_ei.plugin.scheduling import group_claims
 
-    return ByClaim(config, log)
+        group_claims(node.config.pluginmanager.get_plugin("dsession"), ids)

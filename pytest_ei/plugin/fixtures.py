@@ -1,4 +1,4 @@
-"""Fixtures for the author's own checks."""
+"""Fixtures for the author's own checks. `fixture_names` registers those with common names."""
 
 from __future__ import annotations
 
@@ -35,7 +35,6 @@ def borrowed(study: Study) -> Iterator[Setup]:
         yield study.setup
 
 
-@pytest.fixture
 def activations(ei_setup: Setup) -> Callable[..., Any]:
     """`activations(prompts=None, site=None, at=None)`: the target's, as [items, width]."""
     from pytest_ei.runtime import lending
@@ -43,13 +42,11 @@ def activations(ei_setup: Setup) -> Callable[..., Any]:
     return partial(lending.activations, ei_setup)
 
 
-@pytest.fixture
 def model(ei_setup: Setup) -> Any:
     """The claim's model as a TransformerBridge. What the test does to it ends with the test."""
     return ei_setup.subject.bridge
 
 
-@pytest.fixture
 def load_model(request: pytest.FixtureRequest) -> Iterator[Callable[[Any], Any]]:
     """`load_model("gpt2")`: any model as a TransformerBridge, in any test."""
     from pytest_ei.plugin.judging import Judging
