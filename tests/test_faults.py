@@ -85,6 +85,14 @@ def test_ctrl_c_while_claims_are_collected(project, capsys):
     assert (main(["register", "."]), capsys.readouterr().err) == (130, "ei: interrupted\n")
 
 
+def test_a_killed_run_leaves_no_earlier_report(pytester):
+    (report := pytester.path / "report.html").write_text("all green")
+    pytester.makepyfile("import os\ndef test_it(): os.kill(os.getpid(), 9)")
+    assert pytester.runpytest_subprocess("--ei-html=report.html").ret == -9
+    assert "all green" not in report.read_text()
+    assert "the run did not finish" in report.read_text()
+
+
 def test_a_link_and_permissions_survive_a_write(tmp_path):
     real, link = tmp_path / "real", tmp_path / "link"
     real.write_text("old")

@@ -60,6 +60,21 @@ class Outputs:
         given = self.config.getoption(option)
         return self.config.invocation_params.dir / os.path.expanduser(given) if given else None
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        """A run that is killed must not leave an earlier run's report to be published."""
+        if not (self.html and self.html.is_file()):
+            return
+        from pytest_ei.plugin import destinations
+        from pytest_ei.report import html
+        from pytest_ei.report.records import whole_record
+
+        page = html.render(whole_record(errors=["the run did not finish"]))
+        try:
+            destinations.write_html("--ei-html", self.html, page)
+        except ClaimError as error:
+            raise pytest.UsageError(str(error)) from None
+
     def pytest_ei_record(self, record: dict[str, Any]) -> None:
         self.record = record
         for write in (self._write_markdown, self._write_html, self._write_run):
