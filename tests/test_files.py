@@ -140,7 +140,7 @@ def test_yaml_that_is_refused(folder, text, message):
         ("a.csv", "prompt\n" + "x" * 131_073, r"row 2: .*131072.*JSON Lines"),
         ("a.csv", "", "holds no rows"),
         ("a.json", '{"prompt": {"0": "a", "1": "b"}}', 'orient="records"'),
-        ("a.json", '{\n "rows": [{"prompt": "a"}]\n}', "spread over several lines"),
+        ("a.jsonl", '{\n "rows": [{"prompt": "a"}]\n}', "spread over several lines"),
         ("a.jsonl", "{'prompt': 'a'}", "straight double quotes"),
         ("a.jsonl", '{"prompt": "\\ud83d"}', "half of a character"),
         ("a.jsonl", '{"prompt": ' + "9" * 5000 + "}", "row 1: .*digits"),

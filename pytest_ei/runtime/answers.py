@@ -3,22 +3,36 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from typing import Any
 
 from pytest_ei.runtime.tokens import Prompt, Tokeniser, Tokens
+from pytest_ei.spec.items import Row
+
+# An answer is tokenised after one of these, as some tokenizers put a space before a text.
+_ANCHORS = ("", "\n", ".", "0")
+_BEFORE_A_SPACE = ",:;?!"
 
 
 def continuations(
     tokeniser: Tokeniser, prompt: Prompt, column: str, *, joined: bool
 ) -> list[Tokens]:
-    """The distinct token sequences of a row's answer, or of each in its answer set."""
+    """The token sequences of a row's answer or answer set, of which no two can both follow."""
     given = prompt.row.need(column)
     is_set = isinstance(given, list) and not all(isinstance(each, int) for each in given)
     answers = given if is_set else [given]
     found = [_continuation(tokeniser, prompt, column, each, joined) for each in answers]
+    if max(map(max, found)) >= (size := tokeniser.subject.vocabulary):
+        raise prompt.row.error(
+            f"`{column}` {given!r:.60} has a token that the model's {size} embeddings lack; "
+            "use the model's own tokenizer, or reword it"
+        )
+    # An answer's probability already holds that of each longer one that begins with it.
+    distinct = dict.fromkeys(found)
+    found = [x for x in distinct if not any(x[:end] in distinct for end in range(1, len(x)))]
     if len(prompt.tokens) + max(map(len, found)) - 1 > tokeniser.subject.context:
         raise prompt.row.error(f"the prompt and `{column}` do not fit the context; shorten them")
-    return list(dict.fromkeys(found))
+    return found
 
 
 def _continuation(
@@ -27,9 +41,16 @@ def _continuation(
     row = prompt.row
     if isinstance(answer, int | float) and prompt.text is not None:
         raise row.error(
-            f'`{column}` is the number {answer}; write "{answer}" for that text, '
-            f"or [{answer}] for a token id"
+            f"`{column}` is the number {answer}; give the data `answers_as: ids` if it is a "
+            "token id, or `answers_as: words` if it is text that follows a space"
         )
+    if isinstance(answer, dict):
+        raise row.error(
+            f"`{column}` holds an object; under `columns`, name one of its fields "
+            f"({', '.join(answer)}) after a dot"
+        )
+    if answer in ("", []):
+        raise row.error(f"one of the answers in `{column}` is empty; remove it")
     if not isinstance(answer, str):
         return tokeniser.checked_ids(answer if isinstance(answer, list) else [answer], row, column)
     text = prompt.text
@@ -45,12 +66,31 @@ def _continuation(
     before, whole = tokeniser.encode(text, row), tokeniser.encode(text + answer, row)
     if whole[: len(before)] == before and len(whole) > len(before):
         return whole[len(before) :]
-    if joined and (alone := tokeniser.encode(answer, row)):
-        return alone
+    if not joined:
+        raise row.error(
+            f"`{column}` {answer!r} merges with the prompt's last token; give the data "
+            f"{_forms(answer, row.from_table)}, or `joined: true` if the text is to read "
+            f"{text[-12:] + answer!r}"
+        )
+    if apart := _tokenised_apart(tokeniser, row, answer, before, whole):
+        return apart
     raise row.error(
-        f"`{column}` {answer!r} merges with the prompt's last token; end the prompt at a "
-        "token boundary, or set `joined: true` on the data to tokenise them apart"
+        f"no tokens were found that spell `{column}` {answer!r} straight after the prompt; "
+        "give its token ids"
     )
+
+
+def _tokenised_apart(
+    tokeniser: Tokeniser, row: Row, answer: str, before: Tokens, whole: Tokens
+) -> Tokens | None:
+    """Tokens that read, after those of the prompt, as the two texts do together."""
+    decode = partial(tokeniser.tokenizer_for(row).decode, clean_up_tokenization_spaces=False)
+    wanted = decode(whole)
+    for anchor in _ANCHORS:
+        tokens = tokeniser.encode(anchor + answer, row)[len(tokeniser.encode(anchor, row)) :]
+        if tokens and decode(before + tokens) == wanted:
+            return tokens
+    return None
 
 
 def _misspaced(text: str, trailing: str, answer: str, from_table: bool) -> str | None:
@@ -61,14 +101,22 @@ def _misspaced(text: str, trailing: str, answer: str, from_table: bool) -> str |
         return "is in curly quotes, which would be scored too; use straight ones"
     if answer.strip() and answer.endswith(" "):
         return "ends in a space, which would be scored too; remove it, or give token ids"
-    end, start = text[-1:], (trailing + answer)[:1]
+    end, start = text.rstrip(_BEFORE_A_SPACE)[-1:], (trailing + answer)[:1]
     # A spreadsheet drops the space before a number.
     if _is_cased(end) and (_is_cased(start) or (from_table and start.isdigit())):
         return (
             f"has no leading space, so the text would read {text[-12:] + answer!r}; "
-            f"write {' ' + answer!r}, or give the data `joined: true`"
+            f"give the data {_forms(answer, from_table)}. If that text is meant, see "
+            "Items in docs/files.md"
         )
     return None
+
+
+def _forms(answer: str, from_table: bool) -> str:
+    words = "`answers_as: words` to put a space before each answer"
+    if from_table and answer.isdecimal():
+        return f"`answers_as: ids` if it is a token id, or else {words}"
+    return words
 
 
 def _is_cased(letter: str) -> bool:

@@ -5,25 +5,57 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, PlainValidator, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    PlainValidator,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
-from pytest_ei.spec.base import Frozen, Text
+from pytest_ei.spec.base import AnyCase, Frozen, Text
+from pytest_ei.spec.templates import columns_in, is_template
 from pytest_ei.verdict import strict_json
+
+AnswerForm = Literal["text", "words", "ids", "id_sets"]
+
+
+def _name_or_template(text: str) -> str:
+    """A template keeps the spaces around it."""
+    if not all(column.strip() for column in columns_in(text)):
+        raise ValueError("name a column, or in a template one in each pair of braces: {subject}")
+    return text if is_template(text) else text.strip()
+
+
+_Column = Annotated[str, AfterValidator(_name_or_template)]
 
 
 class Columns(Frozen):
-    """The file's own name for each column that the tool reads."""
+    """For each column that the tool reads, the file's own name or a template over its names."""
 
-    prompt: Text | None = None
-    counterfactual: Text | None = None
-    answer: Text | None = None
-    foil: Text | None = None
-    label: Text | None = None
+    prompt: _Column | None = None
+    counterfactual: _Column | None = None
+    answer: _Column | None = None
+    foil: _Column | None = None
+    label: _Column | None = None
 
     def named(self) -> dict[str, str]:
         return {role: name for role, name in self if name is not None}
+
+
+class Fill(Frozen):
+    """The column whose text stands for the `{}` in a prompt, and in a counterfactual."""
+
+    positional = "prompt"
+
+    prompt: Text
+    counterfactual: Text | None = None
+
+    def named(self) -> dict[str, str]:
+        return {"prompt": self.prompt, "counterfactual": self.counterfactual or self.prompt}
 
 
 def _span(value: Any) -> str | tuple[int, int] | None:
@@ -41,7 +73,11 @@ class Data(Frozen):
 
     path: Path | None = None
     rows: tuple[str, ...] | None = None  # each as JSON, so that the claim stays hashable
+    under: Text | None = None
     columns: Columns = Columns()
+    fill: Annotated[Fill, BeforeValidator(Fill.parse)] | None = None
+    answers_as: Annotated[AnswerForm, AnyCase] | None = None
+    answer_separator: Annotated[str, StringConstraints(min_length=1)] | None = None
     unit: Text | None = None
     span: Annotated[str | tuple[int, int] | None, PlainValidator(_span)] = None
     joined: bool = False
@@ -72,6 +108,8 @@ class Data(Frozen):
     def _one_source(self) -> Self:
         if self.path is not None and self.rows is not None:
             raise ValueError("give `path` or `rows`, not both")
+        if self.joined and self.answers_as == "words":
+            raise ValueError("`answers_as: words` adds a space and `joined` means none; keep one")
         return self
 
     @property

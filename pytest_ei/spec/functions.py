@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import types
 from collections.abc import Callable
 from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.spec.imports import run_file
 from pytest_ei.spec.paths import Paths
 
 UserFunction = Callable[..., Any]
@@ -17,11 +17,7 @@ UserFunction = Callable[..., Any]
 class FunctionName(str):
     def load(self, paths: Paths) -> UserFunction:
         file, _, name = self.rpartition(":")
-        path = paths.find(file)
-        module = types.ModuleType(path.stem)
-        module.__file__ = str(path)
-        # Compiled afresh, as bytecode cached within the same second could be stale.
-        exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+        module = run_file(paths.find(file))
         if not callable(function := getattr(module, name, None)):
             raise ClaimError(f"{file}: defines no function `{name}`")
         return function

@@ -10,10 +10,20 @@ from decimal import Decimal
 from typing import Any
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.spec.answer_cells import ANSWER_COLUMNS, answer_cell, looks_like_ids
 from pytest_ei.spec.base import suggest
-from pytest_ei.spec.data import Data
+from pytest_ei.spec.data import Data, Fill
+from pytest_ei.spec.nested import EMPTY, column_key, field_at, leaves
 from pytest_ei.spec.paths import Paths
-from pytest_ei.spec.tables import TABLES, column_key, format_of, read_records
+from pytest_ei.spec.tables import TABLES, format_of, read_records
+from pytest_ei.spec.templates import (
+    columns_in,
+    filled,
+    has_slot,
+    is_template,
+    rendered,
+    subject_beside,
+)
 
 _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#ERROR!")
 _NO_VALUE = {"", "n/a", "nan", "inf", "-inf", "infinity", "-infinity"}
@@ -22,14 +32,18 @@ _NO_VALUE |= {each.casefold() for each in _SPREADSHEET_ERRORS}
 
 @dataclass(frozen=True)
 class Row(Mapping[str, Any]):
-    """One item. Column names ignore case, and an empty cell is absent."""
+    """One item. Column names ignore case, dots reach into a cell, and an empty cell is absent."""
 
     source: str
     number: int
     cells: Mapping[str, Any]
 
     def __getitem__(self, column: str) -> Any:
-        return self.cells[column_key(column)]
+        if (key := column_key(column)) in self.cells:
+            return self.cells[key]
+        if "." in key and (cell := field_at(self.cells, key)) is not None:
+            return cell
+        raise KeyError(key)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.cells)
@@ -42,6 +56,9 @@ class Row(Mapping[str, Any]):
         """Whether its cells are untyped text, which a spreadsheet may have rewritten."""
         return format_of(self.source) in TABLES
 
+    def but(self, changes: Mapping[str, Any]) -> Row:
+        return Row(self.source, self.number, {**self.cells, **changes}) if changes else self
+
     def error(self, message: str, kind: type[ClaimError] = ClaimError) -> ClaimError:
         return kind(f"{self.source}, row {self.number}: {message}")
 
@@ -49,7 +66,7 @@ class Row(Mapping[str, Any]):
         if column not in self:
             raise self.error(
                 f"no `{column}`; fill it in, or name its column under `columns` "
-                f"(this row has: {', '.join(self)})"
+                f"(this row has: {', '.join(name for name, _ in leaves(self.cells)):.300})"
             )
         if self[column] in _SPREADSHEET_ERRORS and self.from_table:
             raise self.error(
@@ -129,42 +146,62 @@ def _unpadded(cell: Any) -> Any:
 
 
 def load_items(data: Data, paths: Paths, like: Data | None = None) -> Items:
-    """Read `data`. Another file takes the columns and unit of `like`, where it has them."""
+    """Read `data`. Another file is read as `like` is, where it has the same columns."""
     data = data.over(like)
     if not data.has_source:
         raise ClaimError("`data` needs a `path` or `rows`")
-    own = data.columns.named()
-    inherited = like.columns.named() if like else {}
-    prompt_names = [own["prompt"]] if "prompt" in own else [inherited.get("prompt"), "prompt"]
-    records: Iterable[tuple[int, Any]]
-    if data.path is None:
-        records = enumerate(map(json.loads, data.rows or ()), 1)
-    else:
-        wanted = {column_key(name) for name in prompt_names if name}
-        records = read_records(paths.find(data.path), data.name, wanted)
-    rows = [row for number, record in records if (row := row_of(data.name, number, record))]
-    if not rows:
-        raise ClaimError(f"{data.name}: holds no rows")
-
-    present = {column for row in rows for column in row}
-    for key, name in [*own.items(), ("unit", data.unit)]:
-        if name is not None and column_key(name) not in present:
+    like = like or Data()
+    rows = _read(data, like, paths)
+    own, fill = data.columns.named(), data.fill.named() if data.fill else {}
+    for key, name in [*own.items(), ("unit", data.unit), *(("fill", n) for n in fill.values())]:
+        if name is not None and (column := _missing(name, rows)):
+            present = {each for row in rows[:100] for each, _ in leaves(row.cells)}
             raise ClaimError(
-                f"{data.name}: no column `{name}` for `{key}`; {suggest(name, present)}"
+                f"{data.name}: no column `{column}` for `{key}`; {suggest(column, present)}"
             )
-    roles = {role: name for role, name in inherited.items() if column_key(name) in present} | own
+    roles = _usable(like.columns.named(), rows) | own
     unit = data.unit
-    if unit is None and like and like.unit and column_key(like.unit) in present:
+    if unit is None and like.unit and not _missing(like.unit, rows):
         unit = like.unit
-    renamed = tuple(_with_roles(row, roles) for row in rows)
-    for row in renamed:
+    rows = [_with_roles(row, roles) for row in rows]
+    for row in rows:
         row.need("prompt")
-    if len(renamed) == 1 and _is_a_column(renamed[0]["prompt"]):
+    if len(rows) == 1 and _is_a_column(rows[0]["prompt"]):
         raise ClaimError(
             f"{data.name}: `prompt` holds a whole column; write one object for each row, "
             'as pandas does with to_json(orient="records")'
         )
-    return Items(data.name, renamed, unit, data.span, data.joined)
+    fill = fill or _usable(like.fill.named() if like.fill else {}, rows)
+    if not fill and (subject := subject_beside(roles.get("prompt", "prompt"), rows)):
+        fill = Fill(subject).named()
+    rows = _with_answers([_with_slots_filled(row, fill) for row in rows], roles, data, like)
+    return Items(data.name, tuple(rows), unit, data.span, data.joined)
+
+
+def _read(data: Data, like: Data, paths: Paths) -> list[Row]:
+    records: Iterable[tuple[int, Any]]
+    if data.path is None:
+        records = enumerate(map(json.loads, data.rows or ()), 1)
+    else:
+        names = [data.columns.prompt] if data.columns.prompt else [like.columns.prompt, "prompt"]
+        wanted = {column_key(column) for name in names if name for column in columns_in(name)}
+        records = read_records(
+            paths.find(data.path), data.name, wanted, under=data.under, perhaps_under=like.under
+        )
+    rows = [row for number, record in records if (row := row_of(data.name, number, record))]
+    if not rows:
+        raise ClaimError(f"{data.name}: holds no rows")
+    return rows
+
+
+def _missing(name: str, rows: list[Row]) -> str | None:
+    """A column that this name or template needs, and that no row has."""
+    absent = (each for each in columns_in(name) if not any(each in row for row in rows))
+    return next(absent, None)
+
+
+def _usable(names: Mapping[str, str], rows: list[Row]) -> dict[str, str]:
+    return {role: name for role, name in names.items() if not _missing(name, rows)}
 
 
 def _is_a_column(cell: Any) -> bool:
@@ -176,12 +213,39 @@ def row_of(source: str, number: int, record: Any) -> Row:
         raise ClaimError(f'{source}, row {number}: write an object, as {{"prompt": "..."}}')
     if len({column_key(key) for key in record}) < len(record):
         raise ClaimError(f"{source}, row {number}: two keys differ only in case; rename one")
-    cells = {column_key(key): cell for key, cell in record.items() if cell not in (None, "", [])}
+    cells = {column_key(key): cell for key, cell in record.items() if cell not in EMPTY}
     return Row(source, number, cells)
 
 
 def _with_roles(row: Row, roles: Mapping[str, str]) -> Row:
-    kept = {column: cell for column, cell in row.items() if column not in roles}
-    return replace(
-        row, cells=kept | {role: row[name] for role, name in roles.items() if name in row}
-    )
+    cells = {column: cell for column, cell in row.cells.items() if column not in roles}
+    for role, name in roles.items():
+        if is_template(name):
+            cells[role] = rendered(name, row)
+        elif name in row:
+            cells[role] = row[name]
+    return Row(row.source, row.number, cells)
+
+
+def _with_slots_filled(row: Row, fill: Mapping[str, str]) -> Row:
+    return row.but({key: filled(row, key, by) for key, by in fill.items() if has_slot(row, key)})
+
+
+def _with_answers(rows: list[Row], roles: Mapping[str, str], data: Data, like: Data) -> list[Row]:
+    form, separator = data.answers_as, data.answer_separator
+    if roles.get("answer") == like.columns.answer:
+        form, separator = form or like.answers_as, separator or like.answer_separator
+    elif like.answers_as == "words":  # which changes no answer that has its space
+        form = form or "words"
+    if form == "words" and data.joined:
+        form = None
+    for role in ANSWER_COLUMNS if form is None and rows[0].from_table else ():
+        if looks_like_ids(name := roles.get(role, role), rows[0].get(role)):
+            raise rows[0].error(
+                f"`{name}` is {rows[0][role]}, which would be scored as text; give the data "
+                "`answers_as: ids` if it is a token id, and otherwise `answers_as: text`"
+            )
+    return [
+        row.but({c: answer_cell(row, c, form, separator) for c in ANSWER_COLUMNS if c in row})
+        for row in rows
+    ]

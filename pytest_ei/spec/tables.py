@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.spec.nested import column_key as column_key
+from pytest_ei.spec.nested import field_at, leaves
 from pytest_ei.spec.paths import read_text, unfenced
 
 MAX_BYTES = 256 << 20
@@ -27,21 +29,25 @@ _PADDED_QUOTE = re.compile(r'\s+".*"\s*')
 Records = Iterator[tuple[int, Any]]
 
 
-@lru_cache(maxsize=4096)
-def column_key(name: str) -> str:
-    return name.strip().strip("\ufeff\u200b").casefold()
-
-
+@lru_cache(maxsize=256)
 def format_of(name: str) -> str:
     return Path(name.casefold().removesuffix(".gz")).suffix
 
 
 def read_records(
-    path: Path, name: str, key_columns: Collection[str], *, prose: bool = False
+    path: Path,
+    name: str,
+    key_columns: Collection[str],
+    *,
+    prose: bool = False,
+    under: str | None = None,
+    perhaps_under: str | None = None,
 ) -> Records:
     """Each record with its line number. A table's header is the line that names a key column.
 
     In a table of `prose`, spaces before a cell are padding, and no cell is a list.
+    In a JSON object the records lie `under` a key; failing that, under `perhaps_under` or the only
+    key that has any.
     """
     if (suffix := format_of(path.name)) not in (".jsonl", ".ndjson", ".json", *TABLES, ".txt"):
         raise ClaimError(
@@ -55,6 +61,13 @@ def read_records(
         raise ClaimError(f"{name}: more than the limit of {MAX_LINES:,} lines; split it")
     if not text.strip():
         return iter(())
+    if suffix == ".json" and not prose and _is_one_object(bare := unfenced(text)):
+        document = _json(bare, name, 1)
+        if under is None and perhaps_under and field_at(document, perhaps_under):
+            under = perhaps_under
+        return enumerate(_records_in(document, name, key_columns, under), 1)
+    if under is not None:
+        raise ClaimError(f"{name}: is not one JSON object, so it has no `{under}`; remove `under`")
     if suffix == ".txt":
         return _passages(text, name, key_columns)
     # Files that were joined keep each one's byte-order mark.
@@ -69,6 +82,33 @@ def read_records(
             "write one on each line, or a list of objects"
         )
     return ((number, _json(line, name, number)) for number, line in _lines(text))
+
+
+def _is_one_object(text: str) -> bool:
+    first, _, rest = text.strip().partition("\n")
+    return first.startswith("{") and not (rest and first.rstrip().endswith("}"))
+
+
+def _records_in(
+    document: dict[str, Any], name: str, key_columns: Collection[str], under: str | None
+) -> list[Any]:
+    lists = {key: each for key, each in leaves(document) if each and isinstance(each, list)}
+    if under is not None:
+        if not isinstance(found := lists.get(under) or field_at(document, under), list):
+            hint = f"choose from: {', '.join(lists)}" if lists else "remove `under`"
+            raise ClaimError(f"{name}: no list of rows lies under `{under}`; {hint:.200}")
+        return [each if isinstance(each, dict) else {"prompt": each} for each in found]
+    if any(field_at(document, column) is not None for column in key_columns):
+        return [document]
+    tables = [key for key, each in lists.items() if isinstance(each[0], dict)]
+    if len(tables) == 1:
+        return lists[tables[0]]
+    if choices := tables or list(lists):
+        raise ClaimError(
+            f"{name}: its rows could lie under {', '.join(choices):.200}; "
+            f"say which on the data, as `under: {choices[0]}`"
+        )
+    return [document]
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
