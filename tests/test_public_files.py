@@ -131,6 +131,7 @@ def test_a_word_gets_no_second_space(first_row, end):
         ("a.json", {"train": [ROW], "test": [ROW]}, {}, "train, test; .*`under: train`"),
         ("a.json", {"prompts": ["a"]}, {}, "`under: prompts`"),
         ("a.json", {"test": [ROW]}, {"under": "tset"}, "under `tset`; choose from: test"),
+        ("a.json", [{"a": "b"}, ROW], {"columns": {"prompt": "a"}}, "row 2: no `a`"),
         ("a.json", [ROW], {"under": "test"}, "remove `under`"),
         ("a.json", [FACT], {}, "row 1: no `prompt`.*requested_rewrite.prompt"),
         ("a.json", [FACT], {"columns": {"prompt": "rewrite.prompt"}}, "requested_rewrite.prompt"),

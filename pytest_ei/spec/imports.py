@@ -77,7 +77,9 @@ class _Importer:
         if not (file := _source(place)):
             if not place.is_dir():
                 raise ModuleNotFoundError(f"there is no {place}.py", name=place.name)
-            return self.modules.setdefault(place, ModuleType(place.name))
+            self.modules[place] = folder = ModuleType(place.name)
+            folder.__file__ = str(place)  # by which registration knows it for the user's own
+            return folder
         # `inspect` and `dataclasses` look a class's module up by name, so it has one of its own.
         name = f"{place.name}_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"
         self.modules[place] = sys.modules[name] = module = ModuleType(name)
@@ -103,8 +105,8 @@ def _is_installed(place: Path) -> bool:
         return True
     if spec is None:
         return False
-    if (file := _source(place)) is None:  # a mere folder, which any module comes before
-        return spec.origin is not None or str(place) not in (spec.submodule_search_locations or ())
+    if (file := _source(place)) is None:  # a mere folder comes last
+        return True
     if spec.origin is None:
         return False
     return not is_users_file(spec.origin) or Path(spec.origin) == file == place / "__init__.py"

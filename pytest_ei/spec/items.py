@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import product
 from typing import Any
 
 from pytest_ei.errors import ClaimError
@@ -163,17 +164,18 @@ def load_items(data: Data, paths: Paths, like: Data | None = None) -> Items:
     unit = data.unit
     if unit is None and like.unit and not _missing(like.unit, rows):
         unit = like.unit
+    prompt_name = roles.get("prompt", "prompt")
+    for row, column in product(rows, columns_in(prompt_name)):
+        row.need(column)
     rows = [_with_roles(row, roles) for row in rows]
-    for row in rows:
-        row.need("prompt")
     if len(rows) == 1 and _is_a_column(rows[0]["prompt"]):
         raise ClaimError(
             f"{data.name}: `prompt` holds a whole column; write one object for each row, "
             'as pandas does with to_json(orient="records")'
         )
     fill = fill or _usable(like.fill.named() if like.fill else {}, rows)
-    if not fill and (subject := subject_beside(roles.get("prompt", "prompt"), rows)):
-        fill = Fill(subject).named()
+    if not fill and (subject := subject_beside(prompt_name, rows)):
+        fill = Fill(prompt=subject).named()
     rows = _with_answers([_with_slots_filled(row, fill) for row in rows], roles, data, like)
     return Items(data.name, tuple(rows), unit, data.span, data.joined)
 

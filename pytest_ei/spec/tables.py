@@ -133,10 +133,11 @@ def _json(text: str, name: str, first_line: int) -> Any:
         return _checked(json.loads(text, object_pairs_hook=once_each), text)
     except json.JSONDecodeError as error:
         near = text[max(error.pos - 12, 0) : error.pos + 12]
+        advice = "write it" if "\n" in text.strip() else "write one object on each line,"
         raise ClaimError(
             f"{name}, row {first_line + error.lineno - 1}: not valid JSON ({error.msg}, at "
-            f"character {error.colno}, near {near!r}); write one object on each line, with "
-            "straight double quotes, and no comment or trailing comma"
+            f"character {error.colno}, near {near!r}); {advice} with straight double quotes, "
+            "and no comment or trailing comma"
         ) from None
     except RecursionError:
         problem = f"nested more than {MAX_DEPTH} levels deep"
