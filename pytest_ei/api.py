@@ -24,6 +24,7 @@ from pytest_ei.checks.steer import Steer
 from pytest_ei.checks.subset import Subset
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.lab import rotation_claims
+from pytest_ei.plugin.own_numbers import measured
 from pytest_ei.plugin.standalone import Result, register, run
 from pytest_ei.spec.across import Across
 from pytest_ei.spec.circuit import Circuit
@@ -103,6 +104,7 @@ __all__ = [
     "Target",
     "Unknown",
     "load",
+    "measured",
     "register",
     "rotation_claims",
     "run",

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
+import numpy as np
+
 from pytest_ei import stats
+from pytest_ei.checks import _mirrors
 from pytest_ei.checks._format import counts, more_data, with_interval
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.checks import EvidenceSpec, Rival
+from pytest_ei.spec.items import Items
 from pytest_ei.stats import Design, Estimate, classify
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding, Status
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
+    from pytest_ei.runtime.study import Study
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class Measurement:
     estimate: Estimate
     prompts: tuple[str, ...]
     chance: float | None = None  # where it depends on the data
+    readings: Floats | None = None  # each row's signed reading, by which a rival is known again
 
     @classmethod
     def of(
@@ -50,6 +57,14 @@ class Evidence(EvidenceSpec):
         """Where it is set against `claimed`, and must not lose by a mere convention."""
         return self.measure(setup)
 
+    def sides(self, items: Items) -> list[tuple[Hashable, Hashable]]:
+        """For each row, what counts for the measurement and what counts against it, if anything."""
+        return []
+
+    def mirrors(self, items: Items, rival: Self, their_items: Items) -> bool:
+        """Whether the rival's measurement of the same target is this one, the other way round."""
+        return _mirrors.are_swapped(self.sides(items), rival.sides(their_items))
+
     def run(self, setup: Setup) -> Finding:
         return self.judge(setup, self.measure(setup))
 
@@ -65,23 +80,38 @@ class Evidence(EvidenceSpec):
         text = f"{self.quantity} {with_interval(estimate, levels)}; predicted {bar:g} or {side}"
         return self._finding(self.kind, status, text, estimate, measured, setup, bar)
 
-    def versus(self, rival: Rival, setup: Setup) -> Finding:
-        """Whether this measurement beats the rival's, which differs only in the keys it gives."""
+    def as_rival(self, rival: Rival) -> Self:
+        """The rival's measurement, which differs from this one only in the keys that it gives."""
         assert rival.measure is not None
         given = {key: getattr(rival.measure, key) for key in rival.measure.model_fields_set}
-        theirs = self.but(**given | {"data": self.data})
-        base = setup.using(target=rival.target)
-        if theirs == self and rival.measure.data is None and base.target == setup.target:
-            raise Unknown("it measures just what the claim does", "change a key, or its `target`")
-        if rival.target and "node" not in given:
-            theirs = theirs.but(node=None)
-        own_setup = self.applied_to(setup)
-        their_setup = theirs.but(data=rival.measure.data).applied_to(base.using(data=self.data))
+        given["data"] = rival.measure.data.over(self.data) if rival.measure.data else self.data
+        if rival.target:
+            given.setdefault("node", None)
+        return self.but(**given)
+
+    def require_real(self, rival: Rival, study: Study) -> None:
+        """Refuse a rival whose keys and items alone show it to be the claim's own measurement."""
+        theirs, target = self.as_rival(rival), study.claim.target
+        if not _mirrors.is_same_target(target, rival.target or target, study.paths):
+            return
+        if theirs == self:
+            raise _mirrors.same_measurement()
+        if (theirs.node, theirs.at or target.at) != (self.node, self.at or target.at):
+            return
+        if self.mirrors(study.items(self.data), theirs, study.items(theirs.data)):
+            raise _mirrors.negated_measurement()
+
+    def versus(self, rival: Rival, setup: Setup) -> Finding:
+        """Whether this measurement beats the rival's."""
+        self.require_real(rival, setup.study)
+        theirs, own_setup = self.as_rival(rival), self.applied_to(setup)
+        their_setup = theirs.applied_to(setup.using(target=rival.target))
         own, other = self.measure(own_setup), theirs.measure_as_rival(their_setup, self)
         if own.chance != other.chance:
             raise Unknown("its classes are not as many as the claim's", "match their number")
         own.design.require_enough()
         other.design.require_enough()
+        self._require_other_values(own, other, on_another_target=rival.target is not None)
         lead = own.estimate.minus(other.estimate)
         if own.prompts and own.prompts == other.prompts:
             paired = classify.difference_of_shares if self.is_share else stats.mean
@@ -93,6 +123,25 @@ class Evidence(EvidenceSpec):
         )
         status = stats.exceeds(lead, rival.by, setup.levels)
         return self._finding("rival", status, text, lead, own, setup, rival.by)
+
+    def _require_other_values(
+        self, own: Measurement, other: Measurement, *, on_another_target: bool
+    ) -> None:
+        is_paired = own.prompts == other.prompts
+        if own.readings is not None and other.readings is not None:
+            ours, theirs = own.readings, other.readings
+            is_level = np.isclose(own.estimate.value, other.estimate.value, rtol=1e-3)
+            is_alike = _mirrors.are_alike(ours, theirs, is_paired=is_paired)
+            if on_another_target and is_level and is_alike:
+                raise _mirrors.same_measurement()
+        elif not self.is_share:
+            ours, theirs = own.values, other.values
+        elif is_paired:
+            ours, theirs = own.values - 0.5, other.values - 0.5
+        else:
+            return
+        if _mirrors.are_alike(ours, -theirs, is_paired=is_paired):
+            raise _mirrors.negated_measurement()
 
     def _finding(
         self,

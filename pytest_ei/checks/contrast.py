@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
@@ -66,6 +68,15 @@ class Contrast(Evidence):
             )
         return [label == present for label in labels]
 
+    def sides(self, items: Items) -> list[tuple[Hashable, Hashable]]:
+        prompts = items.identities(["prompt"])
+        if self.against == "counterfactual":
+            return list(zip(prompts, items.identities(["counterfactual"]), strict=True))
+        if not items.has(self.against):
+            return []
+        marked = zip(prompts, self.marks(items), strict=True)
+        return [(prompt, None) if is_present else (None, prompt) for prompt, is_present in marked]
+
     def measure(self, setup: Setup) -> Measurement:
         if not _is_a_direction(setup):
             return self._signed(setup, 1)
@@ -103,15 +114,17 @@ class Contrast(Evidence):
             above = classify.placements(scores, others, weights)
             below = classify.placements(-others, -scores, weights)
             values = above + below - above @ weights
+            readings = scores - others
             distinct = len(set(setup.items.identities(["counterfactual"])))
             items = float(min(design.n_items, distinct))
         else:
             features.labels(setup, self.against)  # unknown without two classes
             labels = np.array(self.marks(setup.items))
             values = classify.auroc_values(scores, labels, design)
+            readings = np.where(labels, 1, -1) * (scores - scores.mean())
             items = classify.effective_items(labels, design) / 2
         estimate = classify.share(values, design, items=items, seed=setup.claim.seed)
-        return Measurement.of(setup, values, design, estimate)
+        return replace(Measurement.of(setup, values, design, estimate), readings=readings)
 
 
 def _is_a_direction(setup: Setup) -> bool:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
 from pytest_ei.checks._evidence import Evidence, Measurement
 from pytest_ei.spec.checks import EVIDENCE, Ablation
+from pytest_ei.spec.items import Items
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
@@ -32,9 +35,14 @@ class DirectEffect(Evidence):
     def needed_columns(self) -> tuple[str, ...]:
         return (*super().needed_columns, "answer", "foil")
 
+    def sides(self, items: Items) -> list[tuple[Hashable, Hashable]]:
+        order = ("answer", "foil") if self.favours == "answer" else ("foil", "answer")
+        towards, against = (items.identities(["prompt", column]) for column in order)
+        return list(zip(towards, against, strict=True))
+
     def measure(self, setup: Setup) -> Measurement:
         from pytest_ei.runtime import attribution, moves
 
         removed = attribution.Attribution(setup, moves.ablation(setup, self.with_)).of_moves()
         values = -removed if self.favours == "answer" else removed
-        return Measurement.of(setup, values, setup.design)
+        return replace(Measurement.of(setup, values, setup.design), readings=values)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
@@ -15,6 +15,7 @@ from pytest_ei.checks._learned import with_lead
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.base import Share, Text
 from pytest_ei.spec.checks import EVIDENCE
+from pytest_ei.spec.items import Items
 from pytest_ei.spec.model import Model
 from pytest_ei.stats import classify
 from pytest_ei.stats.classify import Labels
@@ -65,6 +66,17 @@ class Probe(Evidence):
 
     def untrained_needed(self, model: Model) -> bool:
         return self.at_most is None
+
+    def mirrors(self, items: Items, rival: Self, their_items: Items) -> bool:
+        """A probe reads the same classes equally well under any names."""
+        if not (items.has(self.label) and their_items.has(rival.label)):
+            return False
+        if items.identities(["prompt"]) != their_items.identities(["prompt"]):
+            return False
+        own = [row.category(self.label) for row in items.rows]
+        theirs = [row.category(rival.label) for row in their_items.rows]
+        is_renamed = len(set(zip(own, theirs, strict=True))) == len(set(own)) == len(set(theirs))
+        return is_renamed and own != theirs
 
     def measure(self, setup: Setup) -> Measurement:
         return self._scored(setup, self._predictions(setup))

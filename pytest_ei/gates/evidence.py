@@ -46,6 +46,11 @@ def _told_apart(study: Study, rival: Rival) -> Finding:
     return opponent(study.claim, rival).versus(rival, refuting_setup(study))
 
 
+def require_real_rival(study: Study, rival: Rival) -> None:
+    """Raise on what is wrong with a rival and shows without a model."""
+    opponent(study.claim, rival).require_real(rival, study)
+
+
 def opponent(claim: Claim, rival: Rival) -> Evidence:
     """The claim's own measurement, which must beat the rival's."""
     if rival.measure is None:

@@ -11,6 +11,7 @@ from pytest_ei.checks import _relations
 from pytest_ei.errors import Unknown
 from pytest_ei.gates.guard import guarded, missing
 from pytest_ei.gates.measured import refuting_setup, run_check
+from pytest_ei.gates.replication import replications
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claim import Claim
 from pytest_ei.verdict import Finding, Status
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
 
 
 def intervention(study: Study) -> list[Finding]:
-    return [*predictions(study), *_related(study), *gaps(study.claim), registration_finding(study)]
+    predicted = predictions(study)
+    further = [*replications(study, predicted), *_related(study), *gaps(study.claim)]
+    return [*predicted, *further, registration_finding(study)]
 
 
 def registration_finding(study: Study) -> Finding:

@@ -13,6 +13,8 @@ from pytest_ei.gates.guard import from_error, missing
 from pytest_ei.gates.judge import judge
 from pytest_ei.gates.measured import with_controls
 from pytest_ei.gates.record import Json
+from pytest_ei.gates.regrouping import require_other_corpus
+from pytest_ei.gates.replication import on_other_items
 from pytest_ei.runtime import discovery
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import Check, PredictionSpec
@@ -38,6 +40,9 @@ from pytest_ei.verdict import (
     at_least,
     disposition,
 )
+
+# Controls that are left at their default stop here, if none is as strong as the target.
+_CONTROLS_ON_A_CLEAR_PASS = 39
 
 
 def outlook(study: Study) -> Json:
@@ -80,8 +85,10 @@ def _raised(tries: list[Callable[[], object]], title: str = "") -> list[Finding]
     return []
 
 
-def _tested_on(study: Study, check: Check, data: Data | None = None) -> Items:
-    items = study.items(check.data.over(data) if check.data else data)
+def _tested_on(study: Study, check: Check, items: Items | None = None) -> Items:
+    """`items` are those that stand in for the check's own."""
+    if items is None:
+        items = study.items(check.data)
     is_split = study.claim.target.is_fitted or check.holds_out
     return discovery.held_out(study, items, Items.ties) if is_split else items
 
@@ -90,16 +97,24 @@ def _design(items: Items) -> Design:
     return Design(items.identities(["prompt"]), items.units(), items.set_aside)
 
 
-def _enough(study: Study, check: Check, data: Data | None = None) -> list[Finding]:
+def _enough(
+    study: Study, check: Check, data: Data | None = None, load: Callable[[], Items] | None = None
+) -> list[Finding]:
+    """`data` stands in for the check's own items, and `load` reads it in a way of its own."""
+
+    def tested() -> Items:
+        items = load() if load else study.items(check.data.over(data) if check.data else data)
+        return _tested_on(study, check, items)
+
     def count() -> None:
-        (design := _design(_tested_on(study, check, data))).require_enough()
+        (design := _design(tested())).require_enough()
         if getattr(check, "within", None) and design.n_items < MIN_ITEMS_TO_STAY:
             raise Unknown(
                 f"{design.n_items} items cannot show no change", f"{MIN_ITEMS_TO_STAY} can"
             )
 
     def read() -> None:
-        items = _tested_on(study, check, data)
+        items = tested()
         _require_columns(items, [*check.needed_columns, *_scored_columns(study, check)])
         _require_windows(items, [check.at] if check.at else [])
         _require_classes_to_fit(study)
@@ -166,7 +181,9 @@ def _evidence(study: Study) -> Iterator[Finding]:
     claim = study.claim
     yield from evidence.gaps(claim)
     for rival in evidence.measured_rivals(claim):
-        yield from _raised([partial(evidence.opponent, claim, rival)], f'rival "{rival.name}"')
+        yield from _raised(
+            [partial(evidence.require_real_rival, study, rival)], f'rival "{rival.name}"'
+        )
     for check in claim.evidence:
         yield from _enough(study, check)
 
@@ -191,17 +208,14 @@ def _invariance(study: Study) -> Iterator[Finding]:
         yield from _raised([lambda: _require_windows(study.items(), across.at)])
     if across.checkpoints or across.models:
         yield from _raised([partial(repeats.finding_rule, claim)])
-    own = [c for c in claim.predicts if c.data is None or not c.data.has_source]
-    for data in (*across.data, *across.kept_back, *across.changed_object):
-        for check in own:
-            yield from _enough(study, with_controls(claim, check), data)
-        yield from _raised([partial(_apart, study, data)], data.name)
-
-
-def _apart(study: Study, data: Data) -> None:
-    own, other = (set(study.items(each).identities(["prompt"])) for each in (None, data))
-    if repeats.share_too_much(own, other):
-        raise Unknown(f"{len(own & other)} of its prompts are the claim's own", "give other items")
+    for repeat in repeats.applicable_repeats(study):
+        check = with_controls(claim, repeat.check)
+        if repeat.data:
+            yield from _enough(study, check, repeat.data, partial(repeat.items, study))
+        title = f"{repeat.setting}, {check.full_title}"
+        yield from _raised([partial(repeat.require_possible, study)], title)
+    for corpus in across.corpora:
+        yield from _raised([partial(require_other_corpus, study, corpus)], corpus.name)
 
 
 def _ladder(study: Study) -> Iterator[Finding]:
@@ -263,18 +277,36 @@ def _power(study: Study) -> Iterator[str]:
         if isinstance(check, PredictionSpec) and check.predicts_change and check.controls:
             least = 1 / (check.controls + 1)
             said += f"; its controls resolve p down to {least:.2g}, for alpha {claim.alpha:g}"
+            if (fewest := _controls_on_a_clear_pass(check)) < check.controls:
+                said += f", and stop at {fewest} on a clear pass"
         yield said
+
+
+def _controls_on_a_clear_pass(check: PredictionSpec) -> int:
+    return check.controls if "controls" in check.model_fields_set else _CONTROLS_ON_A_CLEAR_PASS
+
+
+def _edited_passes(study: Study, controls: Callable[[PredictionSpec], int]) -> int:
+    claim = study.claim
+    repeated = [with_controls(claim, each.check) for each in repeats.applicable_repeats(study)]
+    again = [with_controls(claim, c) for c in claim.predicts if c.predicts_change]
+    refound = len(claim.ladder.checkpoint) + len(claim.ladder.architecture)
+    checks = [*claim.predicts, *repeated, *again * refound]
+    drawn = sum(controls(check) for check in checks if check.predicts_change)
+    nodes = claim.target.nodes.values()
+    if any(isinstance(getattr(node, "direction", None), Fit) for node in nodes):
+        drawn *= 2  # as many placebos again
+    # Each predicted change is also made, without controls, on other items and on ordinary text.
+    return len(checks) + drawn + len(on_other_items(claim)) + len(again)
 
 
 def _cost(study: Study) -> str:
     claim = study.claim
-    repeated = [with_controls(claim, each.check) for each in repeats.repeats(claim)]
-    again = [with_controls(claim, c) for c in claim.predicts if c.predicts_change]
-    refound = len(claim.ladder.checkpoint) + len(claim.ladder.architecture)
-    checks = [*claim.predicts, *repeated, *again * refound]
-    edits = sum(1 + check.controls * check.predicts_change for check in checks)
+    edits = _edited_passes(study, lambda check: check.controls)
     copies = claim.ladder.untrained if isinstance(claim.ladder.untrained, int) else 0
     cost = f"cost: up to {edits:,} edited passes, controls included"
+    if (fewest := _edited_passes(study, _controls_on_a_clear_pass)) < edits:
+        cost += f" ({fewest:,} if each check passes clearly)"
     cost += f", of about {len(study.items())} rows each"
     cost += f"; models to load: {len(models_of(study.located)) + copies}"
     return cost + ", with a search for the target in each" * claim.target.is_fitted

@@ -14,10 +14,13 @@ from pytest_ei.checks._format import with_interval
 from pytest_ei.errors import Unknown
 from pytest_ei.gates.guard import guarded
 from pytest_ei.gates.measured import refuting_setup
+from pytest_ei.gates.other_items import why_not_other
+from pytest_ei.runtime import discovery
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.coalition import Coalition
 from pytest_ei.spec.data import Data
+from pytest_ei.spec.items import Items
 from pytest_ei.spec.latents import Latents
 from pytest_ei.stats import resampling
 from pytest_ei.stats.sketches import likeness
@@ -78,7 +81,7 @@ def recurrences(study: Study) -> list[Finding]:
 
 def regrouped(change: Regrouping, study: Study) -> Setup:
     """The set-up with the new group that is most like the target on the discovery items."""
-    from pytest_ei.runtime import discovery, grouping
+    from pytest_ei.runtime import grouping
 
     def find() -> Latents:
         groups = _groups(study, change)
@@ -113,7 +116,6 @@ def _pattern(setup: Setup, coder: Coder, group: list[int]) -> Floats:
 
 
 def _repeats_itself(study: Study, change: Regrouping) -> bool:
-    from pytest_ei.runtime.discovery import discovery_items
     from pytest_ei.runtime.grouping import clustering, coder_of
 
     own = study.claim.target
@@ -122,10 +124,16 @@ def _repeats_itself(study: Study, change: Regrouping) -> bool:
         return change.target.k == len(clustering(study.setup, own).groups)
     if change.axis == "dictionaries":
         return study.coder(change.target.dictionary).digest == coder_of(study.setup).digest
-    if change.corpus:
-        theirs = discovery_items(study.variant(discovery=change.corpus).setup)
-        return any(theirs.ties_to(discovery_items(study.setup)))
     return False
+
+
+def require_other_corpus(study: Study, corpus: Data) -> None:
+    own, other = discovery.set_aside(study, Items.ties), study.items(corpus)
+    fault = why_not_other(own, other, most_shared=0)
+    if fault is None and any(other.ties_to(own)):
+        fault = "it shares a text or a group with the claim's own corpus"
+    if fault:
+        raise Unknown(fault, "under `across`, give another corpus")
 
 
 def _place(site: str) -> str:
@@ -163,8 +171,10 @@ def _recurs(study: Study, change: Regrouping) -> Finding:
 
     setup, own, axis = study.setup, _members(study), change.axis
     coder, other = coder_of(setup), study.coder(change.target.dictionary)
+    if change.corpus:
+        require_other_corpus(study, change.corpus)
     if _repeats_itself(study, change):
-        raise Unknown("this is, or overlaps, the claim's own", "under `across`, give another")
+        raise Unknown("this is the claim's own", "under `across`, give another")
     theirs = list(regrouped(change, study).target.latents)  # type: ignore[attr-defined]
     if axis != "dictionaries":
         return _overlap(study, change, set(own), set(theirs))

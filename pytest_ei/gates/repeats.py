@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pytest_ei.errors import Unknown
+from pytest_ei.errors import ClaimError, Unknown
+from pytest_ei.gates.other_items import MOST_SHARED, why_not_other
 from pytest_ei.gates.regrouping import regrouped, regroupings
 from pytest_ei.gates.stability import has_own_latents, in_dictionary
+from pytest_ei.runtime import discovery
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import PredictionSpec
 from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.data import Data
 from pytest_ei.spec.fingerprint import weights_digest
+from pytest_ei.spec.items import Items, load_items
 from pytest_ei.spec.model import Model, checkpoint_of, model_name
 from pytest_ei.spec.targets import Target
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
 
-# The share of another item set's prompts that may also be in the first.
-_MOST_SHARED = 0.1
+_ITEM_AXES = ("data", "kept_back", "changed_object")
 
 Vary = Callable[[Study], "Setup"]
 
@@ -34,14 +37,52 @@ class Repeat:
     prediction: int
     check: PredictionSpec
     vary: Vary
+    data: Data | None = None  # on an axis that varies the items
 
     def setup(self, study: Study) -> Setup:
         """The varied set-up, once it is clear that it does vary what its axis names."""
-        varied = self.vary(study)
-        old, new = (self.check.applied_to(each) for each in (study.setup, varied))
+        self.require_possible(study)
+        varied, claimed = self.vary(study), study.claim.predicts[self.prediction]
+        old, new = claimed.applied_to(study.setup), self.check.applied_to(varied)
         if self.axis in _FAULTS and (fault := _FAULTS[self.axis](old, new)):
             raise Unknown(fault, "under `across`, give another")
         return varied
+
+    def items(self, study: Study) -> Items:
+        """All rows that it runs on, before any are set aside for discovery."""
+        claimed = study.claim.predicts[self.prediction].data
+        if self.data is None:
+            return study.items(claimed)
+        if claimed and claimed.has_source:
+            return _in_place_of(claimed, self.data, study)
+        return study.items(claimed.over(self.data) if claimed else self.data)
+
+    def require_possible(self, study: Study) -> None:
+        """Raise on what stands in its way and shows without a model."""
+        if self.lacks_counterfactuals(study):
+            raise Unknown(
+                f"`resample` needs counterfactuals, and {self.items(study).name} has none",
+                "add a `counterfactual` column, or under `across` name another `ablation`",
+            )
+        if self.data is None:
+            return
+        claimed = study.claim.predicts[self.prediction]
+        if _has_own_items(claimed) and len(_sources_of_changes(study.claim)) > 1:
+            raise Unknown(
+                "each predicted change has a `data` file of its own, so it is not clear which of "
+                "them these items stand in for",
+                "make the file that they stand in for the claim's `data`, and take it off its "
+                "prediction",
+            )
+        own, other = study.items(claimed.data), self.items(study)
+        ask = partial(_why_not_new, self.axis, study, own, other)
+        if fault := study.once(("other items", self.axis, claimed.data, self.data), ask):
+            raise Unknown(fault, "under `across`, give other items")
+
+    def lacks_counterfactuals(self, study: Study) -> bool:
+        if self.axis != "ablation" or "counterfactual" not in self.check.needed_columns:
+            return False
+        return not self.items(study).has("counterfactual")
 
 
 def repeats(claim: Claim) -> Iterator[Repeat]:
@@ -51,8 +92,92 @@ def repeats(claim: Claim) -> Iterator[Repeat]:
                 check.kind != "scrub" or claim.target.kind == "circuit"
             ):
                 yield Repeat("ablation", f"with {kind}", index, check.but(with_=kind), _using())
+        yield from _on_other_items(claim, index, check)
         for axis, setting, vary in _settings(claim, check):
             yield Repeat(axis, setting, index, check, vary)
+
+
+def applicable_repeats(study: Study) -> Iterator[Repeat]:
+    """Plain text cannot be resampled, so what is predicted to stay on it is not repeated so."""
+    for repeat in repeats(study.claim):
+        # Items that cannot be read are a finding of the repeat itself.
+        with suppress(ClaimError, Unknown):
+            if not repeat.check.predicts_change and repeat.lacks_counterfactuals(study):
+                continue
+        yield repeat
+
+
+def _has_own_items(check: PredictionSpec) -> bool:
+    return check.data is not None and check.data.has_source
+
+
+def _source(data: Data | None) -> object:
+    return data and (data.path or data.rows)
+
+
+def _sources_of_changes(claim: Claim) -> set[object]:
+    changes = (check for check in claim.predicts if check.predicts_change)
+    return {_source(check.data) or _source(claim.data) for check in changes}
+
+
+def _takes_other_items(claim: Claim, check: PredictionSpec) -> bool:
+    """Other items stand in for the claim's data, or else for what its changes are tested on."""
+    if not _has_own_items(check):
+        return True
+    if _source(claim.data) in (sources := _sources_of_changes(claim)):
+        return _source(check.data) == _source(claim.data)
+    return _source(check.data) in sources
+
+
+def _on_other_items(claim: Claim, index: int, check: PredictionSpec) -> Iterator[Repeat]:
+    for axis in _ITEM_AXES if _takes_other_items(claim, check) else ():
+        for number, data in enumerate(getattr(claim.across, axis), 1):
+            name = data.path.name if data.path else f"rows {number}"
+            setting = name if axis == "data" else f"{axis.replace('_', ' ')}: {name}"
+            if check.data is not None and check.data.has_source:
+                vary = partial(_tested_in_place_of, check.data, data)
+                yield Repeat(axis, setting, index, check.but(data=None), vary, data)
+            else:
+                data = other_items(claim, data)
+                yield Repeat(axis, setting, index, check, _using(data=data), data)
+
+
+def _in_place_of(own: Data, other: Data, study: Study) -> Items:
+    """Read as the prediction's own file is, where it has the same columns."""
+    like = own
+    if claimed := study.claim.data:
+        columns = claimed.columns.named() | own.columns.named()
+        like = own.but(columns=columns, unit=own.unit or claimed.unit)
+    load = partial(load_items, other.but(span=other.span or own.span), study.paths, like)
+    return study.once(("items in place of", own, other), load)
+
+
+def _tested_in_place_of(own: Data, other: Data, study: Study) -> Setup:
+    items = _in_place_of(own, other, study)
+    if study.claim.target.is_fitted:
+        items = discovery.held_out(study, items, study.setup.ties)
+    return study.setup.using(given_items=items)
+
+
+def _why_not_new(axis: str, study: Study, own: Items, other: Items) -> str | None:
+    if axis == "kept_back" and any(other.ties_to(own)):
+        return "it shares a text or a group with the claim's own data"
+    if axis == "changed_object":
+        units, theirs = own.units(), other.units()
+        if units is None or theirs is None or not set(theirs) <= set(units):
+            return "its `unit` must name the same templates as the claim's own data"
+    most_shared = 0 if axis == "kept_back" else MOST_SHARED
+    return why_not_other(_all_seen(study, own), other, most_shared=most_shared)
+
+
+def _all_seen(study: Study, tested: Items) -> Items:
+    """The items that a prediction was tested on, and those on which its target was found."""
+    claim, rows = study.claim, tested.rows
+    if claim.discovery is not None:
+        rows += study.items(claim.discovery).rows
+    elif claim.target.is_fitted and study.items().name != tested.name:
+        rows += study.items().rows
+    return replace(tested, rows=rows)
 
 
 def other_items(claim: Claim, data: Data | None) -> Data | None:
@@ -65,12 +190,7 @@ def _using(**changes: Any) -> Vary:
 
 def _settings(claim: Claim, check: PredictionSpec) -> Iterator[tuple[str, str, Vary]]:
     across = claim.across
-    if check.data is None or not check.data.has_source:
-        for axis in ("data", "kept_back", "changed_object"):
-            for number, data in enumerate(getattr(across, axis), 1):
-                name = data.path.name if data.path else f"rows {number}"
-                said = "" if axis == "data" else f"{axis.replace('_', ' ')}: "
-                yield axis, said + name, _using(data=other_items(claim, data))
+    if not _has_own_items(check):
         for column in across.counterfactual if check.uses_counterfactual else ():
             data = Data(columns={"counterfactual": column})
             yield "counterfactual", f"counterfactual {column}", _using(data=data)
@@ -118,25 +238,12 @@ def _tokens(setup: Setup) -> list[tuple[int, ...]]:
     return [prompt.tokens for prompt in setup.prompts]
 
 
-def share_too_much(own: set[Any], other: set[Any]) -> bool:
-    return len(own & other) > _MOST_SHARED * len(other)
-
-
-def _shares_prompts(old: Setup, new: Setup) -> str | None:
-    too_many = share_too_much(set(_tokens(old)), set(_tokens(new)))
-    return "it shares prompts with the claim's own data" if too_many else None
-
-
-def _was_seen(old: Setup, new: Setup) -> str | None:
-    shared = any(new.items.ties_to(old.all_items))
-    return "it shares a text or a group with the claim's own data" if shared else None
-
-
-def _other_wording(old: Setup, new: Setup) -> str | None:
-    own, theirs = old.all_items.units(), new.items.units()
-    if own is None or theirs is None or not set(theirs) <= set(own):
-        return "its `unit` must name the same templates as the claim's own data"
-    return _shares_prompts(old, new)
+def _same_tokens(old: Setup, new: Setup) -> str | None:
+    """Only the tokenizer can tell that a text and a list of ids are one prompt."""
+    own, other = set(_tokens(old)), set(_tokens(new))
+    if len(own & other) > MOST_SHARED * len(other):
+        return "as tokens, it shares prompts with the claim's own data"
+    return None
 
 
 def _same(what: str, read: Callable[[Setup], Any]) -> Callable[[Setup, Setup], str | None]:
@@ -144,9 +251,7 @@ def _same(what: str, read: Callable[[Setup], Any]) -> Callable[[Setup, Setup], s
 
 
 _FAULTS: dict[str, Callable[[Setup, Setup], str | None]] = {
-    "data": _shares_prompts,
-    "kept_back": _was_seen,
-    "changed_object": _other_wording,
+    **dict.fromkeys(_ITEM_AXES, _same_tokens),
     "counterfactual": _same("counterfactual", lambda s: s.items.identities(["counterfactual"])),
     "boundary": _same("set-up", lambda s: (_tokens(s), [s.places(p).own for p in s.parts])),
     "basis": lambda _, new: "this turns nothing" if new.basis and new.basis.turns_nothing else None,

@@ -16,7 +16,7 @@ import pytest
 from pytest_ei.gates.cached import judged
 from pytest_ei.gates.record import ClaimRecord, Json, header, is_red
 from pytest_ei.gates.wording import under_the_ceiling
-from pytest_ei.plugin.outcomes import own_finding, report_checks
+from pytest_ei.plugin.outcomes import OwnRun, error_finding, report_checks
 from pytest_ei.runtime.options import Options, Progress
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import OwnCheck
@@ -36,6 +36,7 @@ class Link:
 
 LINKS = pytest.StashKey[list[Link]]()
 _JUDGED = pytest.StashKey[tuple[list[Finding], Json]]()
+_OWN_RUN = pytest.StashKey[OwnRun]()  # once the check's function has ended
 
 
 class Judging:
@@ -111,6 +112,18 @@ class Judging:
         if hasattr(self.config, "workeroutput"):
             self.config.workeroutput["ei"] = json.dumps(list(map(self.header, self.selected)))
 
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
+        claims = [link.claim for link in pyfuncitem.stash.get(LINKS, []) if link.own]
+        if not claims:
+            return (yield)
+        run = OwnRun(pyfuncitem.name, claims)
+        try:
+            with run.watching():
+                return (yield)
+        finally:
+            pyfuncitem.stash[_OWN_RUN] = run
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
@@ -162,9 +175,16 @@ def _outcome(
         return [], {}
     if error is None and link.own is None:
         return item.stash[_JUDGED]
-    found = own_finding(item.name, error)
-    if hasattr(report, "wasxfail") and found.status is Status.PASS:
-        found = replace(found, status=Status.UNKNOWN, reason="it is marked as expected to fail")
+    if call.when == "call" and (run := item.stash.get(_OWN_RUN, None)):
+        del item.stash[_OWN_RUN]
+        findings = run.findings(error)
+        if error is None and hasattr(report, "wasxfail"):
+            reason = "it is marked as expected to fail"
+            findings = [Finding("own", Status.UNKNOWN, reason, item.name)]
+        return findings, {}
+    if error is None:  # a subtest, of a check that has yet to end
+        return [], {}
+    found = error_finding(item.name, error)
     if found.status is Status.FAIL and (call.when != "call" or link.own is None):
         found = replace(found, crashed=True)  # a broken fixture says nothing about the claim
     if link.own is not None or call.when == "teardown":

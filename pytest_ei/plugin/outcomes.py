@@ -3,24 +3,66 @@
 from __future__ import annotations
 
 import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
-from pytest_ei.gates.guard import from_error
+from pytest_ei.gates.guard import from_error, guarded
 from pytest_ei.gates.record import Json
+from pytest_ei.plugin.assertion_watch import AssertionWatch, is_asserter
+from pytest_ei.plugin.own_numbers import OwnNumber, collecting
 from pytest_ei.report.redaction import Redactor
 from pytest_ei.report.words import describe
+from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.code_digest import is_users_file
+from pytest_ei.stats import Levels
 from pytest_ei.verdict import Finding, Status, combine
 
-_ASSERTERS = ("_pytest.", "contextlib", "numpy.testing", "pandas._", "torch.testing", "unittest")
+
+class OwnRun:
+    """One call of the author's own check: what it asserted and measured, and what that shows."""
+
+    def __init__(self, name: str, claims: Sequence[Claim]) -> None:
+        self._name, self._claims = name, claims
+        self._watch = AssertionWatch()
+        self._numbers: list[OwnNumber] = []
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with collecting(self._numbers), self._watch:
+            yield
+
+    def findings(self, error: BaseException | None) -> list[Finding]:
+        # Any one check can refute a claim, so all of them share one chance of error.
+        checks = max(
+            len((*c.evidence, *c.rivals, *c.predicts, *c.own_checks)) for c in self._claims
+        )
+        levels = Levels(min(c.alpha for c in self._claims), checks + len(self._numbers) - 1)
+        seed = self._claims[0].seed
+        found = [
+            guarded("own", f"{self._name}, {each.quantity}", partial(each.finding, levels, seed))
+            for each in self._numbers
+        ]
+        if error is not None:
+            return [*found, error_finding(self._name, error)]
+        return found or [self._without_numbers()]
+
+    def _without_numbers(self) -> Finding:
+        if self._watch.saw_assertion:
+            return Finding("own", Status.PASS, "holds", self._name)
+        reason = "it ran to its end without asserting anything that could be false"
+        advice = "add an `assert` that is reached, or report a number with `ei.measured`"
+        if self._watch.was_displaced:
+            reason = "a debugger took over before it was seen to assert anything"
+            advice = "run it without stopping in the debugger"
+        return Finding("own", Status.UNKNOWN, reason, self._name, advice)
 
 
-def own_finding(name: str, error: BaseException | None) -> Finding:
-    """What the end of the author's own check means."""
-    if error is None:
-        return Finding("own", Status.PASS, "holds", name)
+def error_finding(name: str, error: BaseException) -> Finding:
+    """What it means that the author's own check ended with this exception."""
     message = str(error).strip().partition("\n")[0]
     if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
         return Finding("own", Status.UNKNOWN, f"skipped: {message}", name)
@@ -32,7 +74,7 @@ def own_finding(name: str, error: BaseException | None) -> Finding:
 def _is_the_authors(error: BaseException) -> bool:
     """Libraries report misuse with `assert` too, and that is a crash, not a refutation."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    callers = [f for f in frames if not f.f_globals.get("__name__", "").startswith(_ASSERTERS)]
+    callers = [f for f in frames if not is_asserter(f)]
     return bool(callers) and is_users_file(callers[-1].f_code.co_filename)
 
 

@@ -19,7 +19,7 @@ from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.cached import judged
 from pytest_ei.gates.record import ClaimRecord, Json, header
 from pytest_ei.plugin.fixtures import borrowed
-from pytest_ei.plugin.outcomes import own_finding
+from pytest_ei.plugin.outcomes import OwnRun
 from pytest_ei.report.records import whole_record
 from pytest_ei.report.terminal import render
 from pytest_ei.runtime.options import Options, Progress
@@ -83,7 +83,8 @@ def run(
         findings, facts = judged(study, gate)
         record.add(gate, [found.to_record() for found in findings], facts)
     for own in own_checks:
-        record.add(f"::{own.name}", [_run_own(own, Study(located, options)).to_record()], {})
+        findings = _run_own(own, Study(located, options))
+        record.add(f"::{own.name}", [found.to_record() for found in findings], {})
     return Result(whole_record([record.entry()]))
 
 
@@ -95,11 +96,12 @@ def register(
     return outcome
 
 
-def _run_own(own: OwnCheck, study: Study) -> Finding:
+def _run_own(own: OwnCheck, study: Study) -> list[Finding]:
     from pytest_ei.runtime import lending
 
     parameters = inspect.signature(own.function).parameters.values()
     wanted = [each.name for each in parameters if each.default is each.empty]
+    own_run = OwnRun(own.name, [study.claim])
     try:
         with lent_out(), ExitStack() as stack:
             setup = lru_cache(lambda: stack.enter_context(borrowed(study)))
@@ -115,8 +117,11 @@ def _run_own(own: OwnCheck, study: Study) -> Finding:
                 raise Unknown(
                     "it uses marks or fixtures that only pytest has", "run it with pytest"
                 )
-            if own.function(**{name: fixtures[name]() for name in wanted}) is not None:
+            arguments = {name: fixtures[name]() for name in wanted}
+            with own_run.watching():
+                returned = own.function(**arguments)
+            if returned is not None:
                 raise ClaimError("a check must assert, and this one returned a value")
     except (Exception, pytest.skip.Exception, pytest.fail.Exception) as error:
-        return own_finding(own.name, error)
-    return own_finding(own.name, None)
+        return own_run.findings(error)
+    return own_run.findings(None)
