@@ -25,11 +25,11 @@ p, q, r, alone = (ei.Claim(**{DECLARED}, seed=seed) for seed in range(4))
 
 @p.check("source")
 @q.check("source")
-def test_p_and_q(): pass
+def test_p_and_q(): assert p
 
 @q.check("firewall")
 @r.check("firewall")
-def test_q_and_r(): pass
+def test_q_and_r(): assert r
 """
 # The first process to reach a test that is named in a file `kill-*` takes the file, and dies.
 KILLER = """

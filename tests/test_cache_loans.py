@@ -12,6 +12,7 @@ LEAVES_A_HOOK = f"""
 @claim.check("boundary")
 def test_leaves_a_hook(ei_setup):
     ei_setup.subject.points["blocks.0.attn.hook_z"]{SILENCE}
+    assert ei_setup.parts
 """
 
 

@@ -35,7 +35,7 @@ def validated(project, capsys, monkeypatch, **changes):
 def test_a_whole_design_could_be_validated(project, capsys, monkeypatch):
     code, said = validated(project, capsys, monkeypatch)
     assert code == 0
-    for words in ("could reach validated", "ladder: not tried", "up to 160 edited passes"):
+    for words in ("could reach validated", "ladder: not tried", "up to 162 edited passes"):
         assert words in said
     assert "resolve p down to 0.025" in said
     assert "not registered" in said

@@ -1,9 +1,11 @@
 """What counts as other items, and what becomes of a claim whose effect is gone on them."""
 
+import itertools
 import unicodedata
 from pathlib import Path
 
 import pytest
+import torch
 import toys
 from toys import cue_rows
 
@@ -19,7 +21,20 @@ from pytest_ei.spec.items import load_items
 from pytest_ei.spec.paths import Paths
 
 ROOT = Path(__file__).parents[1]
-NOUNS = "baker pilot nurse judge clerk mayor actor rider owner guard coach tutor".split()
+NOUNS = [
+    "baker",
+    "pilot",
+    "nurse",
+    "judge",
+    "clerk",
+    "mayor",
+    "actor",
+    "rider",
+    "owner",
+    "guard",
+    "coach",
+    "tutor",
+]
 PLACES = ["near the café", "by the sea", "in the hall"]
 OWN = [f"The {noun} {place}" for noun in NOUNS[:6] for place in PLACES]
 NEW = [f"The {noun} {place}" for noun in NOUNS[6:] for place in PLACES]
@@ -64,7 +79,7 @@ def test_disguised_items_are_not_other_and_new_ones_are(disguise):
         (OWN, [text.replace("near", "at").replace("by", "at") for text in OWN[:2] + NEW], True),
         ([{"prompt": a, "counterfactual": b} for a, b in zip(OWN, NEW, strict=True)], NEW, False),
         (NOUNS[:6], OWN, False),
-        (NOUNS, [f"The {a} met the {b}" for a, b in zip(NOUNS, NOUNS[1:], strict=False)], True),
+        (NOUNS, [f"The {a} met the {b}" for a, b in itertools.pairwise(NOUNS)], True),
         (IDS, [[50256, *ids] for ids in IDS], False),
         (IDS, [[100 + first, *rest] for first, *rest in IDS], True),
         (range(30), range(100, 130), True),
@@ -128,7 +143,7 @@ def test_the_gate_and_validate_refuse_the_same_items(planted, axis, data):
 def test_the_same_prompts_as_token_ids_are_not_other(planted):
     across = {"data": with_prompts(lambda row: toys.ids(row["prompt"]))}
     (found,), _ = gate_6_and_objections(study_of(planted, across=across))
-    assert (found.status, "as tokens" in found.reason) == ("unknown", True)
+    assert (found.status, "as the model reads them" in found.reason) == ("unknown", True)
 
 
 def renamed(rows):
@@ -165,20 +180,51 @@ def test_plain_text_is_not_resampled(planted):
     assert found.reason in objections
 
 
-@pytest.mark.parametrize(
-    ("given", "words"), [({}, "802 edited"), ({"controls": 199}, "802 edited")]
-)
-def test_repeats_and_their_cost_keep_whether_controls_were_given(planted, given, words):
+@pytest.mark.parametrize("given", [{}, {"controls": 199}])
+def test_repeats_and_their_cost_keep_whether_controls_were_given(planted, given):
     study = study_of(planted, predicts=[{"ablate": {"drops": 1.0} | given}])
     were_given = {"controls" in each.check.model_fields_set for each in repeats(study.claim)}
     assert were_given == {bool(given)}
     notes = " ".join(outlook(study)["notes"])
-    assert words in notes
+    assert "up to 802 edited" in notes
     assert ("162 if each check passes clearly" in notes) == (not given)
 
 
-def by_coin(row):
-    return row | {"answer": [" no", " yes"][row["coin"]], "foil": [" yes", " no"][row["coin"]]}
+def by_coin(rows):
+    answers = [{"answer": " no", "foil": " yes"}, {"answer": " yes", "foil": " no"}]
+    return [row | answers[row["coin"]] for row in rows]
+
+
+@torch.no_grad()
+def luckiest_neuron(model, rows):
+    """The neuron that, for its size, most seems to write each row's answer."""
+    mlp, seen = model.transformer.h[0].mlp, []
+    with mlp.act.register_forward_hook(lambda _, __, out: seen.append(out[0, -1])):
+        for row in rows:
+            model(torch.tensor([[0, *toys.ids(row["prompt"])]]))
+    active = torch.stack(seen)
+    standard = (active - active.mean(0)) / active.std(0)
+    yes, no = model.lm_head.weight[toys.ids("yes no")]
+    towards_yes = torch.nn.functional.normalize(mlp.c_proj.weight) @ (yes - no)
+    coins = torch.tensor([2.0 * row["coin"] - 1 for row in rows])
+    return int((coins @ standard * towards_yes).argmax())
+
+
+def test_the_best_of_3072_neurons_for_coin_flips_does_not_pass_gate_5():
+    model = toys.random_model(num_hidden_layers=1, n_inner=3072)
+    own, fresh = (
+        [row | {"counterfactual": None} for row in by_coin(cue_rows(count, seed=seed))]
+        for count, seed in ((64, 0), (128, 1))
+    )
+    first, second, *_ = toys.gate_of(
+        "intervention",
+        toys.in_memory(model),
+        ei.Neurons(f"L0N{luckiest_neuron(model, own)}"),
+        own,
+        predicts=[ei.Ablate(drops=1e-4, controls=39)],
+        across={"data": {"rows": fresh}},
+    )
+    assert (first.status, second.kind, second.status) == ("pass", "replication", "unknown")
 
 
 def in_both_orders(rows):
@@ -192,12 +238,11 @@ def in_both_orders(rows):
     [
         (cue_rows(seed=1), ["pass"], "validated"),
         (in_both_orders(cue_rows(seed=1)), ["unknown"], "correlate"),
-        (list(map(by_coin, cue_rows(seed=1))), ["unknown"], "correlate"),
         (cue_rows(seed=1)[:48] + in_both_orders(cue_rows(seed=3)), ["pass"], "causal"),
         (in_both_orders(cue_rows(10, seed=1)), [], "causal"),
         (in_both_orders(cue_rows()), [], "causal"),
     ],
-    ids=["the same", "gone", "coin flips", "smaller", "too few", "not other"],
+    ids=["the same", "gone", "smaller", "too few", "not other"],
 )
 def test_an_effect_that_is_gone_on_other_items_is_not_causal(
     project, rows, replicated, disposition

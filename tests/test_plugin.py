@@ -283,7 +283,7 @@ def test_two_workers_give_the_same_report_at_80_columns(project, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     project.claim("ioi[gpt2]", claim="[bold]A[/bold] <script> | claim \x1b[2J")
     project.claim("b", **REFUTED)
-    project.module("@claim.check('evidence')\ndef test_own(): pass", expect="refuted")
+    project.module("@claim.check('evidence')\ndef test_own(): assert claim", expect="refuted")
     serial, spread = project.run(), project.run("-n", "2", apart=True)
     assert report_of(serial) == report_of(spread)
     assert (serial.ret, serial.red_entries) == (spread.ret, spread.red_entries) == (1, 4)

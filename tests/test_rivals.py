@@ -12,13 +12,14 @@ from pytest_ei.gates.outlook import outlook
 SITE = "blocks.0.hook_resid_post"
 HEAD, ALONG = ei.Heads("L0H0"), ei.Direction(SITE, direction=toys.SIGNAL)
 AGAINST = ALONG.but(direction=-2 * toys.SIGNAL)
-SIDEWAYS = ALONG.but(direction=toys.frame()[1])
+TOO_EARLY = ALONG.but(site="blocks.0.hook_resid_pre")
 DIRECT, BY_LABEL = ei.DirectEffect(at_least=1), ei.Contrast("label", auroc=0.8)
 BY_PAIR, PROBE = ei.Contrast(auroc=0.8), ei.Probe(accuracy=0.7, untrained_copies=1)
 ROWS = [
     row | {"end": "then", "opposite": 1 - row["label"], "nearly": int(row["label"] == (number < 2))}
     for number, row in enumerate(cue_rows(96))
 ]
+NO_CUE = {"rows": [row | {"prompt": row["counterfactual"]} for row in ROWS]}
 FOIL_FIRST = {"columns": {"answer": "foil", "foil": "answer"}}
 PAIR_SWAPPED = {"columns": {"prompt": "counterfactual", "counterfactual": "prompt"}}
 SWAPPED_ROWS = {"rows": [r | {"answer": r["foil"], "foil": r["answer"]} for r in ROWS[::-1]]}
@@ -43,6 +44,7 @@ def judged(model, target, own, rival):
         (HEAD, DIRECT, {"direct_effect": {"favours": "foil"}, "target": HEAD}),
         (HEAD, DIRECT, {"direct_effect": {"data": FOIL_FIRST}}),
         (HEAD, DIRECT, {"direct_effect": {"data": SWAPPED_ROWS}}),
+        (HEAD, DIRECT, {"direct_effect": {"favours": "foil", "data": cue_rows(seed=1)}}),
         (HEAD, BY_PAIR, {"contrast": {"data": PAIR_SWAPPED}}),
         (ALONG, BY_LABEL, {"contrast": {"present": "0"}}),
         (ALONG, BY_LABEL, {"contrast": {"against": "opposite"}}),
@@ -86,12 +88,13 @@ def test_a_negated_direction_in_a_file_is_refused(planted, tmp_path):
     ("target", "own", "rival", "verdict"),
     [
         (HEAD, DIRECT, {"direct_effect": {}, "target": ei.Heads("L0H1")}, "pass"),
+        (HEAD, DIRECT, {"direct_effect": {"data": NO_CUE}}, "pass"),
         (ALONG, BY_LABEL, {"contrast": {"against": "coin"}}, "pass"),
-        (ALONG, BY_LABEL, {"contrast": {}, "target": SIDEWAYS}, "pass"),
+        (ALONG, BY_LABEL, {"contrast": {}, "target": TOO_EARLY}, "pass"),
         (ALONG, PROBE, {"probe": {"label": "coin"}}, "pass"),
         (ei.Heads("L0H1"), DIRECT, {"direct_effect": {}, "target": HEAD}, "fail"),
     ],
 )
 def test_a_real_rival_is_judged(planted, target, own, rival, verdict):
     found, objections = judged(planted, target, own, rival)
-    assert (found.status, objections) == (verdict, [])
+    assert (found.status, objections) == (verdict, []), found.reason

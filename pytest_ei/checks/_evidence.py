@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -12,7 +13,7 @@ import numpy as np
 from pytest_ei import stats
 from pytest_ei.checks import _mirrors
 from pytest_ei.checks._format import counts, more_data, with_interval
-from pytest_ei.errors import Unknown
+from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.spec.checks import EvidenceSpec, Rival
 from pytest_ei.spec.items import Items
 from pytest_ei.stats import Design, Estimate, classify
@@ -98,7 +99,13 @@ class Evidence(EvidenceSpec):
             raise _mirrors.same_measurement()
         if (theirs.node, theirs.at or target.at) != (self.node, self.at or target.at):
             return
-        if self.mirrors(study.items(self.data), theirs, study.items(theirs.data)):
+        items, their_items = study.items(self.data), study.items(theirs.data)
+        is_negated = self.mirrors(items, theirs, their_items)
+        if rival.measure and rival.measure.data and rival.measure.data.has_source:
+            # Keys that negate it on the claim's items do so on any others.
+            with suppress(ClaimError):  # they may name what only those others hold
+                is_negated |= self.mirrors(items, theirs, items)
+        if is_negated:
             raise _mirrors.negated_measurement()
 
     def versus(self, rival: Rival, setup: Setup) -> Finding:

@@ -238,11 +238,20 @@ def _tokens(setup: Setup) -> list[tuple[int, ...]]:
     return [prompt.tokens for prompt in setup.prompts]
 
 
-def _same_tokens(old: Setup, new: Setup) -> str | None:
-    """Only the tokenizer can tell that a text and a list of ids are one prompt."""
-    own, other = set(_tokens(old)), set(_tokens(new))
+def _as_run(setup: Setup) -> set[object]:
+    """Each prompt's tokens, or for an activation source its activations."""
+    from pytest_ei.runtime.source_setup import SourceSetup
+
+    if isinstance(setup, SourceSetup):
+        return {setup.subject.identity(tokens[0], setup.site) for tokens in _tokens(setup)}
+    return set(_tokens(setup))
+
+
+def _same_once_run(old: Setup, new: Setup) -> str | None:
+    """Only the model can tell that a text and a list of ids are one prompt."""
+    own, other = _as_run(old), _as_run(new)
     if len(own & other) > MOST_SHARED * len(other):
-        return "as tokens, it shares prompts with the claim's own data"
+        return "as the model reads them, it shares prompts with the claim's own data"
     return None
 
 
@@ -251,7 +260,7 @@ def _same(what: str, read: Callable[[Setup], Any]) -> Callable[[Setup, Setup], s
 
 
 _FAULTS: dict[str, Callable[[Setup, Setup], str | None]] = {
-    **dict.fromkeys(_ITEM_AXES, _same_tokens),
+    **dict.fromkeys(_ITEM_AXES, _same_once_run),
     "counterfactual": _same("counterfactual", lambda s: s.items.identities(["counterfactual"])),
     "boundary": _same("set-up", lambda s: (_tokens(s), [s.places(p).own for p in s.parts])),
     "basis": lambda _, new: "this turns nothing" if new.basis and new.basis.turns_nothing else None,

@@ -36,7 +36,7 @@ class AssertionWatch:
         self._tracer: Tracer = self._on_call
 
     def __enter__(self) -> Self:
-        self._previous: Tracer | None = sys.gettrace()
+        self._previous: Any = sys.gettrace()
         self._outer_frames = {frame for frame, _ in traceback.walk_stack(sys._getframe())}
         # Python 3.12 reports instructions only if some frame asked before tracing began.
         sys._getframe().f_trace_opcodes = True

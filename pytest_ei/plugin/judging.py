@@ -113,16 +113,16 @@ class Judging:
             self.config.workeroutput["ei"] = json.dumps(list(map(self.header, self.selected)))
 
     @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
-        claims = [link.claim for link in pyfuncitem.stash.get(LINKS, []) if link.own]
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        claims = [link.claim for link in item.stash.get(LINKS, []) if link.own]
         if not claims:
             return (yield)
-        run = OwnRun(pyfuncitem.name, claims)
+        run = OwnRun(item.name, claims)
         try:
             with run.watching():
                 return (yield)
         finally:
-            pyfuncitem.stash[_OWN_RUN] = run
+            item.stash[_OWN_RUN] = run
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
