@@ -306,8 +306,7 @@ def test_a_rival_is_not_beaten_for_pointing_the_other_way(planted):
     rivals = {"reversed": {"contrast": {}, "target": ei.Direction(SITE, direction=-SIGNAL)}}
     keys = {"evidence": [ei.Contrast("label", auroc=0.7)], "rivals": rivals}
     own, rival, *_ = gate_of("evidence", planted, DIRECTION, ROWS, **keys)
-    assert (own.status, rival.estimate) == ("pass", pytest.approx(0))
-    assert rival.status != "pass"
+    assert (own.status, rival.status) == ("pass", "unknown")
 
 
 @pytest.mark.parametrize("sign", [1, -1])

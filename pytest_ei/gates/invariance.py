@@ -12,7 +12,7 @@ from pytest_ei.gates.guard import guarded, missing
 from pytest_ei.gates.intervention import predictions
 from pytest_ei.gates.measured import run_check, with_controls
 from pytest_ei.gates.regrouping import recurrences
-from pytest_ei.gates.repeats import Repeat, repeats
+from pytest_ei.gates.repeats import Repeat, applicable_repeats, repeats
 from pytest_ei.gates.selectivity import selectivity
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.base import as_keys
@@ -55,7 +55,7 @@ def _grid(study: Study) -> list[Finding]:
     claim = study.claim
     if not any(check.predicts_change for check in claim.predicts):
         return [missing("axis", "no predicted change to repeat", "add one under `predicts`")]
-    planned, findings, met = list(repeats(claim)), [], set[str]()
+    planned, findings, met = list(applicable_repeats(study)), [], set[str]()
     if "basis" in claim.target.required_axes or claim.across.basis:
         symmetry = guarded("basis", "change of basis", partial(_symmetry, study))
         if not symmetry.details.get("rotates"):

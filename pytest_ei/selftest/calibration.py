@@ -25,6 +25,7 @@ from pytest_ei.selftest import (
     recurrences,
     relations,
     repeats,
+    skewed,
     sources,
 )
 from pytest_ei.selftest.rates import Tally, mark_faults, pooled
@@ -34,7 +35,7 @@ from pytest_ei.spec.base import suggest
 
 def all_worlds(folder: Path) -> list[World]:
     """A world saves its model under `folder` when it is first tried."""
-    on_chains = interventions, ordinary, observations, relations, repeats
+    on_chains = interventions, ordinary, skewed, observations, relations, repeats
     modules = *on_chains, coalitions, loudness, recurrences, meanings, labels, arrays, sources
     return [world for module in modules for world in module.worlds(folder)]
 

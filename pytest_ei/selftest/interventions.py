@@ -68,7 +68,6 @@ def _ordinary(chains: Chains) -> Iterator[World]:
         items = MIN_ITEMS_TO_STAY if kind == "complete" else 24
         trial = partial(chains.ordinary, kind=kind, check=check | _CONTROLS, items=items)
         yield World(kind, "classes by chance" if kind == "scrub" else "any head", False, trial)
-    # The larger of these leave too few other sets, and random edits fill in.
     for heads in (4, 8, 12, 16):
         check = checks["ablate"] | {"controls": 39}
         trial = partial(chains.ordinary, kind="ablate", check=check, items=24, heads=heads)

@@ -47,6 +47,7 @@ _TARGETS: dict[str, Pick] = {
     "four neurons": _units("neurons", "N", 4, 4 * _WIDTH),
     "an MLP": lambda *_: {"mlps": [0]},
     "a direction": _direction,
+    "a fit to a coin": lambda *_: {"site": _SITE, "direction": {"fit": "mean_difference"}},
 }
 
 
@@ -60,10 +61,14 @@ def worlds(folder: Path) -> Iterator[World]:
     def trial(pick: Pick, rng: Generator) -> Finding:
         """Another answer and foil make every part's effect anew."""
         answer, foil = rng.choice(_VOCABULARY, 2, replace=False)
-        prompts = rng.integers(1, _VOCABULARY, (24, 6))
-        data = {"rows": [{"prompt": each, "answer": answer, "foil": foil} for each in prompts]}
-        check = {"with": "zero", "drops": 1e-4, "controls": 39}
-        return judged("ablate", check, rng, model=model(), target=pick(rng, model()), data=data)
+        target = pick(rng, model())
+        count = 48 if isinstance(target.get("direction"), dict) else 24  # a fit takes half
+        rows = [
+            {"prompt": prompt, "answer": answer, "foil": foil, "label": number % 2}
+            for number, prompt in enumerate(rng.integers(1, _VOCABULARY, (count, 6)))
+        ]
+        check = {"with": "zero", "drops": 1e-4}
+        return judged("ablate", check, rng, model=model(), target=target, data={"rows": rows})
 
     for name, pick in _TARGETS.items():
         yield World("ablate", f"untrained, {name}", False, partial(trial, pick), full=200)
