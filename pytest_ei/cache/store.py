@@ -9,19 +9,14 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
-
 from pytest_ei.errors import ClaimError
+from pytest_ei.spec.cache_folder import cache_folder as cache_folder
 
 _FORMAT = b"pytest-ei cache 1"
 _DEFAULT_MB = 1024
 _BLOCK = 4096  # what the smallest file takes on disk
 # How much this process may still write under a folder and bound, before it looks at the total.
 _room: dict[tuple[Path, int], int] = {}
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("EI_CACHE") or platformdirs.user_cache_dir("pytest-ei")).expanduser()
 
 
 def bound() -> int:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_ei.cluster.history import ledger_of_shards, with_history
 from pytest_ei.cluster.shards import Shard, WholeRunError, read_shard
 from pytest_ei.errors import ClaimError
 from pytest_ei.gates.record import Json
@@ -52,7 +53,8 @@ def merge(shards: Sequence[Shard], faults: Sequence[str] = ()) -> Merged:
         heard = {(i, e["id"]): e for i, each in finished.items() for e in each.record[kind]}
         for member in plan["members"].values() if plan else ():
             kept += [heard.get((member["shard"], each["id"]), each) for each in member[kind]]
-    record = whole_record(**entries, errors=errors)
+    ledger = ledger_of_shards([each.record for each in shards])
+    record = with_history(whole_record(**entries, errors=errors), ledger)
     red = not shards or bool(errors) or any(e["red"] for kept in entries.values() for e in kept)
     failed = sorted(test for each in shards for test in each.stamp.failed)
     return Merged(record, failed, max([int(red), *(s.stamp.exit for s in finished.values())]))

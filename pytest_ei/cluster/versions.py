@@ -10,7 +10,7 @@ from pytest_ei.spec.base import Frozen
 from pytest_ei.spec.digests import file_digest
 from pytest_ei.spec.fingerprint import digest
 from pytest_ei.spec.functions import FunctionName
-from pytest_ei.spec.lock import LOCK_NAME
+from pytest_ei.spec.lock_file import LOCK_NAME
 from pytest_ei.spec.paths import Paths
 
 

@@ -13,13 +13,41 @@ from pytest_ei.gates.judge import facts, judge, registration_facts
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.reuse import ACTIVATIONS, deciding, is_untampered, reused
 from pytest_ei.runtime.study import Study
+from pytest_ei.spec.earlier_runs import note_run
 from pytest_ei.spec.located import Located
-from pytest_ei.verdict import Disposition, Finding, Gate, Step, strict_json
+from pytest_ei.verdict import (
+    MEASURED_GATES,
+    Beyond,
+    Disposition,
+    Finding,
+    Gate,
+    Status,
+    Step,
+    strict_json,
+)
 
 _NEED_NO_MODEL = (Gate.SOURCE, Gate.OPERATIONALISATION, Gate.FIREWALL)
 
 
 def judged(study: Study, step: Step) -> tuple[list[Finding], dict[str, Any]]:
+    findings, known = _fresh_or_cached(study, step)
+    if _saw_the_items(study, step, findings):
+        repeats = step is Gate.INVARIANCE and not study.options.fast
+        study.once((note_run, repeats), partial(note_run, study.located, with_repeats=repeats))
+    return findings, known
+
+
+def _saw_the_items(study: Study, step: Step, findings: list[Finding]) -> bool:
+    if step not in (*MEASURED_GATES, *Beyond):
+        return False
+    return any(own.gate is step for own in study.claim.own_checks) or any(
+        found.estimate is not None or found.status is not Status.UNKNOWN
+        for found in findings
+        if found.kind != "registration"
+    )
+
+
+def _fresh_or_cached(study: Study, step: Step) -> tuple[list[Finding], dict[str, Any]]:
     if step in _NEED_NO_MODEL:
         return judge(study, step), facts(study, step)
     describe = partial(describe_claim, study.located, study.options)

@@ -17,6 +17,7 @@ from pytest_ei.plugin.handover import HANDOVER
 
 if TYPE_CHECKING:
     from pytest_ei.gates.record import ClaimRecord, Json
+    from pytest_ei.spec.ledger import Ledger
 
 
 class Recorder:
@@ -24,6 +25,7 @@ class Recorder:
         self.config = config
         self.claims: dict[str, ClaimRecord] = {}
         self.labels: dict[str, Json] = {}
+        self.ledger: Ledger = {}
         self.lost: set[str] = set()
         self.errors: list[str] = []
         self.failed: set[str] = set()
@@ -84,6 +86,8 @@ class Recorder:
         for head in json.loads(output.get("ei", "[]")):
             self._claim(head)
         self.expect_labels(json.loads(output.get("ei_labels", "[]")))
+        if "ei_ledger" in output:
+            self.ledger = json.loads(output["ei_ledger"])
         if "ei_share" in output:
             self._share.hear(json.loads(output["ei_share"]))
 
@@ -151,11 +155,12 @@ class Recorder:
         self.config.hook.pytest_ei_record(config=self.config, record=self.record)
 
     def so_far(self) -> Json:
+        from pytest_ei.cluster.history import with_history
         from pytest_ei.report.records import whole_record
 
         errors = self.errors + ["the run was interrupted"] * self.interrupted
         claims = (claim.entry() for claim in self.claims.values())
-        record = whole_record(claims, self.labels.values(), errors)
+        record = with_history(whole_record(claims, self.labels.values(), errors), self.ledger)
         return record | {"shard": self._share.stamp()} if self._share else record
 
     def write(self, record: Json) -> None:

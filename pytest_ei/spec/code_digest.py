@@ -1,4 +1,8 @@
-"""The user's code as text that changes when its behaviour can, and not with its layout."""
+"""The user's code as text that changes when its behaviour can, and not with its layout.
+
+`describe_code` is what covers 0 and 1 hash, so what it returns must stay as it is. Claims are now
+registered with `values_read`, which sees more.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +20,7 @@ from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.spec.first_keys import printed_form
 
 _INSTALLED = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
@@ -30,13 +35,13 @@ def is_users_file(file: str) -> bool:
     return not file.startswith(_INSTALLED)
 
 
-def describe_code(value: Any, seen: frozenset[int] = frozenset()) -> Any:
+def describe_code(value: Any, seen: frozenset[int] = frozenset(), cover: int = 1) -> Any:
     """A function's source, with the helpers, constants and closed-over values that it names."""
     if value is None or isinstance(value, str | int | float):
         return value
     if id(value) in seen:
         return "itself"
-    inner = functools.partial(describe_code, seen=seen | {id(value)})
+    inner = functools.partial(describe_code, seen=seen | {id(value)}, cover=cover)
     if isinstance(value, Mapping):
         return {str(key): inner(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -57,13 +62,13 @@ def describe_code(value: Any, seen: frozenset[int] = frozenset()) -> Any:
         methods = [each for each in vars(value).values() if inspect.isfunction(each)]
         # Those that `dataclass` writes have no source, and follow from the class's.
         methods = [m for m in methods if inspect.unwrap(m).__code__.co_filename != "<string>"]
-        return [_source(value), inner([methods, value.__bases__])]
+        return [source_of(value), inner([methods, value.__bases__])]
     if hasattr(value, "__wrapped__"):
         return inner(value.__wrapped__)
-    return _object(value, inner)
+    return _object(value, inner, cover)
 
 
-def _object(value: Any, inner: Callable[[Any], Any]) -> Any:
+def _object(value: Any, inner: Callable[[Any], Any], cover: int) -> Any:
     if hasattr(value, "tolist"):
         return hashlib.sha256(repr(value.tolist()).encode()).hexdigest()
     if isinstance(value, PurePath):
@@ -77,7 +82,8 @@ def _object(value: Any, inner: Callable[[Any], Any]) -> Any:
     if inspect.isroutine(value):
         return value.__name__
     # A library's own object counts by its printed form, unless that holds an address.
-    return type(value).__name__ if " at 0x" in (printed := repr(value)) else printed
+    printed = printed_form(value, cover)
+    return type(value).__name__ if " at 0x" in printed else printed
 
 
 def describe_fixtures(function: Any, folder: Path, root: Path) -> list[Any]:
@@ -99,11 +105,11 @@ def describe_file(file: Path, seen: frozenset[Path] = frozenset()) -> list[Any]:
     tree = ast.parse(file.read_bytes())
     return [
         ast.unparse(tree),
-        *(describe_file(each, seen | {file}) for each in _imported(tree, file)),
+        *(describe_file(each, seen | {file}) for each in imported_files(tree, file)),
     ]
 
 
-def _imported(tree: ast.AST, file: Path) -> Iterator[Path]:
+def imported_files(tree: ast.AST, file: Path) -> Iterator[Path]:
     for node in ast.walk(tree):
         if not isinstance(node, ast.Import | ast.ImportFrom):
             continue
@@ -128,7 +134,7 @@ def _is_users(definition: Any) -> bool:
         return getattr(definition, "__module__", None) == "__main__"
 
 
-def _source(definition: Any) -> str:
+def source_of(definition: Any) -> str:
     try:
         lines, first = inspect.getsourcelines(definition)
         if getattr(definition, "co_name", None) != "<lambda>":
@@ -147,25 +153,25 @@ def _source(definition: Any) -> str:
 
 def _function(function: FunctionType, inner: Callable[[Any], Any]) -> list[Any]:
     code = function.__code__
-    source = _source(code)
+    source = source_of(code)
     tree = ast.parse(source)
     cells = (cell.cell_contents for cell in function.__closure__ or ())
     names = _names(code) | set(inspect.signature(function).parameters)
     used = {name: function.__globals__[name] for name in names if name in function.__globals__}
     used |= dict(zip(code.co_freevars, cells, strict=True))
     # What the function fills as it runs, such as a cache, is its result and not its input.
-    filled = _written(tree)
+    filled = written_names(tree)
     inputs = {
         name: used[name]
         for name in sorted(used)
         if name not in filled or inspect.ismodule(used[name])
     }
     marks = [[mark.args, mark.kwargs] for mark in getattr(function, "pytestmark", ())]
-    imports = [describe_file(each) for each in _imported(tree, Path(code.co_filename))]
+    imports = [describe_file(each) for each in imported_files(tree, Path(code.co_filename))]
     return [source, imports, inner([inputs, function.__defaults__, function.__kwdefaults__, marks])]
 
 
-def _written(tree: ast.AST) -> set[str]:
+def written_names(tree: ast.AST) -> set[str]:
     written = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Global | ast.Nonlocal):

@@ -1,0 +1,34 @@
+"""Adds to a record what its folders' lock files hold and its claims do not show."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pytest_ei.gates.record import Json
+from pytest_ei.report.redaction import Redactor
+from pytest_ei.spec.ledger import Ledger
+
+
+def with_history(record: Json, ledger: Ledger) -> Json:
+    redactor, judged = Redactor(), {claim["id"] for claim in record["claims"]}
+    return record | {
+        "errors": sorted({*record["errors"], *map(redactor.text, ledger.get("errors", ()))}),
+        "not_run": sorted(set(ledger.get("registered", ())) - judged),
+        "orphaned": ledger.get("orphaned", []),
+        "retired": redactor.json(ledger.get("retired", [])),
+    }
+
+
+def ledger_of_shards(records: Sequence[Json]) -> Ledger:
+    """All read the same lock files, but one that was killed early, or is old, says nothing."""
+
+    def longest(key: str) -> list[Any]:
+        return max((each.get(key, []) for each in records), key=len, default=[])
+
+    registered = [name for each in records for name in each.get("not_run", ())]
+    return {
+        "registered": registered,
+        "orphaned": longest("orphaned"),
+        "retired": longest("retired"),
+    }
