@@ -53,7 +53,7 @@ def start(folder):
 
 
 def write_released(folder):
-    """What `released/*.lock` were written for, so it may never change."""
+    """Each `released/COMMIT.lock` is that commit's lock for these files, so never change them."""
     start(folder)
     files = {
         "network/chat_template.jinja": "{{ messages }}",

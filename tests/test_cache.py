@@ -222,6 +222,7 @@ def test_each_file_that_a_claim_reaches_changes_the_key(folder):
 
 def test_hub_commits_change_the_key(folder, monkeypatch):
     keys = set()
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: folder.file)
     for model, dictionary in ("aa", "ba", "ab"):
         folder.write(f"{dictionary}/cfg.json", "{}")
         folder.write(f"{dictionary}/sae.safetensors", dictionary)

@@ -2,11 +2,13 @@
 
 import json
 import sys
+from unittest.mock import Mock
 
 import paper_project as paper
 import pytest
 import torch
 import toys
+from huggingface_hub.errors import RemoteEntryNotFoundError
 
 import pytest_ei as ei
 from pytest_ei.spec.fingerprint import fingerprint, running
@@ -49,6 +51,8 @@ READS = {
     "a bound method": "get = {'a': 111}.get\ndef f(x): return get('a')",
     "a default factory": "T = collections.defaultdict(lambda: 111)\ndef f(x): return T[x]",
     "a cached helper": "N = 111\n@functools.cache\ndef g(x): return N\ndef f(x): return g(x)",
+    "a fixture's parameters": "import pytest\nN = [111]\n@pytest.fixture(params=N)\n"
+    "def x(request): return request.param\ndef f(x): return x",
     "a long table": "T = pd.DataFrame({'a': [0] * 99 + [111] + [0] * 99})\ndef f(x): return T.a",
     "a torch module": "class C(torch.nn.Module): pass\nc = C()\nc.n = 111\ndef f(x): c.eval()",
     "a fitted probe": "from sklearn.linear_model import Ridge\n"
@@ -134,7 +138,8 @@ def test_chat_templates_are_covered(folder, file):
 
 
 def test_an_adapter_is_covered_with_its_base(folder, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    hub = str(folder / "network/config.json")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: hub)
 
     def adapter(base):
         config = json.dumps({"base_model_name_or_path": base})
@@ -152,6 +157,22 @@ def test_an_adapter_is_covered_with_its_base(folder, monkeypatch):
     for base in (None, "evil.py:make", "./lora"):
         with pytest.raises(ei.ClaimError, match="base"):
             adapter(base)
+
+
+def test_an_adapter_on_the_hub_is_covered_with_its_base(folder, monkeypatch):
+    config = json.dumps({"base_model_name_or_path": str(folder / "network")})
+    paper.write(folder, {"snapshot/adapter_config.json": config})
+
+    def download(_repository, name, **_):
+        if name != "adapter_config.json":
+            raise RemoteEntryNotFoundError(name, response=Mock())
+        return folder / "snapshot" / name
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    model = {"source": "org/an-adapter", "revision": "c" * 40}
+    before = hashed(folder, model=model)
+    (folder / "network/model.safetensors").write_text("other weights")
+    assert hashed(folder, model=model) != before
 
 
 def test_the_strength_of_an_adapter_in_memory_is_covered(folder):

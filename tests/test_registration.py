@@ -71,8 +71,9 @@ def test_weights_dtype_and_bos_are_covered(project, planted):
     assert status(claim) == "changed"
 
 
-def test_a_hub_revision_is_covered(project, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+def test_a_hub_revision_is_covered(project, planted, monkeypatch):
+    config = str(planted.source / "config.json")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: config)
     project.claim(model={"source": "org/model", "revision": "a" * 40})
     assert (
         status(project.claim(register=False, model={"source": "org/model", "revision": "b" * 40}))

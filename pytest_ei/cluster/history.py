@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pytest_ei.gates.record import Json
+from pytest_ei.report.contents import Json
 from pytest_ei.report.redaction import Redactor
-from pytest_ei.spec.ledger import Ledger
+
+if TYPE_CHECKING:
+    from pytest_ei.spec.ledger import Ledger
 
 
-def with_history(record: Json, ledger: Ledger) -> Json:
+def with_history(record: Json, ledger: Ledger) -> dict[str, Any]:
     redactor, judged = Redactor(), {claim["id"] for claim in record["claims"]}
-    return record | {
+    return {
+        **record,
         "errors": sorted({*record["errors"], *map(redactor.text, ledger.get("errors", ()))}),
         "not_run": sorted(set(ledger.get("registered", ())) - judged),
-        "orphaned": ledger.get("orphaned", []),
+        "orphaned": [each for each in ledger.get("orphaned", ()) if each["id"] not in judged],
         "retired": redactor.json(ledger.get("retired", [])),
     }
 

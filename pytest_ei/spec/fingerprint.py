@@ -207,4 +207,7 @@ class _Parts:
         )
         if spec.train:
             return [recipe_digest(spec.train, paths, self.cover), stated]
-        return [folder_digest(folder) if folder else [spec.source, spec.id], stated]
+        if folder:
+            return [folder_digest(folder), stated]
+        pinned = [spec.revision] if spec.revision and self.cover >= 2 else []
+        return [[spec.source, spec.id, *pinned], stated]

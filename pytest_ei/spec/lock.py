@@ -12,7 +12,7 @@ from pytest_ei.errors import ClaimError
 from pytest_ei.spec.digests import digest
 from pytest_ei.spec.earlier_runs import first_run, today
 from pytest_ei.spec.fingerprint import COVER, Fingerprints
-from pytest_ei.spec.located import Located
+from pytest_ei.spec.located import Located, project_root
 from pytest_ei.spec.lock_file import Entry, Lock, editing, lock_path, read_lock
 from pytest_ei.spec.one_line import one_line
 from pytest_ei.spec.orphans import folders_with_locks, id_of
@@ -106,7 +106,10 @@ def _changes(claim: Fingerprints, entry: Entry) -> list[str]:
 def _moved_from(claims: Sequence[Fingerprints]) -> set[Path]:
     """The folders of the project in which a claim that is new here has left its entry."""
     new = [c for c in claims if c.located.key not in read_lock(c.located.paths.folder).claims]
-    roots = {c.located.root for c in new if c.located.paths.folder.is_relative_to(c.located.root)}
+    places = ((claim.located.file, claim.located.root) for claim in new)
+    roots = {root for file, root in places if file and file.is_relative_to(root)}
+    # With no configuration the root is the current folder, which may be all of a disk or home.
+    roots = {root for root in roots if project_root(root) or not Path.home().is_relative_to(root)}
     return {each.lock.folder for each in earlier_entries(new, _locks_under(roots)).values()}
 
 

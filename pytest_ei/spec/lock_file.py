@@ -142,11 +142,11 @@ def _parsed(folder: Path) -> Lock:
         raise ClaimError(f"{path} {error}") from None
     except (ValueError, RecursionError) as error:
         raise _damaged(path, str(error)) from None
-    if not isinstance(lock, dict) or "version" not in lock:
-        raise _damaged(path, "it has no `version`")
+    if not isinstance(lock, dict) or not isinstance(lock.get("version"), int | float):
+        raise _damaged(path, "it has no number for its `version`")
     if lock["version"] != LOCK_VERSION:
         raise ClaimError(
-            f"{path} has format version {lock['version']!r}; upgrade pytest-ei to read it"
+            f"{path} has format version {lock['version']}; upgrade pytest-ei to read it"
         )
     try:
         _File.model_validate(lock)

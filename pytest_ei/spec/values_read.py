@@ -206,7 +206,8 @@ def _wrapped(value: Any) -> list[Any] | None:
     if isinstance(value, functools.cached_property):
         return [value.func]
     if not is_users_class(type(value)) and hasattr(value, "__wrapped__"):
-        return [value.__wrapped__]
+        fixture = getattr(value, "_fixture_function_marker", None)
+        return [value.__wrapped__, getattr(fixture, "params", None)]
     return None
 
 

@@ -55,7 +55,7 @@ def folder_digest(folder: Path) -> str:
 
 def _beside_the_weights(model: Model) -> dict[str, Any]:
     if isinstance(model.source, str):
-        return {"base": _base_digest(_hub_adapter(model.source, model.revision))}
+        return {"base": _base_digest(_hub_adapter_config(model.source, model.revision))}
     if isinstance(model.source, Path):
         files = (file for pattern in _TEMPLATES for file in model.source.glob(pattern))
         templates = {file.relative_to(model.source).as_posix(): file_digest(file) for file in files}
@@ -83,7 +83,7 @@ def _base_digest(config: Path | None) -> str | None:
     # A download may not name code to run.
     if not (source and isinstance(source, str)) or ".py:" in source:
         raise ClaimError(f"{config} must name the adapter's base in `base_model_name_or_path`")
-    base = Model(source, revision=stated.get("revision"))
+    base = Model(source=source, revision=stated.get("revision"))
     base = resolve_model(base, Paths(config.parent.parent, Path.cwd()))
     if isinstance(base.source, Path) and not (base.source / "config.json").is_file():
         raise ClaimError(f"{config} names the base `{source}`, which holds no config.json")
@@ -91,12 +91,11 @@ def _base_digest(config: Path | None) -> str | None:
 
 
 @cache
-def _hub_adapter(repository: str, revision: str | None) -> Path | None:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+def _hub_adapter_config(repository: str, revision: str | None) -> Path | None:
+    """Where it lies if there is one. A commit that has been loaded before needs no network."""
+    from huggingface_hub import hf_hub_download
 
-    if isinstance(try_to_load_from_cache(repository, "config.json", revision=revision), str):
-        return None  # a whole model, known without the network
-    # If the hub does not answer, neither can the model be loaded, and gate 2 says so.
-    with suppress(OSError):
-        return Path(hf_hub_download(repository, _ADAPTER, revision=revision))
-    return None
+    for name in ("config.json", _ADAPTER):
+        with suppress(OSError):
+            return Path(hf_hub_download(repository, name, revision=revision)).with_name(_ADAPTER)
+    return None  # nor can it be loaded, which gate 2 reports
