@@ -6,7 +6,7 @@ by entry, and is taken back whenever the value is looked at. Any other differenc
 
 from __future__ import annotations
 
-from collections import deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ _caches: dict[int, Any] = {}
 
 def note_if_a_cache(written: Any) -> None:
     """A container that a function writes to stays as it began if empty, whoever calls that."""
-    if isinstance(written, dict | list | set | deque) and not written:
+    if type(written) in (dict, defaultdict, OrderedDict, list, set, deque) and not written:
         _caches[id(written)] = written
 
 
