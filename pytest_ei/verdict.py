@@ -64,17 +64,6 @@ _STEPS_NEEDED = {
     Disposition.GENERAL: 8,
 }
 
-MAY_BE_SAID = {
-    Disposition.DRAFT: "nothing",
-    Disposition.HYPOTHESIS: "what will be tested",
-    Disposition.CORRELATE: "the target tracks the construct",
-    Disposition.CAUSAL: "the target matters, in this decomposition and set-up only",
-    Disposition.INVARIANT: "the target matters, in each set-up that was tried",
-    Disposition.VALIDATED: "the label may be published, with its scope",
-    Disposition.GENERAL: "a learned functional correlate, seen in several architectures",
-    Disposition.REFUTED: "which prediction was wrong",
-}
-
 
 @dataclass(frozen=True)
 class Finding:

@@ -125,14 +125,14 @@ def test_a_damaged_record_is_refused(tmp_path, monkeypatch, damage, message):
         records.read_record(tmp_path / "r.json")
 
 
-def test_a_validated_claim_is_asserted_with_its_evidence_and_limits(desk):
+def test_a_validated_claim_is_given_with_its_evidence_and_limits(desk):
     text = said_of(desk, "cue")
     for words in (
-        "Statement: supported: “One head carries the cue's class”",
+        "Authors' reading, not asserted: “One head carries the cue's class”",
         "Scope: heads L0H0, at last; toy@97a638c float32",
-        "ablate (mean): -3.32 [-3.37, -3.26]; predicted a drop of 1 or more; 0 of 39 matched",
-        "logit_diff on rows.jsonl; 40 items",
-        "repeated: with zero; more.jsonl; BOS off",
+        "lowered the logit difference by 3.32 (90% interval 3.26 to 3.37; predicted a drop of 1 ",
+        "on 40 items from rows.jsonl. 0 of 39 controls did as much",
+        "it held with zero ablation, on more.jsonl, with BOS off",
         "measured, with 90% intervals: evidence pass, intervention pass, invariance pass. Declared",
         "(predicts): The first bar was too low to mean much",
         "Not tested: the ladder of null models (untrained, mimic, checkpoint, architecture)",
@@ -144,8 +144,8 @@ def test_a_validated_claim_is_asserted_with_its_evidence_and_limits(desk):
 @pytest.mark.parametrize(
     ("gate", "status", "disposition", "words"),
     [
-        ("evidence", "unknown", "hypothesis", "It is not established"),
-        ("intervention", "unknown", "correlate", "not shown to matter"),
+        ("evidence", "unknown", "hypothesis", "missing or undecided"),
+        ("intervention", "unknown", "correlate", "not shown that editing"),
         ("invariance", "fail", "causal", "in this decomposition and set-up only"),
         ("firewall", "unknown", "invariant", "in each set-up that was tried"),
     ],
@@ -155,16 +155,16 @@ def test_a_lower_claim_is_quoted_and_not_asserted(desk, gate, status, dispositio
     desk.claim("cue")["met"] = False
     text = said_of(desk, "cue")
     assert re.search(rf"Result: {disposition}\. .*{words}.* expected validated", text)
-    assert "not asserted here: “One head" in text
+    assert "not asserted: “One head" in text
     assert ("Failed: with zero" in text) == (status == "fail")
 
 
-def test_a_draft_says_nothing_and_a_refutation_names_its_prediction(desk):
+def test_a_draft_quotes_nothing_and_a_refutation_names_its_prediction(desk):
     desk.demote("cue", "source", "unknown", "draft")
     assert not re.search("One head|copying|Held", said_of(desk, "cue"))
     text = said_of(desk, "wrong")
-    assert "A prediction was wrong: ablate (mean)" in text
-    assert "Failed: ablate (mean): -3.32 [-3.37, -3.26]; predicted a drop of 50" in text
+    assert "Result: refuted. A prediction was wrong" in text
+    assert re.search(r"Wrong: .* by 3.32 .*; predicted a drop of 50", text)
 
 
 def test_a_borrowed_label_waits_for_the_firewall(desk):
@@ -211,7 +211,7 @@ def test_only_a_whole_ladder_bears_out_general(desk):
     desk.ladder("cue", **rungs, surrogates="pass")
     assert desk.ei("card", "record.json") == 1
     desk.ladder("cue", **rungs, architecture="pass", surrogates="unknown")
-    assert "Result: general. The target is a learned functional" in said_of(desk, "cue")
+    assert "Result: general. The predictions held" in said_of(desk, "cue")
 
 
 def test_a_hub_id_selects_claims_and_suites(desk):
@@ -336,7 +336,7 @@ def test_a_card_without_markers_gains_them_at_its_end(desk, body):
         (f"{START}\n```\n{END}\n```\n".encode(), "outside code blocks"),
         (b"```\nnever closed", "inside a code block"),
         ("# Modèle".encode("cp1252"), "save as UTF-8"),
-        (f"{START}\n<!-- Written by ei card (format 2, a). -->\n{END}".encode(), "upgrade"),
+        (f"{START}\n<!-- Written by ei card (format 3, a). -->\n{END}".encode(), "upgrade"),
     ],
 )
 def test_a_card_that_cannot_be_updated_is_left_alone(desk, content, message):
@@ -366,12 +366,16 @@ def test_links_and_permissions_stay(desk):
         ("is not a pass.", "is not a pass. It always works.", "It always works"),
         (" markers. -->", " markers. --> It always works.", "It always works"),
         ("\n### claims/cue", "- **Not tested:** nothing\n### claims/cue", "support: - **Not te"),
-        (r"- \*\*Failed.*", None, "leaves out: - **Failed:** ablate (mean)"),
+        (r"- \*\*Wrong.*", None, "leaves out: - **Wrong:** In toy"),
+        (r"- \*\*Authors.*", None, "leaves out: - **Authors"),
+        ("reading, not asserted", "reading, supported", "reading, supported"),
+        (" Its damage to ordinary text was not measured.", "", "leaves out: - **Measured:**"),
         (r"- \*\*Amended.*", None, "leaves out: - **Amended:**"),
         (r"- \*\*Not claimed.*", None, "leaves out: - **Not claimed:**"),
         (r"- \*\*Not tested.*", None, "leaves out: - **Not tested:**"),
-        ("-3.32", "-3.35", "does not support: - **Held:** ablate (mean): -3.35"),
-        ("-3.32", "+3.32", "+3.32"),
+        ("by 3.32", "by 3.35", "difference by 3.35"),
+        ("lowered", "raised", "raised"),
+        ("90% interval ", "91% interval ", "91% interval"),
         ("predicted 0.8", "predicted 0.9", "predicted 0.9"),
         ("40 items", "41 items", "41 items"),
         ("of 39", "of 40", "of 40"),
@@ -415,13 +419,17 @@ def test_a_card_fails_once_the_record_no_longer_supports_it(carded, change, mess
         ("restores 112% [99, 130]", "restores 112% [97, 130]", 1),
         ("+0.1 [+0.1, +0.1]", "+0.012 [+0.010, +0.014]", 1),
         ("1 of 199 matched controls", "3 of 199 matched controls", 1),
+        ("by 3.32 (90% interval 3.26 to 3.37)", "by 3.33 (90% interval 3.26 to 3.36)", 0),
+        ("(predicted 1 or more), which is 85%", "(predicted 1 or more), which is 86%", 0),
+        ("0 of 99 controls", "1 of 99 controls", 0),
+        ("such as “pay 3.32”", "such as “pay 3.33”", 1),
         ("latent 45 of blocks.10.mlp", "latent 46 of blocks.10.mlp", 1),
     ],
 )
 def test_rounding_between_machines_is_no_difference(desk, here, there, code):
-    desk.check("cue", "intervention")["reason"] = here
+    desk.check("cue", "evidence")["reason"] = here
     write(desk)
-    desk.check("cue", "intervention")["reason"] = there
+    desk.check("cue", "evidence")["reason"] = there
     assert write(desk, "--check") == code
 
 
@@ -432,7 +440,7 @@ def test_a_card_that_says_less_passes_unless_it_was_edited(desk):
     CARD.write_bytes(b"Own words\r\n" + CARD.read_bytes().replace(b"\n", b" \r\n"))
     assert desk.ei("card", "old.json", "README.md", "--check") == 0
     assert "less of claims/cue.claim.yaml, claims/borrowed.claim.yaml" in desk.out
-    CARD.write_text(CARD.read_text().replace("It is not shown to matter", "It matters"))
+    CARD.write_text(CARD.read_text().replace("It is not shown that", "It is shown that"))
     assert desk.ei("card", "old.json", "README.md", "--check") == 1
 
 

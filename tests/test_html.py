@@ -189,8 +189,8 @@ def opened(browser, tmp_path):
 
 def test_in_a_browser_text_stays_text_and_figures_load(opened, full_page):
     tab = opened(full_page)
-    assert tab.inner_text(".overview .id") == "ioi[gpt2]"
-    assert tab.inner_text(".overview tbody a") == HOSTILE
+    assert tab.inner_text(".overview tbody a") == "ioi[gpt2]"
+    assert tab.inner_text(".overview .reading").endswith(f"“{HOSTILE}”")
     assert tab.locator(".labels .words").first.inner_text() == HOSTILE
     assert tab.locator(".context span").last.inner_text() == "a <b> and a «red» door"
     assert tab.locator("mark").all_inner_texts() == ["«Monday»", "«red»"]

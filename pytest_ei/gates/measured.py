@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from pytest_ei.gates.about import with_about
 from pytest_ei.gates.guard import guarded
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import Check, PredictionSpec
@@ -43,4 +44,9 @@ def run_check(
 ) -> Finding:
     title = title or check.full_title
     study.options.progress.begin(f"{study.located.id}, {title}")
-    return guarded(check.kind, title, lambda: (how or check.run)(check.applied_to(setup())))
+
+    def run() -> Finding:
+        here = check.applied_to(setup())
+        return with_about((how or check.run)(here), check, here)
+
+    return guarded(check.kind, title, run)

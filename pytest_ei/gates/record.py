@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pytest_ei.gates.about import about_rival
 from pytest_ei.gates.borrowing import borrowed_label
 from pytest_ei.gates.ladder import missing_rungs, surrogate_rung
 from pytest_ei.gates.wording import is_disclaimer, under_the_ceiling
 from pytest_ei.spec.ladder import Ladder
 from pytest_ei.spec.located import Located
 from pytest_ei.verdict import (
-    MAY_BE_SAID,
     MEASURED_GATES,
     REFUTING_GATES,
     STEPS,
@@ -44,8 +44,10 @@ def header(
         {
             "id": located.id,
             "claim": claim.claim,
+            "named_by_statement": located.name == claim.claim,
             "role": claim.role,
             "target": claim.target.label,
+            "nodes": {name: node.label for name, node in claim.target.nodes.items()},
             "at": ", ".join(claim.target.windows),
             "label": borrowed_label(claim),
             "system": claim.system.parts if claim.system else [],
@@ -56,6 +58,7 @@ def header(
             "seed": claim.seed,
             "not_claimed": claim.not_claimed,
             "predicts": [{"kind": c.kind, "title": c.full_title} for c in claim.predicts],
+            "rivals": list(map(about_rival, claim.rivals)),
             "sources": sources,
             "absent": absent,
         }
@@ -112,7 +115,6 @@ class ClaimRecord:
         kept = {k: v for k, v in self.head.items() if k not in ("sources", "absent")}
         verdict = {
             "disposition": reached,
-            "may_be_said": MAY_BE_SAID[reached],
             "attributed_to": self._attributed_to(),
             "met": met,
             "red": red,

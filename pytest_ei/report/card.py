@@ -1,26 +1,39 @@
-"""The interpretability section of a model card, in the words that each disposition allows."""
+"""The interpretability section of a model card, which asserts only what was measured."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 
-from pytest_ei.report import labels
+from pytest_ei.report import history, labels, sentences
 from pytest_ei.report.contents import DECLARED_GATES, Json, missing_rungs, steps, suites, tried
 from pytest_ei.report.markdown import escape, row
-from pytest_ei.report.words import amendment, describe, sample, scope
-from pytest_ei.verdict import MEASURED_GATES, Beyond, Disposition, Gate, Status, Step
+from pytest_ei.report.words import READING, amendment, claim_name, describe, sample, scope
+from pytest_ei.verdict import (
+    MEASURED_GATES,
+    REFUTING_GATES,
+    Beyond,
+    Disposition,
+    Gate,
+    Status,
+    Step,
+)
 
 
 class Topic(StrEnum):
     """The word that opens a line of the card."""
 
+    WRONG = "Wrong"
+    MEASURED = "Measured"
     RESULT = "Result"
-    STATEMENT = "Statement"
+    LIMIT = "Limit"
+    READING = READING
+    WAIVER = "Waiver"
     ATTRIBUTION = "Attribution"
     SCOPE = "Scope"
     GATES = "Gates"
     REGISTRATION = "Registration"
+    HISTORY = "History"
     AMENDED = "Amended"
     FAILED = "Failed"
     HELD = "Held"
@@ -38,19 +51,10 @@ _INTRODUCTION = (
     "model, target and items named with it. A measured gate is an experiment. A declared gate "
     "checks what the authors wrote, and measures nothing. Unknown is not a pass."
 )
-_RESULTS = {
-    Disposition.DRAFT: "Nothing is claimed.",
-    Disposition.HYPOTHESIS: "It is not established that the target has {role}.",
-    Disposition.CORRELATE: "The target's activity tracks {role}. It is not shown to matter to "
-    "the output.",
-    Disposition.CAUSAL: "The target matters to {role}, in this decomposition and set-up only.",
-    Disposition.INVARIANT: "The target matters to {role}, in each set-up that was tried. The "
-    "wording has not passed the firewall.",
-    Disposition.VALIDATED: "The target has {role}, within the scope below.",
-    Disposition.GENERAL: "The target is a learned functional correlate of {role}, seen in "
-    "several architectures, within the scope below.",
-    Disposition.REFUTED: "A prediction was wrong: {wrong}.",
-}
+_OF_CLAIMS = (
+    "A result rates the measurements listed with it. Nothing tests whether the authors' reading of "
+    "them, or any name in quotation marks, is right."
+)
 _PUBLISHED = (Disposition.VALIDATED, Disposition.GENERAL)
 _MOST_LISTED = 20
 
@@ -59,10 +63,14 @@ def section(record: Json) -> str:
     """The text between a card's markers. `record` must be publishable."""
     parts = [_INTRODUCTION]
     if record["claims"]:
-        rows = [[c["id"], _subject(c), c["disposition"]] for c in record["claims"]]
+        rows = [[claim_name(c), _subject(c), c["disposition"]] for c in record["claims"]]
         body = (row(map(escape, cells)) for cells in rows)
-        parts.append("\n".join([row(["Claim", "About", "Result"]), row(["---"] * 3), *body]))
-    subjects = [(claim["id"], _claim(claim)) for claim in record["claims"]]
+        parts += [
+            _OF_CLAIMS,
+            "\n".join([row(["Claim", "About", "Result"]), row(["---"] * 3), *body]),
+        ]
+    parts += [f"**{escape(notice)}**" for notice in history.of_record(record)]
+    subjects = [(claim_name(claim), _claim(claim)) for claim in record["claims"]]
     subjects += [(suite, _suite(own)) for suite, own in suites(record).items()]
     for name, lines in subjects:
         ordered = sorted(lines, key=lambda line: list(Topic).index(line[0]))
@@ -72,8 +80,12 @@ def section(record: Json) -> str:
 
 
 def _claim(claim: Json) -> Iterator[Line]:
-    yield Topic.RESULT, _result(claim)
-    yield from _statement(claim)
+    said = sentences.said(claim)
+    yield from ((Topic.WRONG, each) for each in said.wrong)
+    yield from ((Topic.MEASURED, each) for each in said.measured)
+    yield Topic.RESULT, _result(claim, said.standing)
+    yield from ((Topic.LIMIT, each) for each in said.limits)
+    yield from _authors_words(claim)
     yield from _scope(claim)
     yield Topic.GATES, _gates(claim)
     yield from _registration(claim)
@@ -86,34 +98,22 @@ def _claim(claim: Json) -> Iterator[Line]:
     yield from ((Topic.UNCLAIMED, limit) for limit in claim["not_claimed"])
 
 
-def _result(claim: Json) -> str:
-    reached = Disposition(claim["disposition"])
-    named = claim["role"] and _may_quote(claim, claim["role"])
-    checks = (c for gate in (Gate.EVIDENCE, Gate.INTERVENTION) for c in _checks(claim, gate))
-    words = _RESULTS[reached].format(
-        role=f"the role “{claim['role']}”" if named else "the role under test",
-        wrong="; ".join(c["title"] or c["kind"] for c in checks if c["status"] == Status.FAIL),
+def _result(claim: Json, standing: str) -> str:
+    words = f"{claim['disposition']}. {standing}"
+    if not claim["met"] and claim["disposition"] != claim["expect"]:
+        words += f" The authors expected {claim['expect']}."
+    return words
+
+
+def _authors_words(claim: Json) -> Iterator[Line]:
+    reached = claim["disposition"]
+    statement, role = (
+        text if text and sentences.may_quote(claim, text) else None
+        for text in (claim["claim"], claim["role"])
     )
-    missed = not claim["met"] and reached != claim["expect"]
-    return f"{reached}. {words}" + f" The authors expected {claim['expect']}." * missed
-
-
-def _may_quote(claim: Json, text: str) -> bool:
-    """The author's own words are kept off the card unless the firewall lets them through."""
-    if claim["disposition"] in _PUBLISHED:
-        return True
-    is_stopped = claim["gates"][Gate.FIREWALL]["status"] == Status.FAIL
-    return not is_stopped and not (claim["label"] and claim["label"].casefold() in text.casefold())
-
-
-def _statement(claim: Json) -> Iterator[Line]:
-    reached, statement = claim["disposition"], claim["claim"]
-    if reached != Disposition.DRAFT and _may_quote(claim, statement):
-        # Free text can say more than its result, and can speak of the model for the system.
-        asserted = reached in _PUBLISHED and claim["attributed_to"] == "model"
-        standing = "supported" if asserted else "tested, and not asserted here"
-        standing = "tested, and refuted" if reached == Disposition.REFUTED else standing
-        yield Topic.STATEMENT, f"{standing}: “{statement}”"
+    if reached != Disposition.DRAFT and (statement or role):
+        yield Topic.READING, sentences.reading(statement, role)
+    yield from ((Topic.WAIVER, each) for each in history.waivers(claim))
     if claim["label"]:
         named = f"the borrowed label “{claim['label']}”"
         label = named if reached in _PUBLISHED else "the borrowed label behind this claim"
@@ -154,6 +154,7 @@ def _registration(claim: Json) -> Iterator[Line]:
         yield Topic.REGISTRATION, f"changed since it was registered ({', '.join(state['changed'])})"
     else:
         yield Topic.REGISTRATION, "not registered, so the predictions were not fixed beforehand"
+    yield from ((Topic.HISTORY, each) for each in history.of_claim(claim))
     yield from ((Topic.AMENDED, amendment(each)) for each in state["amendments"])
 
 
@@ -162,19 +163,20 @@ def _checks(claim: Json, step: Step) -> list[Json]:
 
 
 def _findings(claim: Json) -> Iterator[Line]:
+    """The checks that the sentences leave out, and the figures of each rung."""
     for step in steps(claim):
-        repeats: dict[int, list[str]] = {}
         for check in _checks(claim, step):
             if step in DECLARED_GATES:
                 yield from _declared(claim, step, check)
-            elif check["kind"] == "repeat" and check["status"] == Status.PASS:
-                place = check["details"]
-                repeats.setdefault(place["prediction"], []).append(place["setting"])
-            else:
+            elif not _is_in_a_sentence(step, check):
                 yield _measured(step, check)
-        for prediction, settings in repeats.items():
-            title = claim["predicts"][prediction]["title"]
-            yield Topic.HELD, f"{title}, repeated: {'; '.join(settings)} ({step})"
+
+
+def _is_in_a_sentence(step: Step, check: Json) -> bool:
+    if check["status"] == Status.FAIL:
+        return step in REFUTING_GATES
+    has_own_line = step is Beyond.LADDER or check["kind"] in sentences.ASIDES
+    return check["status"] == Status.PASS and not has_own_line
 
 
 def _declared(claim: Json, gate: Step, check: Json) -> Iterator[Line]:

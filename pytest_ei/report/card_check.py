@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from pytest_ei.report.card import Topic
-from pytest_ei.report.marked import Marked, written_lines
+from pytest_ei.report.marked import FORMAT, Marked, written_lines
 from pytest_ei.report.words import printable
 from pytest_ei.verdict import Disposition, Gate, at_least
 
@@ -17,19 +17,27 @@ _INTRODUCTION = "the introduction"
 _LEVELS = "|".join(Disposition)
 _ROW = re.compile(rf"\| (?>(?P<name>.+?) \| ).* \| (?P<level>{_LEVELS}) \|")
 _RESULT = re.compile(rf"- \*\*{Topic.RESULT}:\*\* (?P<level>{_LEVELS})\b.*")
-_TOPIC = re.compile(r"- \*\*([\w ]+):\*\* ")
-_MEASURED = (Topic.HELD, Topic.FAILED, Topic.UNSETTLED, Topic.UNCOUNTED, Topic.UNTESTED)
+_TOPIC = re.compile(r"- \*\*([\w ,']+):\*\* ")
+_FAILURES = (Topic.WRONG, Topic.FAILED)
+_FINDINGS = (*_FAILURES, Topic.MEASURED, Topic.HELD)
+_MEASURED = (*_FINDINGS, Topic.LIMIT, Topic.UNSETTLED, Topic.UNCOUNTED, Topic.UNTESTED)
 # What stays true however much more evidence comes.
-_LASTING = (Topic.ATTRIBUTION, Topic.SCOPE, Topic.AMENDED, Topic.FAILED, Topic.UNCLAIMED)
-# What a card with a lower result still asserts: the author's words, a gate, its registration.
-_ASSERTED = re.compile(rf"“.*”|\b(?:{'|'.join(Gate)}) pass\b|registered as \w+")
-# A bar is the author's and a count is exact. Only these can differ between machines.
+_LASTING = (
+    *_FAILURES,
+    *(Topic.LIMIT, Topic.WAIVER, Topic.ATTRIBUTION, Topic.SCOPE),
+    *(Topic.HISTORY, Topic.AMENDED, Topic.UNCLAIMED),
+)
+# What a card with a lower result still says: the author's words, a gate, its registration.
+_ASSERTED = re.compile(rf"“.*?”|\b(?:{'|'.join(Gate)}) pass\b|registered as \w+")
+# Quotations and bars are the author's, and counts are exact. Only the rest can differ by machine.
 _NUMBER = re.compile(
-    r"(predicted [^;(]*|(?:, above|, under|the bar is) [\d.]+)"
+    r"(“.*?”|predicted [^;()]*|(?:, above|, under|the bar is|more than) [\d.]+"
+    r"|[\d.]+% (?:interval|confidence)|by -?[\d.]+ times)"
     r"|(?<![\w.@])([-+]?\d+\.\d+(?:e[-+]?\d{1,3})?(?!\w|\.\w)|-?\d+(?=%)"
     r"|(?<=% \\\[)-?\d+|(?<=\d, )-?\d+(?=\\\])"
-    r"|\d+(?= of \d+ (?:matched controls|label shuffles|draws|decoys)))"
+    r"|\d+(?= of \d+ (?:(?:matched )?controls|placebos|label shuffles|draws|decoys)))"
 )
+_EARLIER_FORMAT = "an earlier release wrote this, and gave the authors' own words as results"
 _LEAST_DIFFERENCE, _LEAST_SHARE = Decimal("0.0001"), Decimal("0.001")
 
 
@@ -47,10 +55,13 @@ def compare(part: Marked, section: str) -> Comparison:
         extra, missing = _unmatched(said, supported)
         if not extra and not missing:
             continue
-        if part.is_as_written and _says_less(said, supported, extra, missing):
+        if part.format < FORMAT and (name == _INTRODUCTION or _levels(said)):
+            faults = [*_too_high(said, supported), _EARLIER_FORMAT]
+            excesses += [printable(f"{name}: {fault}") for fault in faults]
+        elif part.is_as_written and _says_less(said, supported, extra, missing):
             understated.append(printable(name))
         else:
-            faults = _excesses(said, supported, extra, missing)
+            faults = list(_excesses(said, supported, extra, missing))
             excesses += [printable(f"{name}: {fault}") for fault in faults]
     return Comparison(excesses, understated)
 
@@ -111,12 +122,12 @@ def _says_less(
 ) -> bool:
     """A card written before the claim was added, or before its evidence grew."""
     if not said:
-        return not any(_topic(line) == Topic.FAILED for line in missing)
+        return not any(_topic(line) in _FAILURES for line in missing)
     old, new = _levels(said), _levels(supported)
     return (
         bool(old and new and old[0] != new[0] and at_least(new[0], old[0]))
         and not any(_topic(line) in _LASTING for line in missing)
-        and not any(_topic(line) in (Topic.HELD, Topic.FAILED) for line in extra)
+        and not any(_topic(line) in _FINDINGS for line in extra)
         and _asserted(extra) <= _asserted(supported)
     )
 
@@ -124,6 +135,12 @@ def _says_less(
 def _asserted(lines: Sequence[str]) -> set[str]:
     claimed = (line for line in lines if _topic(line) not in _MEASURED)
     return {words for line in claimed for words in _ASSERTED.findall(line)}
+
+
+def _too_high(said: Sequence[str], supported: Sequence[str]) -> Iterator[str]:
+    for reached in _levels(supported)[:1]:
+        if higher := [level for level in _levels(said) if not at_least(reached, level)]:
+            yield f"the card says {higher[0]}, and the record supports {reached}"
 
 
 def _excesses(
@@ -134,9 +151,7 @@ def _excesses(
         return
     if not said:
         yield "it is in the record, and left off the card"
-        missing = [line for line in missing if _topic(line) == Topic.FAILED]
-    for reached in _levels(supported)[:1]:
-        if higher := [level for level in _levels(said) if not at_least(reached, level)]:
-            yield f"the card says {higher[0]}, and the record supports {reached}"
+        missing = [line for line in missing if _topic(line) in _FAILURES]
+    yield from _too_high(said, supported)
     yield from (f"the record does not support: {line}" for line in extra)
     yield from (f"the card leaves out: {line}" for line in missing)

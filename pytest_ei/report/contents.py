@@ -10,6 +10,8 @@ from pytest_ei.verdict import MEASURED_GATES, RUNGS, STEPS, Gate, Step
 Json = Mapping[str, Any]
 
 DECLARED_GATES = frozenset(Gate) - frozenset(MEASURED_GATES)
+# What reading `details` raises if a kind from another package uses a key for something else.
+MISSHAPEN = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 WORST_FIRST = ("fail", "unknown", "pass")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_ei.report import labels
+from pytest_ei.report import history, labels
 from pytest_ei.report.contents import (
     DECLARED_GATES,
     WORST_FIRST,
@@ -67,6 +67,8 @@ def _fell(before: str, after: str) -> bool:
 def _run(old: Json, new: Json) -> Iterator[Change]:
     if new.get("shard") and new["shard"] != old.get("shard"):
         yield Change("the new record is one shard; join the shards with `ei merge`", worse=True)
+    known = set(history.of_record(old))
+    yield from (Change(notice) for notice in history.of_record(new) if notice not in known)
     yield from (Change(f"new error: {e}", True) for e in new["errors"] if e not in old["errors"])
     yield from (Change(f"error gone: {e}") for e in old["errors"] if e not in new["errors"])
 
@@ -76,6 +78,7 @@ def _claim(old: Json | None, new: Json | None) -> Iterator[Change]:
         yield from _verdict(old, new)
         yield from _scope(old, new)
         yield from _registration(old["registration"] or {}, new["registration"] or {})
+        yield from _history(old, new)
         for step in STEPS:
             yield from _step(step, steps(old).get(step), steps(new).get(step))
     elif new:
@@ -105,6 +108,11 @@ def _scope(old: Json, new: Json) -> Iterator[Change]:
         if before != after:
             yield Change(f"model {key}: {before} -> {after}")
     yield from (Change(f"{k}: {old[k]!r} -> {new[k]!r}") for k in _SCOPE if old[k] != new[k])
+
+
+def _history(old: Json, new: Json) -> Iterator[Change]:
+    was, now = ([*history.of_claim(each), *history.waivers(each)] for each in (old, new))
+    yield from (Change(notice) for notice in now if notice not in was)
 
 
 def _registration(old: Json, new: Json) -> Iterator[Change]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from pytest_ei.report import labels
 from pytest_ei.report.contents import Json, steps, suites
+from pytest_ei.report.words import printable
 from pytest_ei.verdict import RUNGS
 
 VERSION = 1
@@ -74,7 +75,8 @@ def _of_suites(record: Json) -> Iterator[tuple[str, Json, str]]:
 
 def _csv(rows: Iterable[Iterable[Any]], quoting: Any) -> str:
     output = io.StringIO()
-    csv.writer(output, quoting=quoting).writerows(rows)
+    cells = ([printable(c) if isinstance(c, str) else c for c in row] for row in rows)
+    csv.writer(output, quoting=quoting).writerows(cells)
     return output.getvalue()
 
 

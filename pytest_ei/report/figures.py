@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pytest_ei.report import plots
-from pytest_ei.report.contents import Json, judged
+from pytest_ei.report.contents import MISSHAPEN, Json, judged
 from pytest_ei.report.plots import Row
 from pytest_ei.verdict import REFUTING_GATES
 
 _MOST_ROWS = 12
 _AXES = {
     "rival": "lead over the rival",
+    "selective": "KL on the task over KL on ordinary text",
     "aligns": "CKA over its null",
     "persists": "persistence",
     "loudness": "correlation of activity and effect",
@@ -34,8 +35,7 @@ def of_check(check: Json) -> Iterator[Drawing]:
         if any(check["details"].get(key) not in (None, [], {}) for key in keys):
             try:
                 yield from draw(check, check["details"])
-            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-                # A check from another package may use the same key for something else.
+            except MISSHAPEN:
                 yield Drawing(None, "A figure could not be drawn; its numbers are in the record.")
 
 
@@ -96,7 +96,8 @@ def _effect(check: Json, details: Json) -> Iterator[Drawing]:
     if check["estimate"] is None or "by_group" in details:
         return
     rows = [_row(_ROWS.get(check["kind"], "target"), check)]
-    if strengths := details.get("controls", {}).get("strengths"):
+    controls = details.get("controls", {})
+    if (strengths := controls.get("strengths")) and "observed" not in controls:
         # A strength is positive in the predicted direction.
         sign = math.copysign(1, _threshold(details) or 1)
         null = [each if each is None else sign * each for each in strengths]
@@ -105,6 +106,14 @@ def _effect(check: Json, details: Json) -> Iterator[Drawing]:
         rows.append(Row("untrained", null=untrained))
     axis = _AXES.get(check["kind"]) or check["title"] or check["kind"]
     yield Drawing(_forest(rows, details, axis))
+    if strengths and "observed" in controls:
+        # These are per unit of edit size, so they have an axis of their own.
+        ranked = [
+            Row("target", controls["observed"]),
+            Row(f"{len(strengths)} controls", null=strengths),
+        ]
+        svg = plots.forest(ranked, "predicted effect per unit of edit size")
+        yield Drawing(svg, f"The target among its controls: {controls['pool']}.")
 
 
 def _doses(_check: Json, details: Json) -> Iterator[Drawing]:
@@ -161,6 +170,14 @@ def _nodes(_check: Json, details: Json) -> Iterator[Drawing]:
     yield Drawing(svg, "With each node removed in turn.")
 
 
+def _adds(_check: Json, details: Json) -> Iterator[Drawing]:
+    adds = details["adds"]
+    largest = sorted(adds, key=lambda name: -abs(adds[name] or 0))[:_MOST_ROWS]
+    rows = [Row(name, adds[name]) for name in largest]
+    svg = plots.forest(rows, "share of the effect lost without it", percent=True)
+    yield Drawing(svg, "What each member adds to the set.")
+
+
 def _classes(_check: Json, details: Json) -> Iterator[Drawing]:
     rows = [Row(f"{x['latents']} {name}", x["carries"]) for name, x in details["classes"].items()]
     svg = plots.forest(rows, "share of the change", percent=True)
@@ -177,4 +194,5 @@ _BY_KEYS: dict[tuple[str, ...], Callable[[Json, Json], Iterator[Drawing]]] = {
     ("by_group",): _groups,
     ("by_node",): _nodes,
     ("classes",): _classes,
+    ("adds",): _adds,
 }

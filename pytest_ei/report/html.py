@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 from pytest_ei.report import figures
 from pytest_ei.report.contents import DECLARED_GATES, Json, by_setting_and_prediction, steps
 from pytest_ei.report.templating import environment
-from pytest_ei.report.words import printable
+from pytest_ei.report.words import without_controls
 from pytest_ei.verdict import STEPS, Gate
 
 _MARKED_TOKEN = re.compile(r"«([^«»]*)»")
@@ -54,7 +54,7 @@ def _as_image(svg: str) -> str:
 
 
 def _highlighted(text: str) -> Markup:
-    return Markup(_MARKED_TOKEN.sub(r"<mark>\g<0></mark>", str(escape(printable(text)))))
+    return Markup(_MARKED_TOKEN.sub(r"<mark>\g<0></mark>", str(escape(without_controls(text)))))
 
 
 def _number(value: float | None, percent: bool = False) -> str:

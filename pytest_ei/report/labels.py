@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from pytest_ei.report.contents import WORST_FIRST, Json
 from pytest_ei.report.redaction import WITHHELD
+from pytest_ei.report.words import printable
 
 MEANINGS = {"tracks_the_text": "tracks the text", "matters_to_the_output": "matters to the output"}
 _MOST_SHOWN = 20
@@ -69,7 +70,9 @@ def describe_label(label: Json) -> list[str]:
         for key, name in MEANINGS.items()
         if key in label
     ]
-    return lines + [f"next: {label['next_step']}"] * bool(label["next_step"])
+    if label["next_step"]:
+        lines.append(f"next: {label['next_step']}")
+    return list(map(printable, lines))
 
 
 def without_quotes(lines: Sequence[str]) -> list[str]:

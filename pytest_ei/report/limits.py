@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from pytest_ei.report import history
 from pytest_ei.report.contents import Json, steps
 from pytest_ei.report.labels import is_partial
-from pytest_ei.report.words import counted
+from pytest_ei.report.words import counted, quoted
 from pytest_ei.verdict import Disposition, Gate, Status
 
 _MAY_NOT_BE_SAID = {
     Disposition.DRAFT: "anything about what the target does",
-    Disposition.HYPOTHESIS: "that the target tracks the construct, or matters to the behaviour",
-    Disposition.CORRELATE: "that the target matters to the behaviour",
+    Disposition.HYPOTHESIS: "that these results tell one account of the target from another",
+    Disposition.CORRELATE: "that the target matters to the behaviour in the way that was claimed",
     Disposition.CAUSAL: "that the result holds in another decomposition or set-up",
-    Disposition.INVARIANT: "that the label is fit to publish",
+    Disposition.INVARIANT: "that the authors' wording is fit to publish",
     Disposition.VALIDATED: "that it is learned, or holds in models and set-ups that were not tried",
     Disposition.GENERAL: "anything beyond a functional correlate",
     Disposition.REFUTED: "that the claim holds",
@@ -36,8 +37,9 @@ def of_claim(claim: Json) -> Iterator[str]:
         yield f"Changed since it was registered: {', '.join(registration['changed'])}."
     elif registration.get("status") == "unregistered":
         yield "Not registered: its predictions were not fixed before the run."
+    yield from history.of_claim(claim)
     if claim["label"] and claim["gates"][Gate.FIREWALL]["status"] == Status.PASS:
-        yield f'It goes by its role, {claim["role"]}, and not by the label "{claim["label"]}".'
+        yield f"It goes by its role, and not by the label {quoted(claim['label'])}."
     if claim["system"] and claim["attributed_to"] == "system":
         yield "The property is the system's, not the model's."
     elif claim["system"] and claim["attributed_to"] is None:
@@ -53,6 +55,7 @@ def of_record(record: Json) -> Iterator[str]:
         yield f"A partial run of {counted(partial, 'claim')}: what was left out is unknown."
     if is_partial(record["labels"]):
         yield "A partial run of a label suite: it may not be published."
+    yield from history.of_record(record)
     yield from (f"Error: {error}" for error in record["errors"])
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from pytest_ei.report import labels, limits
+from pytest_ei.report import history, labels, limits, sentences
 from pytest_ei.report.contents import DECLARED_GATES, Json, status_of, steps, suites, tried
-from pytest_ei.report.words import describe, outcome, printable
+from pytest_ei.report.words import READING, claim_name, describe, outcome, without_controls
 from pytest_ei.verdict import STEPS
 
 # GitHub drops a step's whole summary past 1 MiB. The rest is left to the step's other commands.
 MOST_BYTES = 900_000
-_LONGEST_LINE = 1000
+_LONGEST_LINE = 2000
 _NAMED = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 _MARKUP = re.compile(
     # A backslash is an entity because the Hugging Face Hub reads `\\(` as the start of a formula.
@@ -28,7 +28,7 @@ def escape(text: str) -> str:
     def literal(match: re.Match[str]) -> str:
         return _NAMED.get(match[0], f"&#{ord(match[0])};") if match["entity"] else f"\\{match[0]}"
 
-    return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(literal, printable(text)))
+    return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(literal, without_controls(text)))
 
 
 def row(cells: Iterable[str]) -> str:
@@ -73,14 +73,18 @@ def _overview(claims: Sequence[Json]) -> Iterator[str]:
         marks = (statuses.get(step, "not run").replace("fail", "**FAIL**") for step in shown)
         verdict = f"**RED** {outcome(claim)}" if claim["red"] else outcome(claim)
         owner = " (system)" * (claim["attributed_to"] == "system")
-        yield row([_brief(claim["id"]), *marks, verdict + owner])
+        yield row([_brief(claim_name(claim)), *marks, verdict + owner])
     yield "\n\\* Declared by the author, not measured. Unknown is never a pass."
 
 
 def _details(claim: Json) -> Iterator[str]:
-    yield f"\n### {_brief(claim['id'])}\n"
-    yield f"{outcome(claim)}. Under test: {_brief(claim['claim'])}\n"
-    yield f"May be said: {_brief(claim['may_be_said'])}.\n"
+    yield f"\n### {_brief(claim_name(claim))}\n"
+    said = sentences.said(claim)
+    yield from (f"**Wrong:** {_brief(each)}\n" for each in said.wrong)
+    yield from (f"{_brief(each)}\n" for each in said.measured)
+    yield f"**{outcome(claim)}.** {_brief(' '.join([said.standing, *said.limits]))}\n"
+    yield f"{READING}: {_brief(sentences.reading(claim['claim'], claim['role']))}\n"
+    yield from (f"{_brief(each)}\n" for each in (*history.of_claim(claim), *history.waivers(claim)))
     for step, judged in steps(claim).items():
         for check in tried(judged):
             if check["status"] != "pass" and check["kind"] != "surrogates":

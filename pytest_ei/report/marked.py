@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from pytest_ei.errors import ClaimError
 
 START, END = "<!-- ei:start -->", "<!-- ei:end -->"
-FORMAT = 1
+FORMAT = 2
 MOST_BYTES = 8 << 20
 _STAMP = "<!-- Written by ei card (format {}, {}). Edit only outside these markers. -->"
 _MARKER = re.compile(
@@ -31,6 +31,7 @@ class Marked:
     inside: str
     after: str
     is_as_written: bool  # nobody has edited it since `ei card` wrote it
+    format: int
 
 
 def read_card(path: Path) -> str:
@@ -59,11 +60,13 @@ def marked_part(card: str, path: Path) -> Marked | None:
             "after it, each on a line of its own and outside code blocks"
         )
     first, *stamps, last = live
-    if any(int(live[each]["format"]) > FORMAT for each in stamps):
+    written_in = int(live[stamps[0]]["format"]) if stamps else FORMAT
+    if written_in > FORMAT:
         raise ClaimError(f"{path}: its marked part has a newer format; upgrade pytest-ei")
     inside = "".join(lines[n] for n in range(first + 1, last) if n not in stamps)
     is_as_written = any(live[each]["digest"] == _digest(inside) for each in stamps)
-    return Marked("".join(lines[: first + 1]), inside, "".join(lines[last:]), is_as_written)
+    before, after = "".join(lines[: first + 1]), "".join(lines[last:])
+    return Marked(before, inside, after, is_as_written, written_in)
 
 
 def with_section(card: str, section: str, path: Path) -> str:

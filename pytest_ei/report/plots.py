@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from pytest_ei.report.words import printable
+from pytest_ei.report.words import without_controls
 
 Number = float | None
 
@@ -162,7 +162,7 @@ def _span(numbers: Sequence[Number]) -> tuple[float, float]:
 
 
 def _short(text: str, longest: int) -> str:
-    text = printable(" ".join(text.split()))
+    text = without_controls(" ".join(text.split()))
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, FiniteFloat, Strict, StrictBool, StrictIn
 from pytest_ei.errors import ClaimError
 from pytest_ei.report.contents import Json
 from pytest_ei.report.redaction import Redactor
+from pytest_ei.report.sentences import said
 from pytest_ei.verdict import RECORD_SCHEMA, Disposition, Gate, Status
 
 MOST_BYTES = 512 << 20
@@ -19,7 +20,7 @@ _REWRITE = "write it with `pytest --ei-json FILE`"
 _Number = Annotated[FiniteFloat, Strict()]
 
 
-# The keys that every record of this schema has. Later additions pass through unread.
+# A key with a default is absent from older records. Keys that are not named pass through unread.
 class _Check(BaseModel):
     kind: str
     status: Status
@@ -55,6 +56,13 @@ class _Registration(BaseModel):
     hash: str | None
     changed: list[str]
     amendments: list[_Amendment]
+    run_before: str | None = None
+    earlier_names: list[str] = []
+
+
+class _Waiver(BaseModel):
+    word: str
+    reason: str
 
 
 class _Claim(BaseModel):
@@ -80,6 +88,7 @@ class _Claim(BaseModel):
     partial: StrictBool
     gates: dict[Gate, _Gate] = Field(min_length=len(Gate))
     ladder: _Gate | None = None
+    waivers: list[_Waiver] = []
 
 
 class _Scope(BaseModel):
@@ -107,10 +116,24 @@ class _Label(BaseModel):
     scope: _Scope | None = None
 
 
+class _Orphan(BaseModel):
+    id: str
+    amendments: list[_Amendment]
+
+
+class _Retired(BaseModel):
+    id: str
+    date: str
+    reason: str
+
+
 class _Record(BaseModel):
     claims: list[_Claim]
     labels: list[_Label]
     errors: list[str]
+    not_run: list[str] = []
+    orphaned: list[_Orphan] = []
+    retired: list[_Retired] = []
 
 
 def whole_record(
@@ -123,7 +146,9 @@ def whole_record(
         "labels": sorted(labels, key=lambda each: (each["suite"], each["index"], each["name"])),
     }
     faults = sorted(set(map(redactor.text, errors)))
-    return {"schema": RECORD_SCHEMA, **redactor.json(entries), "errors": faults}
+    entries = redactor.json(entries)
+    entries["claims"] = [claim | {"may_be_said": said(claim).text} for claim in entries["claims"]]
+    return {"schema": RECORD_SCHEMA, **entries, "errors": faults}
 
 
 def record_text(record: Json) -> str:

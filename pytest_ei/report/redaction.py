@@ -54,7 +54,7 @@ _SHORTEST_SECRET = 8
 # Programs read these, and a variable such as CACHE_KEY may hold one of them by chance.
 _EXACT = frozenset(
     {"id", "suite", "name", "source", "revision", "dtype", "hash", "commit", "kind"}
-    | {"status", "change", "disposition", "expect", "may_be_said"}
+    | {"status", "change", "disposition", "expect"}
 )
 
 

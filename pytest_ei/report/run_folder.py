@@ -18,6 +18,7 @@ from pytest_ei.report.contents import Json
 from pytest_ei.report.provenance import Provenance
 from pytest_ei.report.records import record_text
 from pytest_ei.report.templating import environment
+from pytest_ei.report.words import printable
 
 _HASH_SHOWN = 12
 _PATCH = "uncommitted.patch"
@@ -74,6 +75,6 @@ def _replay(facts: Json, *, has_patch: bool) -> Markup:
     commit = facts["git"]["commit"]
     lines = [f"git checkout {commit}"] * bool(commit) + [f'git apply "$RUN/{_PATCH}"'] * has_patch
     lines += [shlex.join(["cd", "--", facts["folder"]])] * (facts["folder"] != ".")
-    script = "\n".join([*lines, facts["command"]])
+    script = printable("\n".join([*lines, facts["command"]]))
     fence = "```" + max(re.findall("`*", script))
     return Markup(f"{fence}sh\n{script}\n{fence}")

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from pytest_ei.report import contents, labels, limits, markdown, words
+from pytest_ei.report import contents, history, labels, limits, markdown, sentences, words
 
 
 def environment(*, html: bool) -> Environment:
@@ -21,6 +21,7 @@ def environment(*, html: bool) -> Environment:
         keep_trailing_newline=True,
     )
     made.globals |= {
+        "claim_name": words.claim_name,
         "counted": words.counted,
         "describe": words.describe,
         "outcome": words.outcome,
@@ -30,13 +31,17 @@ def environment(*, html: bool) -> Environment:
         "suites": contents.suites,
         "labels": labels,
         "limits": limits,
+        "history": history,
+        "sentences": sentences,
+        "amendment": words.amendment,
+        "READING": words.READING,
     }
     return made
 
 
 def _printable(value: Any) -> Any:
     is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return words.printable(value) if is_text else value
+    return words.without_controls(value) if is_text else value
 
 
 def _in_markdown(value: Any) -> str:

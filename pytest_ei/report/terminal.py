@@ -1,4 +1,4 @@
-"""The terminal report: claims by gates, then each number, its bar and the next step."""
+"""The terminal report: claims by gates, what was measured, then each check and its next step."""
 
 from __future__ import annotations
 
@@ -14,9 +14,17 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from pytest_ei.report import labels
+from pytest_ei.report import history, labels, sentences
 from pytest_ei.report.contents import Json, by_setting_and_prediction, judged, suites, tried
-from pytest_ei.report.words import amendment, describe, outcome, printable, scope
+from pytest_ei.report.words import (
+    READING,
+    amendment,
+    describe,
+    outcome,
+    printable,
+    scope,
+    without_commands,
+)
 from pytest_ei.verdict import MEASURED_GATES, Gate
 
 _STYLES = {"pass": "green", "fail": "red", "unknown": "yellow"}
@@ -43,8 +51,10 @@ def render(record: Json, *, width: int = 80, colour: bool = False) -> str:
         )
     lines = [line.rstrip() for line in output.getvalue().splitlines()]
     # Not wrapped, so that a path in one can be copied.
-    errors = [printable(f"ERROR {error}") for error in record["errors"]]
-    return "\n".join([*lines, *errors]) + "\n"
+    notices = [f"NOTE {notice}" for notice in history.of_record(record)]
+    notices += [f"ERROR {error}" for error in record["errors"]]
+    # Wrapping can bring any part of a user's text to the start of a line.
+    return without_commands("\n".join([*lines, *map(printable, notices)])) + "\n"
 
 
 def show(record: Json) -> None:
@@ -87,7 +97,13 @@ def _overview(claims: Sequence[Json]) -> Table:
 
 def _details(claim: Json) -> Iterator[RenderableType]:
     yield Text.assemble(_text(claim["id"], "bold"), "  ", _verdict(claim, outcome(claim)))
-    lines = [claim["claim"], scope(claim), f"may be said: {claim['may_be_said']}"]
+    said = sentences.said(claim)
+    rows = [("wrong", "red", each) for each in said.wrong]
+    rows += [("measured", "green", each) for each in said.measured]
+    rows.append(("result", "bold", " ".join([said.standing, *said.limits])))
+    yield _columns(rows, width=9, indent=2)
+    reading = sentences.reading(claim["claim"], claim["role"])
+    lines = [f"{READING.lower()}: {reading}", f"scope: {scope(claim)}"]
     if claim["label"] and claim["gates"][Gate.FIREWALL]["status"] == "pass":
         lines.append(f'goes by: {claim["role"]}, and not by the label "{claim["label"]}"')
     if claim["system"]:
@@ -98,6 +114,7 @@ def _details(claim: Json) -> Iterator[RenderableType]:
     lines += [f"not claimed: {each}" for each in claim["not_claimed"]]
     amendments = (claim["registration"] or {}).get("amendments", ())
     lines += [f"amended {amendment(each)}" for each in amendments]
+    lines += [*history.of_claim(claim), *history.waivers(claim)]
     yield Padding(_text("\n".join(lines)), (0, 0, 0, 2))
     for gate in Gate:
         yield from _gate(claim, gate)
@@ -133,12 +150,18 @@ def _row(check: Json) -> tuple[str, str, list[str]]:
 
 
 def _findings(rows: Iterable[tuple[str, str, list[str]]]) -> Padding:
+    styled = ((word, _STYLES[status], "\n".join(lines)) for word, status, lines in rows)
+    return _columns(styled, width=7, indent=4)
+
+
+def _columns(rows: Iterable[tuple[str, str, str]], *, width: int, indent: int) -> Padding:
+    """Each row is a word, its style, and the text beside it."""
     table = Table.grid(padding=(0, 1, 0, 0))
-    table.add_column(width=7)
+    table.add_column(width=width)
     table.add_column(overflow="fold")
-    for word, status, lines in rows:
-        table.add_row(_text(word, _STYLES[status]), _text("\n".join(lines)))
-    return Padding(table, (0, 0, 0, 4))
+    for word, style, text in rows:
+        table.add_row(_text(word, style), _text(text))
+    return Padding(table, (0, 0, 0, indent))
 
 
 def _worth_showing(gate: Gate, check: Json) -> bool:

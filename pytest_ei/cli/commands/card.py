@@ -29,6 +29,7 @@ def run(options: Namespace) -> int:
     from pytest_ei.report.marked import with_section
     from pytest_ei.report.publishable import require_publishable, selected
     from pytest_ei.report.records import read_record
+    from pytest_ei.report.words import printable
 
     if options.check and options.card is None:
         raise ClaimError("--check needs a card: ei card RECORD CARD --check")
@@ -36,7 +37,7 @@ def run(options: Namespace) -> int:
     record = selected(whole, options.model, options.suite)
     require_publishable(record, options.record)
     if left_out := {e["suite"] for e in whole["labels"]} - {e["suite"] for e in record["labels"]}:
-        say(f"left out: {', '.join(sorted(left_out))}; --suite adds one")
+        say(printable(f"left out: {', '.join(sorted(left_out))}; --suite adds one"))
     if options.card is None:
         # A card is UTF-8, whatever the terminal is.
         sys.stdout.buffer.write(with_section("", section(record), options.record).encode())

@@ -1,0 +1,98 @@
+"""What a check was run on, recorded so that a report can put its result into a sentence."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from pytest_ei.errors import ClaimError, Unknown
+from pytest_ei.spec.checks import Check, Rival
+from pytest_ei.spec.circuit import LOGITS, Edge
+from pytest_ei.spec.metric import metric_name
+from pytest_ei.verdict import Finding
+
+if TYPE_CHECKING:
+    from pytest_ei.runtime.setup import Setup
+
+_LONGEST_TEXT = 120
+_EXAMPLE_COLUMNS = ("prompt", "counterfactual", "answer", "foil")
+
+
+def with_about(finding: Finding, check: Check, setup: Setup) -> Finding:
+    """`setup` is the one that the check ran on."""
+    about: dict[str, Any] = {
+        "kind": check.kind,
+        "keys": _plain_keys(check),
+        "target": setup.target.label,
+        "at": setup.where,
+    }
+    if metric := setup.metric or setup.claim.metric:
+        about["metric"] = metric_name(metric)
+    if isinstance(edge := getattr(check, "edge", None), Edge):
+        about |= _ends(edge, setup)
+    # A check of weights alone has no items.
+    with suppress(ClaimError, Unknown):
+        tested = setup.on_held_out() if check.holds_out else setup
+        about |= {"data": tested.items.name, "example": _example(tested)}
+        if finding.baseline is not None and len(finding.baseline) == len(tested.items):
+            about["unedited"] = float(tested.design.row_weights() @ finding.baseline)
+    return replace(finding, details={**finding.details, "about": about})
+
+
+def about_rival(rival: Rival) -> dict[str, Any]:
+    """Only what sets the rival's measurement apart from the claim's own."""
+    about: dict[str, Any] = {"name": rival.name}
+    if (measure := rival.measure) is not None:
+        given = {key.rstrip("_") for key in measure.model_fields_set}
+        keys = {key: value for key, value in _plain_keys(measure).items() if key in given}
+        about |= {"kind": measure.kind, "keys": keys}
+        if measure.at:
+            about["at"] = measure.at
+        if measure.data:
+            about["data"] = measure.data.name if measure.data.has_source else "other columns"
+    if rival.target:
+        about = {"target": rival.target.label, "at": rival.target.at} | about
+    return about
+
+
+def _plain_keys(check: Check) -> dict[str, Any]:
+    keys = {key.rstrip("_"): value for key, value in check if isinstance(value, str | int | float)}
+    return keys | {"title": check.title}
+
+
+def _ends(edge: Edge, setup: Setup) -> dict[str, Any]:
+    sender = setup.target.node(edge.sender)
+    receiver = None if edge.receiver == LOGITS else setup.target.node(edge.receiver).label
+    at = setup.at or sender.at
+    return {"target": sender.label, "at": at, "receiver": receiver, "inputs": edge.inputs}
+
+
+def _example(setup: Setup) -> dict[str, str]:
+    # Chosen by its content, as the order of rows is no part of a registration.
+    row = min(setup.items.rows, key=lambda row: zlib.crc32(ascii(row["prompt"]).encode()))
+    return {name: _short(_text(row[name], setup)) for name in _EXAMPLE_COLUMNS if name in row}
+
+
+def _text(cell: Any, setup: Setup) -> str:
+    if not isinstance(cell, list):
+        return str(cell)
+    if not all(isinstance(each, int) for each in cell):
+        return " or ".join(_text(each, setup) for each in cell)
+    if setup.study.model.is_source or setup.subject.tokenizer is None:
+        return " ".join(map(str, cell))
+    # A column that the check did not read may hold numbers that are no tokens.
+    if not all(0 <= each < setup.subject.vocabulary for each in cell):
+        return " ".join(map(str, cell))
+    return str(setup.subject.tokenizer.decode(cell))
+
+
+def _short(text: str) -> str:
+    """Keeps the end, which the answer follows. Words stay whole, so a secret is still known."""
+    if len(text) <= _LONGEST_TEXT:
+        return text
+    half = _LONGEST_TEXT // 2
+    start, end = re.sub(r"\s+\S*\Z", "", text[:half]), re.sub(r"\A\S*\s+", "", text[-half:])
+    return f"{start} … {end}"

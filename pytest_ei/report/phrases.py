@@ -1,0 +1,68 @@
+"""The parts of a sentence about a measurement: its target, metric, items and numbers."""
+
+from __future__ import annotations
+
+import re
+
+from pytest_ei.report.contents import Json
+from pytest_ei.report.words import CIRCUIT, quoted
+
+_MOST_NAMED = 8
+_METRICS = {
+    "logit_diff": "the logit difference",
+    "log_prob": "the answer's log-probability",
+    "prob_diff": "the probability difference",
+    "loss": "the loss",
+    "kl": "the KL divergence from the unedited model",
+    "behaviour": "the source's own score",
+}
+_TOKENS = {"last": "the last token", "all": "every token"}
+_UNITS = re.compile(r"(head|neuron|mlp|latent|coordinate)s ((?:[LHN\d]+ )*[LHN\d]+)( of .*)?")
+
+
+def number(value: float, *, signed: bool = False) -> str:
+    form = "#.2g" if 0 < abs(value) < 0.1 else ".2f"
+    return f"{value:{'+' if signed else ''}{form}}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.2g}%" if 0 < abs(share) < 0.1 else f"{share:.0%}"
+
+
+def listed(names: list[str], most: int = _MOST_NAMED) -> str:
+    if len(names) > most:
+        names = [*names[:most], f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def target(label: str) -> str:
+    # A circuit's label is made of the authors' names for its nodes.
+    if label.startswith(CIRCUIT):
+        return "the circuit"
+    if not (units := _UNITS.fullmatch(label)):
+        return label
+    kind, names = units[1].replace("mlp", "MLP"), units[2].split()
+    return f"{kind}{'s' if len(names) > 1 else ''} {listed(names)}{units[3] or ''}"
+
+
+def placed(about: Json) -> str:
+    """The target at its tokens. Each node of a circuit has its own."""
+    if about["target"].startswith(CIRCUIT) and not about["keys"].get("at"):
+        return target(about["target"])
+    return f"{target(about['target'])} at {_TOKENS.get(about['at']) or marked(about['at'])}"
+
+
+def marked(column: str) -> str:
+    return f"the tokens in column {quoted(column)}"
+
+
+def metric(name: str) -> str:
+    return _METRICS.get(name) or f"the authors' metric {quoted(name)}"
+
+
+def example(item: Json, *, with_counterfactual: bool, with_answer: bool) -> str:
+    columns = ["counterfactual"] if with_counterfactual else []
+    if with_answer:
+        columns += ["answer", "foil"]
+    others = ", ".join(f"{name} {quoted(item[name])}" for name in columns if name in item)
+    return quoted(item["prompt"]) + (f" ({others})" if others else "")

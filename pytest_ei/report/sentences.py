@@ -1,0 +1,233 @@
+"""What may be said of a claim. Every view asserts these sentences, and none of the authors' own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from pytest_ei.report import phrases, remarks
+from pytest_ei.report.clauses import Measured, clause
+from pytest_ei.report.contents import DECLARED_GATES, MISSHAPEN, Json, steps
+from pytest_ei.report.phrases import number
+from pytest_ei.report.words import quoted
+from pytest_ei.verdict import Beyond, Disposition, Gate, Status
+
+_STANDING = {
+    Disposition.DRAFT: "The claim is not stated fully enough to be judged.",
+    Disposition.HYPOTHESIS: "Observations that would tell the authors' reading from its rivals are "
+    "missing or undecided.",
+    Disposition.CORRELATE: "The observations held. It is not shown that editing the target does "
+    "all that was predicted, with the predictions fixed beforehand.",
+    Disposition.CAUSAL: "The predictions held, in this decomposition and set-up only.",
+    Disposition.INVARIANT: "The predictions held in each set-up that was tried. The authors' "
+    "wording or stated limits were not accepted.",
+    Disposition.VALIDATED: "The predictions held in each set-up that was tried.",
+    Disposition.GENERAL: "The predictions held in each set-up that was tried, and what was "
+    "observed is learned and recurs in another architecture.",
+    Disposition.REFUTED: "A prediction was wrong, so the claim does not hold.",
+}
+_LIMITS = {
+    ("selective", Status.FAIL): "The effect is no more than general damage to the model",
+    ("selective", Status.UNKNOWN): "The effect is not shown to be more than general damage",
+    ("readout", Status.FAIL): "This shows nothing of how the model computes its output",
+    ("replication", Status.UNKNOWN): "The result may belong to these items alone",
+}
+_RUNGS = {
+    "untrained": "absent from an untrained model",
+    "mimic": "absent from a model that only mimics this one",
+    "checkpoint": "found again in another checkpoint",
+    "architecture": "found again in another architecture",
+}
+# These pass without measuring the target, so they get no sentence.
+ASIDES = ("basis", "promotion")
+_WITH_THEIR_PREDICTION = ("repeat", "selective", "readout", "replication")
+_NOT_TOLD_ALONE = (*_WITH_THEIR_PREDICTION, *ASIDES, "registration")
+_READS_THE_COUNTERFACTUAL = ("patch", "resample", "counterfactual")
+
+
+@dataclass(frozen=True)
+class Said:
+    wrong: list[str]  # each check that refutes the claim
+    measured: list[str]  # each check that passed
+    standing: str  # what the disposition means
+    limits: list[str]  # why it goes no further, where a reader could not guess
+
+    @property
+    def text(self) -> str:
+        return " ".join([*self.wrong, *self.measured, self.standing, *self.limits])
+
+
+def said(claim: Json) -> Said:
+    teller = _Teller(claim)
+    wrong = [
+        teller.sentence(check)
+        for gate in (Gate.INTERVENTION, Gate.EVIDENCE)
+        for check in claim["gates"][gate]["checks"]
+        if check["status"] == Status.FAIL
+    ]
+    measured = [*_predictions(claim, teller), *_others(claim, teller), *_ladder(claim)]
+    return Said(wrong, measured, _STANDING[claim["disposition"]], list(_limits(claim)))
+
+
+def may_quote(claim: Json, text: str) -> bool:
+    """The authors' own words are published only if the firewall lets them through."""
+    if claim["disposition"] in (Disposition.VALIDATED, Disposition.GENERAL):
+        return True
+    is_stopped = claim["gates"][Gate.FIREWALL]["status"] == Status.FAIL
+    return not is_stopped and not (claim["label"] and claim["label"].casefold() in text.casefold())
+
+
+def reading(statement: str | None, role: str | None) -> str:
+    """The authors' words, to follow a heading that says whose they are."""
+    parts = [quoted(statement)] if statement else []
+    if role:
+        parts.append(f"they name the target's role {quoted(role)}")
+    return "; ".join(parts)
+
+
+class _Teller:
+    """Puts checks into sentences. It names the model, and shows an item of each file, once."""
+
+    def __init__(self, claim: Json) -> None:
+        self.claim, self.is_first = claim, True
+        self.files_shown: set[str] = set()
+
+    def sentence(self, check: Json) -> str:
+        found = Measured(self.claim, check)
+        if check["kind"] == "own":
+            words = self._own(check)
+        else:
+            try:
+                words = self._specific(found)
+            except MISSHAPEN:
+                words = self._generic(found)
+        if self.is_first and self.claim["model"]:
+            system = "a system around " if self.claim["system"] else ""
+            name = self.claim["model"]["name"].replace("in memory", "a model in memory")
+            words = f"in {system}{name}, {words}"
+        self.is_first = False
+        text = f"{words[0].upper()}{words[1:]}."
+        if check["status"] != Status.PASS:
+            return text
+        return " ".join([text, *_as_far_as_known(partial(remarks.on_a_pass, found))])
+
+    def _specific(self, found: Measured) -> str:
+        # A check can fail though its estimate clears the bar, and then only its reason says why.
+        if found.check["status"] == Status.FAIL and not found.misses_its_bar:
+            return self._generic(found)
+        return clause(found) + self._items(found)
+
+    def _generic(self, found: Measured) -> str:
+        check = found.check
+        verb = "passed" if check["status"] == Status.PASS else "failed"
+        test = f"the test {found.title}"
+        if check["kind"] == "rival":
+            name = check["title"].removeprefix('rival "').removesuffix('"')
+            test = f"the comparison with a rival{self._called(name)}"
+        elif check["kind"] in ("associate", "exclusion"):
+            test = f"the test of a related part{self._called(check['title'])}"
+        target, items = (
+            "".join(_as_far_as_known(part))
+            for part in (lambda: [f" of {found.target}"], lambda: [self._items(found)])
+        )
+        notes = check["notes"] if check["status"] == Status.FAIL else []
+        target = "" if check["kind"] in ("rival", "associate", "exclusion") else target
+        return f"{test}{target} {verb}{items}: {'; '.join([check['reason'], *notes])}"
+
+    def _own(self, check: Json) -> str:
+        verb = "passed" if check["status"] == Status.PASS else "failed"
+        words = f"a test that the authors wrote themselves{self._called(check['title'])} {verb}"
+        return words + "".join(_as_far_as_known(partial(self._own_number, check)))
+
+    def _own_number(self, check: Json) -> Iterator[str]:
+        details = check["details"]
+        side = {"at_least": "more", "at_most": "less"}[details["side"]]
+        low, high = ("unbounded" if end is None else number(end) for end in check["interval"])
+        yield (
+            f": it measured {number(check['estimate'])} (interval {low} to {high}; "
+            f"predicted {details['bar']:g} or {side})"
+        )
+        yield self._items(Measured(self.claim, check))
+
+    def _called(self, name: str) -> str:
+        return f" (in the authors' words, {quoted(name)})" if may_quote(self.claim, name) else ""
+
+    def _items(self, found: Measured) -> str:
+        details, about = found.details, found.about
+        if "items" not in details:
+            return ""
+        is_of_these_only = "within" in details and found.check["status"] == Status.PASS
+        words = f", on {'these ' if is_of_these_only else ''}{details['items']:,} items"
+        if details.get("groups"):
+            words += f" in {details['groups']:,} groups"
+        if not (file := about.get("data") or details.get("data")):
+            return words
+        words += f" from {file}"
+        if "example" in about and (key := f"{file}\n{about['example']}") not in self.files_shown:
+            self.files_shown.add(key)
+            uses = [found.kind, *map(about["keys"].get, ("with", "along", "against"))]
+            words += ", such as " + phrases.example(
+                about["example"],
+                with_counterfactual=any(each in _READS_THE_COUNTERFACTUAL for each in uses),
+                with_answer=about.get("metric") not in ("loss", "kl"),
+            )
+        return words
+
+
+def _as_far_as_known(make: Callable[[], Iterable[str]]) -> list[str]:
+    """A kind from another package may use a key of `details` for something else."""
+    known: list[str] = []
+    with suppress(*MISSHAPEN):
+        for each in make():
+            known.append(each)
+    return known
+
+
+def _predictions(claim: Json, teller: _Teller) -> Iterator[str]:
+    checks = claim["gates"][Gate.INTERVENTION]["checks"]
+    others = claim["gates"][Gate.INVARIANCE]["checks"]
+    passed_elsewhere = {c["details"].get("prediction") for c in others if c["status"] == "pass"}
+    for index, check in enumerate(checks[: len(claim["predicts"])]):
+        found = Measured(claim, check)
+        elsewhere = _as_far_as_known(partial(remarks.elsewhere, claim, index, found))
+        if check["status"] == Status.PASS:
+            yield " ".join([teller.sentence(check), *elsewhere])
+        elif index in passed_elsewhere:
+            verb = "failed" if check["status"] == Status.FAIL else "was not settled"
+            yield " ".join(
+                [f"In the claim's own set-up, the test {found.title} {verb}.", *elsewhere]
+            )
+
+
+def _others(claim: Json, teller: _Teller) -> Iterator[str]:
+    gates = claim["gates"]
+    checks = [
+        *gates[Gate.INTERVENTION]["checks"][len(claim["predicts"]) :],
+        *gates[Gate.EVIDENCE]["checks"],
+        *gates[Gate.INVARIANCE]["checks"],
+        *(c for g in Gate if g in DECLARED_GATES for c in gates[g]["checks"] if c["kind"] == "own"),
+    ]
+    for check in checks:
+        if check["status"] == Status.PASS and check["kind"] not in _NOT_TOLD_ALONE:
+            yield teller.sentence(check)
+
+
+def _ladder(claim: Json) -> Iterator[str]:
+    rungs = steps(claim).get(Beyond.LADDER, {"checks": []})["checks"]
+    for kind, words in _RUNGS.items():
+        passed = [r for r in rungs if r["kind"] == kind and r["status"] == Status.PASS]
+        if names := [rung["title"].removeprefix(f"{kind}, ") or kind for rung in passed]:
+            yield f"What was observed is {words} ({'; '.join(names)})."
+
+
+def _limits(claim: Json) -> Iterator[str]:
+    if claim["disposition"] == Disposition.REFUTED:
+        return
+    gates = (claim["gates"][gate] for gate in (Gate.INTERVENTION, Gate.INVARIANCE))
+    reasons: dict[str, list[str]] = {}
+    for check in (check for gate in gates for check in gate["checks"]):
+        if (limit := _LIMITS.get((check["kind"], check["status"]))) and not check["crashed"]:
+            reasons.setdefault(limit, []).append(check["reason"])
+    yield from (f"{limit}: {own[0]}." for limit, own in reasons.items())
