@@ -226,10 +226,9 @@ def test_controls_are_drawn_against_the_targets_own_strength(monkeypatch):
     assert (ranked.svg[0].estimate, ranked.svg[1].null) == (4.0, [0.5, -0.25])
 
 
-AMENDED = {"date": "2027-01-02", "changed": ["predicts"], "reason": "A lower bar"}
 HISTORY = {
     "7 registered claims were not run: c0, c1": {"not_run": [f"c{n}" for n in range(7)]},
-    "lost was registered, and is gone": {"orphaned": [{"id": "lost", "amendments": [AMENDED]}]},
+    "lost was registered, with 2 amendments": {"orphaned": [{"id": "lost", "amendments": 2}]},
     "old was retired on 2027-01-03": {
         "retired": [{"id": "old", "date": "2027-01-03", "reason": "x"}]
     },

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from pytest_ei.report import phrases
@@ -110,9 +110,10 @@ class Measured:
             bar = f"{exact(least)} to {exact(most)}"
         else:
             bar = f"{exact(least)} or more" if math.isfinite(least) else f"{exact(most)} or less"
-        return self.figure(shown(found["estimate"]), *map(shown, found["interval"]), bar)
+        return self.figure(map(shown, (found["estimate"], *found["interval"])), bar)
 
-    def figure(self, estimate: str, low: str, high: str, predicted: str) -> str:
+    def figure(self, numbers: Iterable[str], predicted: str) -> str:
+        estimate, low, high = numbers
         return f"{estimate} ({self.level} interval {low} to {high}; predicted {predicted})"
 
 
@@ -166,7 +167,7 @@ def _changed(found: Measured) -> str:
     else:
         verb = "lowered" if change < 0 else "raised"
         figures = [number(each) for each in (abs(change), *sorted([abs(low), abs(high)]))]
-    size = found.figure(figures[0], figures[1], figures[2], predicted)
+    size = found.figure(figures, predicted)
     return f"{verb} {found.metric} by {size}{_of_unedited(found, change)}"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from pytest_ei.report.contents import Json
 from pytest_ei.report.phrases import listed
-from pytest_ei.report.words import amendment, counted, quoted
+from pytest_ei.report.words import counted, quoted
 
 _MOST_LISTED = 20
 
@@ -16,8 +16,8 @@ def of_record(record: Json) -> Iterator[str]:
         count, verb = counted(len(ids), "registered claim"), "was" if len(ids) == 1 else "were"
         yield f"{count} {verb} not run: {listed(ids, _MOST_LISTED)}."
     for entry in record.get("orphaned", ()):
-        made = "".join(f" It was amended {amendment(each)}." for each in entry["amendments"])
-        yield f"{entry['id']} was registered, and is gone with no reason given.{made}"
+        made = counted(entry["amendments"], "amendment")
+        yield f"{entry['id']} was registered, with {made}, and is gone with no reason given."
     for entry in record.get("retired", ()):
         reason = quoted(entry["reason"])
         yield f"{entry['id']} was retired on {entry['date']}; the authors' reason is {reason}."

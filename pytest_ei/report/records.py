@@ -118,7 +118,7 @@ class _Label(BaseModel):
 
 class _Orphan(BaseModel):
     id: str
-    amendments: list[_Amendment]
+    amendments: StrictInt
 
 
 class _Retired(BaseModel):
