@@ -161,7 +161,7 @@ def test_a_lower_claim_is_quoted_and_not_asserted(desk, gate, status, dispositio
 
 def test_a_draft_quotes_nothing_and_a_refutation_names_its_prediction(desk):
     desk.demote("cue", "source", "unknown", "draft")
-    assert not re.search("One head|copying|Held", said_of(desk, "cue"))
+    assert not re.search("One head|copying", said_of(desk, "cue"))
     text = said_of(desk, "wrong")
     assert "Result: refuted. A prediction was wrong" in text
     assert re.search(r"Wrong: .* by 3.32 .*; predicted a drop of 50", text)

@@ -191,6 +191,12 @@ def test_an_own_check_is_the_authors_and_its_name_waits_for_the_firewall():
     assert not re.search("irony|sarcasm", said(stopped).text)
 
 
+def test_a_failed_own_check_quotes_its_assertion():
+    own = made.check("own", "fail", title="test_quiet", reason="assert 4 < 3")
+    (wrong,) = said(made.claim(evidence=[own])).wrong
+    assert wrong.endswith("failed (in the authors' words, “assert 4 < 3”).")
+
+
 def test_a_kind_from_another_package_is_told_by_its_own_reason():
     details = {"items": 30, "controls": 3, "moved": "far", "bar": None}
     other = made.check("spin", details=details, reason="it spins at 2")

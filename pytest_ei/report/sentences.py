@@ -139,6 +139,8 @@ class _Teller:
     def _own(self, check: Json) -> str:
         verb = "passed" if check["status"] == Status.PASS else "failed"
         words = f"a test that the authors wrote themselves{self._called(check['title'])} {verb}"
+        if check["status"] == Status.FAIL and check["estimate"] is None:
+            return words + self._called(check["reason"])
         return words + "".join(_as_far_as_known(partial(self._own_number, check)))
 
     def _own_number(self, check: Json) -> Iterator[str]:
@@ -188,7 +190,7 @@ def _as_far_as_known(make: Callable[[], Iterable[str]]) -> list[str]:
 def _predictions(claim: Json, teller: _Teller) -> Iterator[str]:
     checks = claim["gates"][Gate.INTERVENTION]["checks"]
     others = claim["gates"][Gate.INVARIANCE]["checks"]
-    passed_elsewhere = {c["details"].get("prediction") for c in others if c["status"] == "pass"}
+    passed_elsewhere = [c["details"].get("prediction") for c in others if c["status"] == "pass"]
     for index, check in enumerate(checks[: len(claim["predicts"])]):
         found = Measured(claim, check)
         elsewhere = _as_far_as_known(partial(remarks.elsewhere, claim, index, found))
