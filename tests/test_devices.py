@@ -200,5 +200,6 @@ def test_a_fault_while_loading(monkeypatch, fault, said):
     def fail(*_, **__):
         raise fault
 
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(loading.AutoModelForCausalLM, "from_pretrained", fail)
     assert said in reason_for(ei.Model("no/model", revision="0" * 40))

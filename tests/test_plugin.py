@@ -288,7 +288,7 @@ def test_two_workers_give_the_same_report_at_80_columns(project, monkeypatch):
     assert report_of(serial) == report_of(spread)
     assert (serial.ret, serial.red_entries) == (spread.ret, spread.red_entries) == (1, 4)
     assert max(map(len, report_of(serial))) <= 80
-    assert "  [bold]A[/bold] <script> | claim \ufffd[2J" in report_of(serial)
+    assert "“[bold]A[/bold] <script> | claim \ufffd[2J”" in "\n".join(report_of(serial))
     assert "ioi[gpt2].claim.yaml  VALIDATED (as expected)" in report_of(serial)
 
 

@@ -53,11 +53,10 @@ def random_model(architecture="gpt2", seed=0, **changes):
 def planted_model():
     """Head L0H0 finds the cue word and writes its class along SIGNAL, which says yes or no.
 
-    Head L0H7 has no output weights. Every other weight is small and random. It takes three
-    layers to hold enough heads for one of them to stand out.
+    Head L0H7 has no output weights. Every other weight is small and random.
     """
     model = random_model(
-        num_hidden_layers=3,
+        num_hidden_layers=2,
         num_attention_heads=8,
         initializer_range=0.03,
         tie_word_embeddings=False,

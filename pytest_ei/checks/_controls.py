@@ -88,18 +88,23 @@ def _against(
     trial: Trial,
     controls: Controls,
     key: str,
-    count: int,
+    planned: int,
     scale: float,
     look: int,
 ) -> Finding:
     """A set of a few units has two ranks, each with half of alpha: as a whole, and by members."""
     setup, observed = trial.setup, _strength(trial, trial.values, scale)
     levels, half = setup.levels, replace(setup.levels, alpha=setup.levels.alpha / 2)
-    one_by_one = controls.one_by_one if count >= first_look(levels.alpha) else None
-    if one_by_one:
-        levels, count = half, look or count
+    one_by_one, needed = controls.one_by_one, first_look(levels.alpha)
+    if one_by_one and min(planned, one_by_one.pool.size - 1) < needed:
+        one_by_one = None  # too few to reach half of alpha
+    levels, count = (half, look or planned) if one_by_one else (levels, planned)
     null = strengths(trial, controls, count, scale, look)
     rank = ranked(observed, null, count, levels, trial.noise * abs(scale), look)
+    if controls.if_too_few and _beats_a_small_pool(rank, count, setup):
+        note = f"it is stronger than all {len(rank.null)} other {controls.pool}: too few for a rank"
+        finding = replace(finding, notes=[*finding.notes, note])
+        return _against(finding, trial, controls.if_too_few(), key, planned, scale, look)
     what = "matched controls" if key == "controls" else key
     status, reason = rank.status, f"{finding.reason}; {among(rank, f'{what} as strong')}"
     found: dict[str, Any] = {
@@ -125,6 +130,12 @@ def _against(
         f"the {key} are {controls.pool}",
         _advice(rank, count, setup),
     )
+
+
+def _beats_a_small_pool(rank: stats.Rank, count: int, setup: Setup) -> bool:
+    """Then it has no peers to speak of, and is judged as a direction is."""
+    is_small = len(rank.null) < min(count, setup.claim.fewest_controls)
+    return is_small and not (rank.as_strong or rank.not_finite)
 
 
 def _by_members(
@@ -153,11 +164,8 @@ def _advice(rank: stats.Rank, count: int, setup: Setup) -> str:
     if rank.not_finite:
         return "find the controls whose metric is not finite, and mend the metric"
     drawn, fewest = len(rank.null), setup.claim.fewest_controls
-    if drawn < min(count, fewest) and rank.as_strong < drawn / 2 + 1:
-        return (
-            f"only {drawn} others like it are moved by this edit, and a rank needs {fewest}: "
-            "use more varied items, or claim its direction"
-        )
+    if drawn < min(count, fewest) and not rank.as_strong:
+        return f"the model holds only {drawn} others like it, and a rank needs {fewest}"
     if drawn == count and rank.p <= 2.5 * setup.levels.alpha:
         return "raise `controls` to decide"
     return "look for a target that stands out from its pool, as a `sweep` does"

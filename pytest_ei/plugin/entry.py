@@ -18,7 +18,12 @@ from pytest_ei.plugin.recorder import Recorder
 
 __all__ = ["ei_setup"]
 
-pytest_plugins = ["pytest_ei.plugin.junit", "pytest_ei.plugin.outputs", "pytest_ei.plugin.sharding"]
+pytest_plugins = [
+    "pytest_ei.plugin.history",
+    "pytest_ei.plugin.junit",
+    "pytest_ei.plugin.outputs",
+    "pytest_ei.plugin.sharding",
+]
 _CHOSE_DIST = pytest.StashKey[bool]()
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import pytest
 
 from pytest_ei.cache.tampering import lent_out
+from pytest_ei.cluster.history import with_history
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.cached import judged
 from pytest_ei.gates.record import ClaimRecord, Json, header
@@ -27,6 +28,8 @@ from pytest_ei.runtime.study import Study
 from pytest_ei.spec import lock
 from pytest_ei.spec.checks import OwnCheck
 from pytest_ei.spec.claim import Claim
+from pytest_ei.spec.fingerprint import running
+from pytest_ei.spec.ledger import read_ledger
 from pytest_ei.spec.located import locate
 from pytest_ei.verdict import Disposition, Finding, Status
 
@@ -79,19 +82,21 @@ def run(
         for g in located.claim.steps
     }
     record = ClaimRecord(header(located, sources, {}))
-    for gate in located.claim.steps:
-        findings, facts = judged(study, gate)
-        record.add(gate, [found.to_record() for found in findings], facts)
-    for own in own_checks:
-        findings = _run_own(own, Study(located, options))
-        record.add(f"::{own.name}", [found.to_record() for found in findings], {})
-    return Result(whole_record([record.entry()]))
+    with running(located):
+        for gate in located.claim.steps:
+            findings, facts = judged(study, gate)
+            record.add(gate, [found.to_record() for found in findings], facts)
+        for own in own_checks:
+            findings = _run_own(own, Study(located, options))
+            record.add(f"::{own.name}", [found.to_record() for found in findings], {})
+    ledger = read_ledger([located.paths.folder], located.root)
+    return Result(with_history(whole_record([record.entry()]), ledger))
 
 
 def register(
     claim: Claim | str | Path, *, reason: str | None = None, root: str | Path | None = None
 ) -> str:
-    """Record the claim in its folder's lock file: `registered`, `unchanged` or `amended`."""
+    """Record it in its folder's lock file: `registered`, `unchanged`, `renamed` or `amended`."""
     (outcome,) = lock.register([locate(claim, root)], reason).values()
     return outcome
 

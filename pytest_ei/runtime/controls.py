@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.moves import Move
-from pytest_ei.runtime.parts import Part, Span, Whole
+from pytest_ei.runtime.parts import Part, Whole
 from pytest_ei.runtime.passes import Condition, Edit
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.spill import Table, blocks, mapped
@@ -46,6 +46,8 @@ class Controls:
     draws: Iterable[Control]
     is_signed: bool = True  # a random direction counts whichever way it moves the metric
     one_by_one: OneByOne | None = None
+    # For a target that beats all of a pool which is too small to give a rank.
+    if_too_few: Callable[[], Controls] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +102,8 @@ def _random(clean: CleanMove, sizes: Tensor, rng: np.random.Generator) -> Edit:
     part, wanted, positions = clean.move.part, clean.wanted, clean.positions
     site, count = Whole(part.subject, part.site), len(part.coordinates(wanted[:1][0, 0]))
     steps = [_normal(rng, part, count, len(clean.spread)), clean.spread]
-    if isinstance(part, Span):
-        steps = [_apart(steps[0] @ steps[1], part)]
+    if (subspace := part.subspace) is not None:
+        steps = [_apart(steps[0] @ steps[1], subspace)]
 
     def scrambled(prompts: Tensor | slice) -> Tensor:
         return reduce(torch.matmul, steps, part.coordinates(wanted[prompts]))
@@ -121,7 +123,7 @@ def _random(clean: CleanMove, sizes: Tensor, rng: np.random.Generator) -> Edit:
     return Edit(part.site, positions, change, clean.move.positions)
 
 
-def _apart(directions: Tensor, target: Span) -> Tensor:
+def _apart(directions: Tensor, target: Part) -> Tensor:
     """A direction that lies mostly in the target is no control: keep only the rest of it."""
     inside = target.embed(target.coordinates(directions))
     share = inside.square().sum(-1, keepdim=True) / directions.square().sum(-1, keepdim=True)

@@ -6,7 +6,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -151,12 +151,14 @@ class Effect(Trial):
         self.comes_too_late = named and not any((each >= 0).any() for each in self._positions)
 
     def controls(self) -> Controls:
+        directions = partial(random_directions, self.setup, self._on_clean(self.moves), self._sizes)
         if not has_peers([move.part for move in self.moves]):
-            return random_directions(self.setup, self._on_clean(self.moves), self._sizes)
+            return directions()
         admits = self.router.admits if self.router else lambda _: True
         effect = abs(float(np.mean(self.values - self.baseline)))
         least_size = self.noise / effect if effect > self.noise else 0
-        return Peers(self.setup, self.moves, self._on_clean, admits).controls(least_size)
+        peers = Peers(self.setup, self.moves, self._on_clean, admits)
+        return replace(peers.controls(least_size), if_too_few=directions)
 
     def members(self) -> dict[str, Condition]:
         def without(name: str, move: Move) -> Iterator[Edit]:

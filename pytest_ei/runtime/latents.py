@@ -15,7 +15,7 @@ from torch import Tensor
 from pytest_ei.errors import ClaimError, NoSuchPartError, Unknown
 from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.dictionaries import Coder
-from pytest_ei.runtime.parts import Part, Units, written_by
+from pytest_ei.runtime.parts import Part, Span, Units, written_by
 from pytest_ei.runtime.spill import Table, mapped, tokens_of
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.spec.latents import Selection
@@ -75,6 +75,11 @@ class LatentUnits(Units):
     @property
     def width(self) -> int:
         return len(self.columns)
+
+    @property
+    def subspace(self) -> Part | None:
+        count, width = self.rows.shape
+        return Span(self.subject, self.site, self.rows) if 2 * count < width else None
 
     def view(self, x: Tensor) -> Tensor:
         parts = x.split(max(1, _TOKENS_AT_ONCE // x.shape[1:-1].numel()))

@@ -53,6 +53,12 @@ class Part(ABC):
         return None
 
     @property
+    def subspace(self) -> Part | None:
+        """What it writes to, as a part with orthonormal coordinates; None if that is most of the
+        site."""
+        return None
+
+    @property
     def names(self) -> list[str]:
         return [self.site]
 
@@ -111,6 +117,10 @@ class Units(Part):
             f"L{layer_of(self.site)}{'N' if self.size == 1 else 'H'}{unit}" for unit in self.units
         ]
 
+    @property
+    def subspace(self) -> Part | None:
+        return self if 2 * len(self.index) < self.width else None
+
     def coordinates(self, x: Tensor) -> Tensor:
         return x.index_select(-1, self.index)
 
@@ -145,6 +155,10 @@ class Span(Part):
     def basis(self) -> Tensor:
         q, r = torch.linalg.qr(self.vectors.T)
         return (q * r.diagonal().sign()).T
+
+    @property
+    def subspace(self) -> Part:
+        return self
 
     def coordinates(self, x: Tensor) -> Tensor:
         return x @ self.basis.T

@@ -76,13 +76,17 @@ class Placebos:
         on, rule = self._discovery(), self.rule
         classes = fitting.classes(on, self.span.site, rule)
         shuffles = classify.shuffles(classes.labels, classes.units, np.random.default_rng(on.seed))
+        # By chance a shuffle keeps some of the real difference between the classes. Where that
+        # outweighs all else, each placebo would be the real direction again.
+        within_classes = classes.activations.copy()
+        for label in np.unique(classes.labels):
+            rows = classes.labels == label
+            within_classes[rows] -= within_classes[rows].mean(axis=0)
 
         def fits() -> Iterator[Floats]:
             for labels in itertools.islice(shuffles, _MOST_TRIES):
-                # With few groups, a shuffle can be the real division into classes.
-                if len(set(zip(labels, classes.labels, strict=True))) > len(set(labels)):
-                    with suppress(Unknown):
-                        yield fitting.between_classes(classes.activations, labels, rule)
+                with suppress(Unknown):
+                    yield fitting.between_classes(within_classes, labels, rule)
 
         return fits()
 
