@@ -72,7 +72,7 @@ def changes_of(work, folder):
         changes = ablation_effects(setup, rule, tuple(range(layers)))
         return changes[[layer * heads + head for layer, head in peer_work.SWEPT_BY_PEERS]]
     effect = ei.Ablate("mean" if work.kind == "neurons" else "zero", drops=1).intervene(setup)
-    assert sum(1 for _ in effect.controls(work.controls)) == work.controls
+    assert sum(1 for _ in effect.run(effect.controls().draws, work.controls)) == work.controls
     return (effect.values - effect.baseline)[None]
 
 

@@ -154,7 +154,7 @@ def test_case_16_a_prompt_longer_than_the_context(planted):
 
 def test_a_number_as_an_answer_is_not_taken_for_a_token_id(planted):
     found = predict(planted, HEAD, [{"prompt": "f1", "answer": 4, "foil": 5}], DROPS)
-    assert 'write "4" for that text' in found.reason
+    assert "`answers_as: words` if it is text" in found.reason
 
 
 def test_a_piece_that_occurs_twice_must_be_chosen(planted):

@@ -81,7 +81,7 @@ def test_a_dose_response_that_turns_back_fails(planted):
     assert "not monotonic" in found.notes[-1]
 
 
-def test_an_effect_that_every_neighbour_has_too_fails_on_its_controls():
+def test_an_effect_that_every_neighbour_has_too_is_real_and_not_special():
     network = toys.planted_model()
     attention = network.transformer.h[0].attn
     with torch.no_grad():
@@ -93,13 +93,14 @@ def test_an_effect_that_every_neighbour_has_too_fails_on_its_controls():
         in_memory(network), ei.Heads("L0H0", "L0H1"), ROWS, ei.Ablate("zero", drops=0.1)
     )
     assert found.interval[1] < -0.1
-    assert (found.status, found.details["p"]) == ("fail", 1)
+    assert (found.status, found.details["p"]) == ("unknown", 1)
 
 
-def test_controls_are_filled_up_when_the_layer_runs_out(planted):
+def test_a_head_with_too_few_peers_must_beat_them_all_and_random_directions(planted):
     found = predict(planted, CARRIER, ROWS, ei.Ablate(drops=1))
-    assert (found.details["controls"]["real"], found.details["controls"]["draws"]) == (7, 199)
-    assert "7 other sets" in found.notes[0]
+    assert (found.status, found.details["controls"]["draws"]) == ("pass", 39)
+    assert "stronger than all 14 other single heads" in found.notes[0]
+    assert "random directions" in found.details["controls"]["pool"]
 
 
 NO_CUE = [row | {"prompt": row["counterfactual"]} for row in ROWS]

@@ -72,9 +72,8 @@ def test_verdicts(relay, target, rows, prediction, verdict):
 
 def test_a_minimal_circuit_passes_where_there_are_enough_other_heads(relay):
     """Fourteen other heads cannot give 19 controls for a node of one."""
-    assert (
-        "fewer than 19" in predict(relay, CIRCUIT, ROWS, ei.Minimal(each=0.2, controls=19)).reason
-    )
+    alone = predict(relay, CIRCUIT, ROWS, ei.Minimal(each=0.2, controls=19))
+    assert (alone.status, "0 of 14 random nodes" in alone.reason) == ("unknown", True)
     pairs = ei.Circuit({"finder": ei.Heads("L0H0", "L0H1"), "relay": ei.Heads("L1H0", "L1H2")})
     assert predict(relay, pairs, ROWS, ei.Minimal(each=0.2, controls=19)).status == "pass"
 
@@ -192,13 +191,17 @@ DISCOVERY = {"discovery": cue_rows(40, seed=7)}
 
 
 @pytest.mark.parametrize(
-    ("rule", "found"),
-    [(ei.Sweep("heads", top=2), ["L0H0", "L1H0"]), (ei.Sweep("heads", attends="cue"), ["L0H0"])],
+    ("model", "rule", "found"),
+    [
+        ("relay", ei.Sweep("heads", top=2), ["L0H0", "L1H0"]),
+        ("planted", ei.Sweep("heads", attends="cue"), ["L0H0"]),
+    ],
 )
-def test_a_sweep_finds_the_planted_heads_and_is_tested_on_other_items(relay, rule, found):
-    finding = predict(relay, rule, ROWS, ei.Ablate(drops=1), **DISCOVERY)
+def test_a_sweep_finds_the_planted_heads_and_is_tested_on_other_items(request, model, rule, found):
+    model = request.getfixturevalue(model)
+    finding = predict(model, rule, ROWS, ei.Ablate(drops=1), **DISCOVERY)
     assert (finding.status, finding.details["found"]) == ("pass", found)
-    assert predict(relay, rule, ROWS, ei.Ablate(drops=1), discovery=ROWS).status == "unknown"
+    assert predict(model, rule, ROWS, ei.Ablate(drops=1), discovery=ROWS).status == "unknown"
 
 
 def test_a_sweep_among_idle_heads_finds_nothing_or_is_refuted(planted):

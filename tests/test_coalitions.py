@@ -220,7 +220,7 @@ def test_controls_that_share_a_large_groups_members_cannot_refute_it(world):
     check = ei.Ablate("zero", rises=0.5, controls=39)
     found = world.predict(check, target=world.latents(list(range(44))))
     assert (found.status, found.details["controls"]["as_strong"]) == ("unknown", 10)
-    assert "name fewer" in found.next_step
+    assert "not shown to be special" in found.reason
 
 
 def test_one_loud_member_does_not_make_unrelated_ones_tight(world):

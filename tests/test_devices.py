@@ -92,7 +92,7 @@ def effect_on(device, network, target, metric, dtype="float32"):
 
 
 def all_values(effect):
-    return [effect.baseline, effect.values, *effect.controls(5)]
+    return [effect.baseline, effect.values, *toys.control_values(effect, 5)]
 
 
 CASES = [
@@ -121,7 +121,7 @@ def test_the_host_waits_for_the_device_as_often_for_many_passes_as_for_one(
     network, waits = random_model(architecture), []
     with far_device() as operations:
         effect = effect_on(str(FAR), network, target, metric)
-        list(effect.controls(20))
+        toys.control_values(effect, 20)
         for count in (2, 20):
             before = operations.waits
             effect.engine.values(list(effect.draw(count)))

@@ -285,7 +285,10 @@ def test_controls_fire_about_as_often_as_the_target(planted, tmp_path):
         tmp_path, rows, decoder, bias=torch.cat([torch.zeros(128), -torch.ones(40)])
     )
     claim = ei.Claim(
-        "c", model=planted, target=latents(folder, [0], at="all"), data=[r["prompt"] for r in ROWS]
+        "c",
+        model=planted,
+        target=latents(folder, [0, 1, 2], at="all"),
+        data=[r["prompt"] for r in ROWS],
     )
     (part,) = toys.study_of(claim).setup.parts
     network = toys.planted_model()
@@ -293,9 +296,10 @@ def test_controls_fire_about_as_often_as_the_target(planted, tmp_path):
         [plain.activation(network, [0, *ids(r["prompt"])], 0, "block")[1:] for r in ROWS]
     )
     counts = (stream @ rows.T > (torch.arange(168) >= 128)).sum(0)
-    alike = {i for i in range(1, 168) if counts[0] / 2 <= counts[i] <= counts[0] * 2}
-    assert {part.columns[place] for place in part.pools[0][0]} == alike
-    assert 20 < len(alike) < 160
+    strata = [[part.columns[place] for place in stratum] for stratum in part.strata]
+    assert {0, 1, 2} <= set().union(*strata)
+    assert all(counts[each].max() <= 2 * counts[each].min() for each in strata)
+    assert 20 < sum(map(len, strata)) < 160
 
 
 def gate_6(model, exact, others):

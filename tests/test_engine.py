@@ -188,7 +188,7 @@ def effect_of(model, target, shortcut=None):
 @pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.label)
 def test_stacked_controls_equal_whole_passes(model, target):
     packed, whole = (
-        list(effect_of(model, target, shortcut).controls(25))
+        toys.control_values(effect_of(model, target, shortcut), 25)
         for shortcut in (Shortcut.FOCUSED, Shortcut.NONE)
     )
     close(packed, whole)
@@ -212,7 +212,7 @@ def test_every_control_writes_as_much_as_the_target(target, output):
         lambda _m, _i, out: outputs.append((out if output == "mlp" else out[0]).clone())
     ):
         effect.engine.values([(), [move.edit() for move in effect.moves]])
-        list(effect.controls(19))
+        toys.control_values(effect, 19)
     # The MLP's own output is edited at the bridge's hook, inside this module.
     target_size, *control_sizes = ((each - outputs[0]).norm(dim=-1) for each in outputs[1:])
     assert len(control_sizes) == 19

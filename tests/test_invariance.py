@@ -174,11 +174,16 @@ def test_on_another_checkpoint_the_target_is_found_again_by_its_rule(with_checkp
 def test_checkpoints_that_were_not_tried_are_named(with_checkpoints):
     model, moved, early = with_checkpoints
     study = toys.study_of(ei.Claim(**toys.true_claim(model, across={"checkpoints": moved})))
-    assert facts(study, ei.Gate.INVARIANCE)["not_tried"] == [f"checkpoint {early}"]
+    assert facts(study, ei.Gate.INVARIANCE)["not_tried"] == [
+        f"checkpoint {early}",
+        "damage to ordinary text, which this model does not read",
+    ]
 
 
 def test_another_model_must_be_another(planted):
-    assert gate_6(planted, {"models": in_memory(toys.relay_model()), "find": SWEEP})[0] == "pass"
+    other = toys.planted_model()
+    other.lm_head.weight.data *= 2
+    assert gate_6(planted, {"models": in_memory(other), "find": SWEEP})[0] == "pass"
     assert gate_6(planted, {"models": planted, "find": SWEEP})[0] == "unknown"
 
 

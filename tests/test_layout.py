@@ -157,4 +157,6 @@ def test_a_sparse_latent_is_removed_as_plain_hooks_remove_it(tmp_path):
     ]
     np.testing.assert_allclose(short.values, wanted, atol=1e-4)
     assert 3 < (short.values == short.baseline).sum() < 21
-    np.testing.assert_allclose(*(list(each.controls(19)) for each in (short, whole)), atol=1e-4)
+    np.testing.assert_allclose(
+        *(toys.control_values(each, 19) for each in (short, whole)), atol=1e-4
+    )

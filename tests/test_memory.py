@@ -79,7 +79,7 @@ def controls_and_clean_passes(planted, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(trace.Traces, "_run", lambda *args: passes.append(1) or run(*args))
         effect = effects.Effect(setup, engine, moves.ablation(setup, "zero"))
-        values = list(effect.controls(61))
+        values = toys.control_values(effect, 61)
     return values, len(passes), setup.study.traces.stash
 
 
@@ -115,7 +115,7 @@ def read_and_edited(target, kind, metric, device="cpu"):
     setup = toys.study_of(claim, batch_size=5, device=device).setup
     effect = ei.Ablate(kind, drops=1).intervene(setup)
     read = features.activity(setup), features.coordinates(setup).T
-    return np.vstack([*read, effect.baseline, effect.values, *effect.controls(3)])
+    return np.vstack([*read, effect.baseline, effect.values, *toys.control_values(effect, 3)])
 
 
 def spill_all(monkeypatch):

@@ -130,23 +130,35 @@ def test_stopping_early_keeps_false_passes_at_alpha(rng):
     assert passes == sum((x[1:] >= x[0]).sum() <= 9 for x in draws)
 
 
-def rank_of_first(effects, taken, rng):
-    """The first units as a set, among 39 sets of the others."""
-    sets = rng.permuted(np.tile(effects[taken:], (39, 1)), axis=1)[:, :taken].sum(axis=1)
-    pools = [(range(taken, len(effects)), taken)]
-    return stats.rank_among(effects[:taken].sum(), sets, 39, LEVELS, pools=pools)
+@pytest.mark.parametrize(("planned", "look", "size"), [(199, 39, 0.048), (143, 39, 0.045)])
+def test_a_first_look_spends_no_more_than_alpha(planned, look, size):
+    """Each count of stronger draws is equally likely, and may lie anywhere among the draws."""
+    passes = 0
+    for count in range(planned + 1):
+        unseen = scipy.stats.hypergeom.pmf(0, planned, count, look)
+        null = [2] * count + [0] * (planned - count)
+        late = stats.rank_among(1, null, planned, LEVELS, first_look=look).status == "pass"
+        passes += 1 if late else unseen
+    assert passes / (planned + 1) == pytest.approx(size, abs=5e-4)
 
 
-@pytest.mark.parametrize(("taken", "units"), [(2, 12), (4, 12), (8, 24), (11, 24)])
-def test_an_ordinary_set_of_skewed_units_passes_at_most_alpha(taken, units, rng):
-    ranks = [rank_of_first(x, taken, rng) for x in rng.exponential(size=(1000, units))]
-    assert at_most_alpha(sum(rank.status == "pass" for rank in ranks), 1000)
+def test_a_clear_pass_reads_no_further():
+    null = iter([0] * 39 + [2] * 160)
+    rank = stats.rank_among(1, null, 199, LEVELS, first_look=39)
+    assert (rank.status, rank.p, len(list(null))) == ("pass", 1 / 40, 160)
 
 
-@pytest.mark.parametrize(("each", "verdict"), [(4, "pass"), (2.1, "unknown"), (1, "fail")])
-def test_a_set_that_skew_could_explain_is_neither_passed_nor_refuted(each, verdict, rng):
-    rank = rank_of_first(np.array([*[each] * 4, *np.linspace(0, 2, 8)]), 4, rng)
-    assert (rank.status, bool(rank.too_near)) == (verdict, verdict == "unknown")
+def test_a_first_look_too_short_to_reach_alpha_is_not_taken():
+    assert stats.rank_among(1, [0] * 5 + [2] * 194, 199, LEVELS, first_look=5).status == "fail"
+
+
+def test_the_ratio_of_two_means_on_other_items_covers_the_truth(rng):
+    ratios = (
+        stats.mean(rng.normal(6, 2, 30)).over(stats.mean(rng.normal(2, 1, 30))) for _ in range(200)
+    )
+    covered = sum(low < 3 < high for low, high in (each.interval(0.05) for each in ratios))
+    assert 170 <= covered <= 194
+    assert stats.mean([5, 6, 7] * 9).over(stats.mean([-2, 1, 2] * 9)).interval(0.05)[1] == math.inf
 
 
 @pytest.mark.parametrize("test", [stats.mean, stats.sign_flip_test])

@@ -1,10 +1,11 @@
 """Small models whose answers are known by construction."""
 
+import itertools
 import random
 
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
 import pytest_ei as ei
 
@@ -209,3 +210,16 @@ def observe(model, target, rows, evidence, **keys):
 
 def in_memory(network, **keys):
     return ei.Model(network, **{"tokenizer": tokenizer()} | keys)
+
+
+def control_values(effect, count):
+    """Each control's metric per row. Random directions follow where the toy's heads run out."""
+    controls = effect.controls()
+    spare = controls.if_too_few().draws if controls.if_too_few else ()
+    return [values for _, values in effect.run(itertools.chain(controls.draws, spare), count)]
+
+
+def pretrained(name):
+    """The plain transformers model and its tokenizer."""
+    network = AutoModelForCausalLM.from_pretrained(name, attn_implementation="eager")
+    return network.float().eval(), AutoTokenizer.from_pretrained(name)

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pytest_ei.errors import NoSuchPartError
 from pytest_ei.runtime.batches import ABSENT
@@ -23,12 +24,13 @@ from pytest_ei.runtime.passes import Edit
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.spill import blocks, mapped
 from pytest_ei.runtime.subject import layer_of
-from pytest_ei.stats.pools import Pool, layered_pool
+from pytest_ei.stats.pools import AMPLE_SETS, Pool, layered_pool
 
 Unit = tuple[int, int]  # its layer, and its index there
 # The search for sets that the edit moves ends after this many in a row that it does not.
 _MOST_STILL = 2000
 _MOST_ALONE = 200
+_ROUNDING = 1e-5
 
 
 def has_peers(parts: Sequence[Part]) -> bool:
@@ -36,7 +38,7 @@ def has_peers(parts: Sequence[Part]) -> bool:
     if any(isinstance(part, LatentUnits) for part in parts):
         return len(parts) == 1
     are_units = all(isinstance(part, Units) for part in parts)
-    return are_units and len({_hook(part.site) for part in parts}) == 1
+    return are_units and len({(_hook(part.site), part.width) for part in parts}) == 1
 
 
 class Peers:
@@ -85,38 +87,63 @@ class Peers:
         return Controls(name, draws(), one_by_one=OneByOne(pool, each_alone) if is_small else None)
 
     def _pool(self) -> tuple[Pool[Unit], str]:
-        first = self.parts[0]
+        first, still = self.parts[0], self._still()
+        own = [unit for unit in self.own if unit not in still]
         if isinstance(first, LatentUnits):
-            return _latent_pool(first)
+            layer, active = layer_of(first.site), set[int]().union(*first.strata)
+            own = [unit for unit in own if unit[1] in active]
+            strata = [
+                [(layer, n) for n in each if (layer, n) not in still] for each in first.strata
+            ]
+            sets = "single latents" if len(own) == 1 else f"sets of {len(own)} latents"
+            name = f"{sets} from among the {sum(map(len, strata))} nearest in firing rate"
+            return Pool(own, strata), name
         circuit = self.setup.within.parts if self.setup.within else []
         alike = (p for p in circuit if type(p) is Units and _hook(p.site) == _hook(first.site))
         other_nodes = {unit for part in alike for unit in _units_of(part)} - set(self.own)
+        left_out, count = other_nodes | still, first.width // first.size
         layers = [
-            [(n, index) for index in range(count) if (n, index) not in other_nodes]
-            for n, count in self._units_by_layer().items()
+            [(layer, index) for index in range(count) if (layer, index) not in left_out]
+            for layer in self._layers()
         ]
         noun = "neuron" if "mlp" in first.site else "head"
-        pool, name = layered_pool(self.own, layers, noun, self.setup.claim.alpha)
-        if other_nodes:
-            name += ", outside the circuit's other nodes"
-        if pool.movable or len(pool.strata) < len(layers):
-            self._reach([layer[0][0] for layer in layers if layer])
-        return pool, name
+        pool, name = layered_pool(own, layers, noun, self.setup.claim.alpha)
+        self._reach({layer for layer, _ in pool.units})
+        return pool, f"{name}, outside the circuit's other nodes" if other_nodes else name
 
-    def _units_by_layer(self) -> dict[int, int]:
+    def _still(self) -> set[Unit]:
+        """The neurons or latents of the target's layers that the edit leaves as they are."""
+        if self.parts[0].size > 1:
+            return set()
+        largest: dict[int, Tensor] = {}
+        for (_, layer), clean in self._clean.items():
+            for some in blocks(clean.wanted):
+                sizes = clean.wanted[some].abs().where(clean.positions[some, :, None] >= 0, 0)
+                most = sizes.amax((0, 1))
+                largest[layer] = most.maximum(largest.get(layer, most))
+        still = {
+            (layer, int(index))
+            for layer, most in largest.items()
+            for index in np.flatnonzero((most <= _ROUNDING * most.max()).cpu())
+        }
+        return set() if still >= set(self.own) else still
+
+    def _layers(self) -> list[int]:
+        """The target's own, and the others in which the same move could be needed and made."""
         subject, first = self.setup.subject, self.parts[0]
-        counts = {layer_of(part.site): part.width // part.size for part in self.parts}
-        if all(move.recipe for move in self.moves):
+        layers = {layer_of(part.site) for part in self.parts}
+        is_wide = first.width // first.size > 2 * max(AMPLE_SETS, len(self.own))
+        if not is_wide and all(move.recipe for move in self.moves):
             for layer in range(subject.n_layers):
                 site = _site(first, layer)
                 with suppress(NoSuchPartError):
                     if self.admits(site) and subject.width(site) == first.width:
-                        counts.setdefault(layer, first.width // first.size)
-        return dict(sorted(counts.items()))
+                        layers.add(layer)
+        return sorted(layers)
 
-    def _reach(self, layers: Sequence[int]) -> None:
+    def _reach(self, layers: set[int]) -> None:
         """Make the target's move in these layers too, all from one clean pass."""
-        elsewhere = (replace(p, site=_site(p, n)) for p in self.parts for n in layers)
+        elsewhere = (replace(p, site=_site(p, n)) for p in self.parts for n in sorted(layers))
         wanted = {_place(part): part for part in elsewhere if _place(part) not in self._clean}
         if wanted and (recipe := self.moves[0].recipe):
             moves = recipe(self.setup, list(wanted.values()))
@@ -151,15 +178,6 @@ def _size(placed: Sequence[tuple[CleanMove, Units]]) -> float:
             total += written.where(clean.positions[some] >= 0, 0).sum()
         lengths.append(total)
     return float(torch.stack(lengths).norm())
-
-
-def _latent_pool(part: LatentUnits) -> tuple[Pool[Unit], str]:
-    layer = layer_of(part.site)
-    strata = [[(layer, index) for index in stratum] for stratum in part.strata]
-    active = {unit for stratum in strata for unit in stratum}
-    own = [unit for unit in _units_of(part) if unit in active]
-    sets = "single latents" if len(own) == 1 else f"sets of {len(own)} latents"
-    return Pool(own, strata), f"{sets} from among the {len(active)} nearest in firing rate"
 
 
 def _edit(clean: CleanMove, part: Units) -> Edit:

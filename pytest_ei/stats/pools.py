@@ -109,11 +109,17 @@ def layered_pool(
     # Where the target is half of a layer, the layer's other sets are mostly the target again.
     if near.size >= max(AMPLE_SETS, 2 / alpha) and near.largest_share < 0.5:
         return near, f"{sets} from {_layer_names(used)}"
-    if len(own) > 1 and (spread := Pool(own, layers, movable=True)).size >= 2 / alpha:
+    if (
+        len(own) > 1
+        and len(layers) > 1
+        and (spread := Pool(own, layers, movable=True)).size >= 2 / alpha
+    ):
         where = "one layer" if len(used) == 1 else f"{len(used)} layers"
         return spread, f"{sets} from any {where}"
     everyone = [unit for layer in layers for unit in layer]
-    return Pool(own, [everyone]), f"{sets} from among {len(everyone)} in all layers"
+    first, last = everyone[0][0], everyone[-1][0]
+    where = f"layer {first}" if first == last else f"layers {first} to {last}"
+    return Pool(own, [everyone]), f"{sets} from among the {len(everyone)} of {where}"
 
 
 def _layer_names(layers: Sequence[int]) -> str:
