@@ -20,7 +20,8 @@ from pytest_ei.runtime.setup import Setup
 from pytest_ei.stats.design import Floats
 
 # From the tokens and their positions, a [query, key] table of the keys that count.
-_RELATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+_Relation = Callable[[Tensor, Tensor], Tensor]
+_RELATIONS: dict[str, _Relation] = {
     "first": lambda ids, at: (at == 0) & (at[:, None] > 0),
     "previous": lambda ids, at: at[:, None] - 1 == at,
     "duplicate": lambda ids, at: (ids[:, None] == ids) & (at < at[:, None]),
@@ -39,11 +40,12 @@ def attention_by_head(setup: Setup, to: str) -> Floats:
     heads = [p for p in setup.parts if type(p) is Units and p.site.endswith("attn.hook_z")]
     if len(heads) < len(setup.parts):
         raise Unknown("only heads attend", "use `contrast`, `probe` or `direct_effect`")
-    pairs_of = lru_cache(len(heads))(_pairs)
+    relation = None if setup.items.has(to) else _RELATIONS.get(to)
+    pairs_of = lru_cache(len(heads))(partial(_pairs, to=to, relation=relation))
 
     def paid_by(part: Units, chunk: Chunk, pattern: Tensor) -> Tensor:
         """[prompts, heads + 1]: the attention paid, then the number of queries."""
-        pairs, own = pairs_of(setup.places(part), chunk, to), sent(part.units, pattern.device)
+        pairs, own = pairs_of(setup.places(part), chunk), sent(part.units, pattern.device)
         totals = (pattern[:, own].float() * pairs[:, None]).sum((2, 3))
         return torch.cat([totals, pairs.any(-1).sum(-1, keepdim=True)], dim=1)
 
@@ -60,15 +62,15 @@ def attention_by_head(setup: Setup, to: str) -> Floats:
     return np.stack(shares)
 
 
-def _pairs(places: Places, chunk: Chunk, to: str) -> Tensor:
+def _pairs(places: Places, chunk: Chunk, to: str, relation: _Relation | None) -> Tensor:
     """[prompts, queries, keys]"""
     setup, (count, size) = places.setup, chunk.ids.shape
     pairs = torch.zeros((count, size, size), dtype=torch.bool)
     for table, index in zip(pairs, chunk.rows, strict=True):
         prompt = setup.prompts[index]
         length, queries = len(prompt.tokens), list(places.own[index])
-        if to in _RELATIONS and not setup.items.has(to):
-            keys = _RELATIONS[to](torch.tensor(prompt.tokens), torch.arange(length))
+        if relation:
+            keys = relation(torch.tensor(prompt.tokens), torch.arange(length))
         else:
             keys = torch.zeros((length, length), dtype=torch.bool)
             keys[:, list(positions(setup.tokeniser, prompt, to, every_copy=True))] = True
