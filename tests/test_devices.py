@@ -12,7 +12,7 @@ from huggingface_hub import constants
 from toys import cue_rows, in_memory, predict, random_model
 
 import pytest_ei as ei
-from pytest_ei.runtime import devices, effects, loading, metrics, moves
+from pytest_ei.runtime import checkpoints, devices, effects, loading, metrics, moves
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.trace import Shortcut
 
@@ -196,9 +196,9 @@ def test_weights_that_are_missing_or_cut_short(tmp_path):
         (torch.OutOfMemoryError("CUDA out of memory"), "does not fit in the device's memory"),
     ],
 )
-def test_a_fault_while_loading(monkeypatch, fault, said):
+def test_a_fault_while_loading(tmp_path, monkeypatch, fault, said):
     def fail(*_, **__):
         raise fault
 
-    monkeypatch.setattr(loading.AutoModelForCausalLM, "from_pretrained", fail)
-    assert said in reason_for(ei.Model("no/model", revision="0" * 40))
+    monkeypatch.setattr(checkpoints.AutoModelForCausalLM, "from_pretrained", fail)
+    assert said in reason_for(ei.Model(toys.save(random_model(seed=9), tmp_path)))

@@ -51,6 +51,11 @@ class Ablate(SignedPrediction):
             return self._explained(finding, finding.estimate, setup, effect)
         except Unknown:  # the direct effect is not defined here
             return finding
+        except Exception as error:  # the measurement stands without its explanation
+            note = (
+                f"the direct effect could not be measured ({type(error).__name__}: {error!s:.200})"
+            )
+            return replace(finding, notes=[*finding.notes, note])
 
     def _explained(self, finding: Finding, total: float, setup: Setup, effect: Effect) -> Finding:
         """Name what made up for the target, if removing it did less than its direct effect."""

@@ -64,11 +64,12 @@ class Scaffold:
         from pytest_ei.runtime.options import Options
 
         subject = load_subject(self.model, Options())
-        if subject.n_heads * subject.n_layers < 2:
+        heads = sum(map(subject.heads_in, subject.layers_with("attn.hook_z")))
+        if heads < 2:
             raise ClaimError(
                 f"{subject.name} has no attention heads to search; write a claim by hand"
             )
-        bos_id = getattr(subject.tokenizer or subject.network.config, "bos_token_id", None)
+        bos_id = getattr(subject.tokenizer or subject.config, "bos_token_id", None)
         has_bos = isinstance(bos_id, int) and bos_id < subject.vocabulary
         schema_file = self.claim_file.with_name("claim.schema.json")
         claim = Template(Path(__file__).with_name("starter.yaml").read_text("utf-8")).substitute(
@@ -77,7 +78,7 @@ class Scaffold:
             data=self.items_file.relative_to(self.folder).as_posix(),
             other=self.other_file.relative_to(self.folder).as_posix(),
             # Room for all such heads: one that is left out would be drawn as a control.
-            top=max(1, subject.n_heads * subject.n_layers // 8),
+            top=max(1, heads // 8),
             boundary="bos: false" if has_bos else "at: ANOTHER_WINDOW",
         )
         tokens = _ordinary_tokens(subject)
@@ -125,7 +126,7 @@ def _repeats(subject: Subject, pool: list[int], count: int, seed: int) -> str:
 
 def _ordinary_tokens(subject: Subject) -> list[int]:
     """Words with low ids, which are the commoner ones; any token, if there are few words."""
-    tokenizer, config = subject.tokenizer, subject.network.config
+    tokenizer, config = subject.tokenizer, subject.config
     special = [getattr(config, f"{name}_token_id", None) for name in ("bos", "eos", "pad")]
     special += tokenizer.all_special_ids if tokenizer else []
     size = min(subject.vocabulary, len(tokenizer)) if tokenizer else subject.vocabulary

@@ -37,13 +37,10 @@ class ModelAnatomy:
 
     def heads(self, layer: int, heads: Sequence[int]) -> Units:
         site = f"blocks.{layer}.attn.hook_z"
-        count = self.subject.n_heads
-        return self._units(site, heads, self.subject.width(site) // count, "head")
+        size = self.subject.width(site) // self.subject.heads_in(layer)
+        return self._units(site, heads, size, "head")
 
     def neurons(self, layer: int, neurons: Sequence[int]) -> Units:
-        self.whole(f"blocks.{layer}.hook_mlp_out")
-        if not hasattr(self.subject.blocks[layer].mlp, "W_out"):
-            raise NoSuchPartError(f"layer {layer} is not one plain MLP; name it whole, in `mlps`")
         return self._units(f"blocks.{layer}.mlp.hook_post", neurons, 1, "neuron")
 
     def whole(self, site: str) -> Whole:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -14,39 +14,41 @@ from pytest_ei.runtime.metrics import engine_for
 from pytest_ei.runtime.moves import Move
 from pytest_ei.runtime.parts import Units, written_by
 from pytest_ei.runtime.passes import Condition
-from pytest_ei.runtime.precision import widened
 from pytest_ei.runtime.readouts import Answers
+from pytest_ei.runtime.rounding import agree, widened
 from pytest_ei.runtime.setup import Setup
-from pytest_ei.runtime.subject import layer_of
+from pytest_ei.runtime.sites import PROJECTED
+from pytest_ei.runtime.stream import IN_THE_STREAM, SUBLAYERS
+from pytest_ei.runtime.subject import Subject, layer_of, name_of
 from pytest_ei.stats.design import Floats
 
-# For each site that feeds a sublayer's output, the site of that output.
-_SUBLAYERS = {"attn.hook_z": "hook_attn_out", "mlp.hook_post": "hook_mlp_out"}
-_PROJECTIONS = {"attn.hook_z": "attn.o.hook_out", "mlp.hook_post": "mlp.out.hook_out"}
-_IN_THE_STREAM = ("hook_resid_pre", "hook_resid_mid", "hook_resid_post", *_SUBLAYERS.values())
-
-
-@dataclass(frozen=True)
-class States:
-    """Activations at each prompt's last token, by site."""
-
-    by_site: dict[str, Tensor]
-
-    def at(self, layer: int, name: str) -> Tensor:
-        return self.by_site[f"blocks.{layer}.{name}"]
+States = dict[str, Tensor]  # activations at each prompt's last token, by site
 
 
 def require_writer(site: str) -> None:
-    if not site.endswith((*_SUBLAYERS, *_IN_THE_STREAM)):
+    if not site.endswith((*SUBLAYERS, *IN_THE_STREAM)):
         raise Unknown(f"`{site}` does not write to the residual stream", "use another site")
+
+
+def carried(subject: Subject, site: str) -> float:
+    """What the layers from here on multiply a write at this site by. Unknown if they do more."""
+    require_writer(site)
+    flows, layer, name = subject.structure.flows, layer_of(site), name_of(site)
+    carries = [flow.carry for flow in flows[layer:] if flow.carry is not None]
+    if len(carries) < len(flows) - layer:
+        raise Unknown("this model's layers do not simply add to a residual stream")
+    if name in SUBLAYERS and name not in flows[layer].projected:
+        raise Unknown(
+            f"what `{site}` writes is mixed with more before it reaches the residual stream",
+            f"use `blocks.{layer}.{SUBLAYERS[name]}`",
+        )
+    return math.prod(carries[1:] if name == "hook_resid_post" else carries)
 
 
 def gain_sites(site: str) -> list[str]:
     """The output of the site's projection, and what the block then adds to the stream."""
-    layer, name = layer_of(site), site.split(".", 2)[2]
-    return [
-        f"blocks.{layer}.{table[name]}" for table in (_PROJECTIONS, _SUBLAYERS) if name in table
-    ]
+    layer, name = layer_of(site), name_of(site)
+    return [f"blocks.{layer}.{table[name]}" for table in (PROJECTED, SUBLAYERS) if name in table]
 
 
 def gain(site: str, seen: dict[str, Tensor]) -> Tensor | float:
@@ -58,101 +60,108 @@ def gain(site: str, seen: dict[str, Tensor]) -> Tensor | float:
 
 
 class Attribution:
-    """Holds the final norm's scale at its clean value, which makes the read-out linear."""
+    """Holds the final norm's scale at its clean value, which makes the raw logits linear.
+
+    An effect is the change in the model's own logits, so after any soft cap.
+    """
 
     def __init__(self, setup: Setup, moves: Sequence[Move]) -> None:
-        self.setup, self.moves, self.subject = setup, moves, setup.subject
-        for move in moves:
-            require_writer(move.part.site)
-        self.layers = range(min(layer_of(move.part.site) for move in moves), self.subject.n_layers)
+        self.moves, self.subject = moves, setup.subject
+        self.carried = [carried(self.subject, move.part.site) for move in moves]
         self.engine: Engine = engine_for(setup.using(metric="logit_diff"), setup.prompts)
         assert isinstance(self.engine.readout, Answers)
         choices = self.engine.readout.choices
         if any(len(side) > 1 or len(side[0]) > 1 for row in choices for side in row):
             raise Unknown("a direct effect needs one answer and one foil, each of one token")
         tokens = torch.tensor([[side[0][0] for side in row] for row in choices])
-        answer, foil = self.subject.unembedding.weight[tokens.T].float()
-        self.reader = (answer - foil) * self.subject.bridge.adapter.output_logits_scale()
-        self.clean = self._states(())
-        for layer in self.layers:
-            added = sum(
-                self.clean.at(layer, name) for name in ("hook_resid_pre", *_SUBLAYERS.values())
-            )
-            if not self.subject.agree(
-                torch.as_tensor(added), self.clean.at(layer, "hook_resid_post")
-            ):
-                raise Unknown("this model's layers do not simply add to a residual stream")
-        self.scale = self._normalised(self.clean.at(self.layers[-1], "hook_resid_post")[:, None])[1]
+        last = f"blocks.{self.subject.n_layers - 1}.hook_resid_post"
+        sites = [move.part.site for move in moves]
+        self.clean = self._states((), [*sites, last, self.subject.final])
+        final, unembedding = self.clean[self.subject.final], self.subject.unembedding
+        rows = unembedding.weight[tokens].float()
+        self.raw = (rows * final[:, None]).sum(-1)  # [rows, 2]: the answer's and the foil's
+        if unembedding.bias is not None:
+            self.raw += unembedding.bias[tokens].float()
+        self.readers = _through_final_norm(self.subject, rows, self.clean[last], final)
 
     def of_moves(self) -> Floats:
         """For each row, the change in logit difference that the moves would make directly."""
-        prompts = torch.arange(len(self.reader), device=self.reader.device)
-        ends = self.engine.readout.reads
-        total, touches_the_end = torch.zeros(len(prompts), device=prompts.device), False
-        for move in self.moves:
+        prompts = torch.arange(len(self.raw), device=self.raw.device)
+        ends, writes, touches_the_end = self.engine.readout.reads, [], False
+        for move, factor in zip(self.moves, self.carried, strict=True):
             edit, site = move.edit(), move.part.site
             at_end = edit.positions == ends
-            x = self.clean.by_site[site][:, None].expand(-1, at_end.shape[1], -1)
+            x = self.clean[site][:, None].expand(-1, at_end.shape[1], -1)
             change = edit.change(x, prompts).where(at_end[..., None], 0).sum(1)
-            write = written_by(self.subject, site, change) * gain(site, self.clean.by_site)
-            total += self._effect(write[:, None])[:, 0]
+            writes.append(written_by(self.subject, site, change) * gain(site, self.clean) * factor)
             touches_the_end |= bool(at_end.any())
         if not touches_the_end:
             raise Unknown("only the last token has a direct effect", "measure it `at: last`")
-        return total.double().cpu().numpy()
+        return self._effects(torch.stack(writes).sum(0, keepdim=True))[0]
 
     def responses(self) -> dict[str, Floats]:
         """How the direct effect of every other head and MLP changes under the moves."""
-        edited = self._states([move.edit() for move in self.moves])
-        found: dict[str, Tensor] = {}
-        parts = [move.part for move in self.moves]
-        for layer in self.layers:
-            site = f"blocks.{layer}.attn.hook_z"
+        parts, subject = [move.part for move in self.moves], self.subject
+        layers = range(min(layer_of(part.site) for part in parts), subject.n_layers)
+        names = ("attn.hook_z", "hook_mlp_out")
+        sites = list(filter(subject.has, (f"blocks.{n}.{name}" for n in layers for name in names)))
+        clean = self._states((), sites)
+        edited = self._states([move.edit() for move in self.moves], sites)
+        found: dict[str, Floats] = {}
+        for site in sites:
+            layer, factor = layer_of(site), carried(subject, site)
             here = [part for part in parts if part.site == site]
-            if all(type(part) is Units for part in here):
+            if site.endswith("hook_mlp_out"):
+                if not any(layer_of(part.site) == layer and "mlp" in part.site for part in parts):
+                    change = edited[site] - clean[site]
+                    found[f"MLP {layer}"] = self._effects(factor * change[None])[0]
+            elif all(type(part) is Units for part in here):
                 own = {unit for part in here if isinstance(part, Units) for unit in part.units}
-                change = self._heads(edited, site) - self._heads(self.clean, site)
-                found |= {f"L{layer}H{h}": each for h, each in enumerate(change.T) if h not in own}
-            if not any(layer_of(part.site) == layer and "mlp" in part.site for part in parts):
-                write = edited.at(layer, "hook_mlp_out") - self.clean.at(layer, "hook_mlp_out")
-                found[f"MLP {layer}"] = self._effect(write[:, None])[:, 0]
-        return {name: each.double().cpu().numpy() for name, each in found.items()}
+                change = self._written_by_heads(edited, site) - self._written_by_heads(clean, site)
+                effects = enumerate(self._effects(factor * change))
+                found |= {f"L{layer}H{head}": each for head, each in effects if head not in own}
+        return found
 
-    def _heads(self, states: States, site: str) -> Tensor:
+    def _written_by_heads(self, states: States, site: str) -> Tensor:
         matrix = self.subject.output_weights(site)
         assert matrix is not None
-        weights = matrix.float().unflatten(0, (self.subject.n_heads, -1))
-        z = states.by_site[site].unflatten(-1, weights.shape[:2])
-        writes = torch.einsum("nhe,hed->hnd", z, weights) * gain(site, states.by_site)
-        return self._effect(writes.transpose(0, 1))
+        weights = matrix.float().unflatten(0, (self.subject.heads_in(layer_of(site)), -1))
+        z = states[site].unflatten(-1, weights.shape[:2])
+        return torch.einsum("nhe,hed->hnd", z, weights) * gain(site, states)
 
-    def _states(self, condition: Condition) -> States:
-        names = (
-            "hook_resid_pre",
-            "hook_resid_post",
-            "attn.hook_z",
-            "attn.o.hook_out",
-            *_SUBLAYERS.values(),
-        )
-        sites = [f"blocks.{layer}.{name}" for layer in self.layers for name in names]
-        for site in (move.part.site for move in self.moves):
-            sites += [site, *gain_sites(site)]
-        sites = list(dict.fromkeys(sites))
-        if any(site not in self.subject.points for site in (*sites, "ln_final.hook_scale")):
-            raise Unknown("this model's layers are not attention and an MLP before a final norm")
+    def _states(self, condition: Condition, sites: Sequence[str]) -> States:
+        inner = [each for site in sites if site != self.subject.final for each in gain_sites(site)]
+        sites = list(dict.fromkeys([*sites, *inner]))
         seen = self.engine.states(condition, sites)
-        return States({site: x[:, 0].float() for site, x in zip(sites, seen, strict=True)})
+        return {site: x[:, 0].float() for site, x in zip(sites, seen, strict=True)}
 
-    def _effect(self, writes: Tensor) -> Tensor:
-        """From [rows, components, width] to [rows, components]."""
-        normalised, own_scale = self._normalised(writes)
-        offset = self._normalised(torch.zeros_like(writes[:1, :1]))[0]
-        held = (normalised - offset) * own_scale / self.scale
-        return torch.einsum("nkd,nd->nk", held, self.reader)
+    def _effects(self, writes: Tensor) -> Floats:
+        """From [components, rows, width] in the last stream to [components, rows]."""
+        change = torch.einsum("knd,nsd->kns", writes, self.readers).cpu().double()
+        transform, raw = self.subject.output.transform, self.raw.cpu().double()
+        answer, foil = (transform(raw + change) - transform(raw)).unbind(-1)
+        return (answer - foil).numpy()
 
-    @torch.no_grad()
-    def _normalised(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        norm, scales = self.subject.bridge.ln_final, []
-        hook = norm.hook_scale.register_forward_hook(lambda _m, _i, scale: scales.append(scale))
-        with hook, widened(norm.parameters()):
-            return norm(x.contiguous()), scales[0]
+
+@torch.no_grad()
+def _through_final_norm(subject: Subject, rows: Tensor, stream: Tensor, final: Tensor) -> Tensor:
+    """What the unembedding's `rows` [n, k, width] read of the stream, at each row's own scale.
+
+    The norm is asked what it does, as each family words it in its own way.
+    """
+    norm = subject.bridge.ln_final.original_component
+    signs = 1e3 * (1 - 2 * (torch.arange(stream.shape[-1], device=stream.device) % 2))
+    with widened(norm.parameters()):
+        shift, of_signs, of_moved = norm(torch.stack([0 * signs, signs, signs + 1e3])[None])[0]
+        normalised = norm(stream[None])[0] - shift
+    centres = agree(of_moved - shift, of_signs - shift)
+
+    def centred(x: Tensor) -> Tensor:
+        return x - x.mean(-1, keepdim=True) if centres else x
+
+    gains = (of_signs - shift) / centred(signs)
+    unscaled = gains * centred(stream)
+    scales = normalised.norm(dim=-1, keepdim=True) / unscaled.norm(dim=-1, keepdim=True)
+    if not (agree(unscaled * scales, normalised) and subject.agree(normalised + shift, final)):
+        raise Unknown("this model does not read its residual stream through one final norm")
+    return centred(rows * gains) * scales[:, None]

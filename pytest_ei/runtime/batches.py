@@ -67,9 +67,13 @@ def chunks(subject: Subject, sequences: Sequence[Tokens], limit: int | None) -> 
     order = sorted(range(len(sequences)), key=lambda i: (-len(sequences[i]), sequences[i]))
     start = 0
     while start < len(order):
-        size = subject.room.rows(len(sequences[order[start]]), limit)
-        yield chunk_of(subject, sequences, order[start : start + size])
-        start += size
+        longest = len(sequences[order[start]])
+        rows = order[start : start + subject.room.rows(longest, limit)]
+        # Under LongRoPE a long row would change the short ones beside it.
+        least = subject.least_length(longest)
+        rows = [row for row in rows if len(sequences[row]) >= least]
+        yield chunk_of(subject, sequences, rows)
+        start += len(rows)
 
 
 def in_order(parts: Sequence[Tensor], batches: Sequence[Chunk], dim: int = 0) -> Tensor:

@@ -17,7 +17,7 @@ from pytest_ei.runtime import features
 from pytest_ei.runtime.loading import can_be_reloaded, forget_models, load_subject
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.parts import Whole
-from pytest_ei.runtime.precision import swapped
+from pytest_ei.runtime.rounding import swapped
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.runtime.subject import Subject

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from pytest_ei.runtime.batches import at_positions
 from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.passes import Window
+from pytest_ei.runtime.rounding import widened_in_turn
 from pytest_ei.runtime.subject import Subject
 
 if TYPE_CHECKING:
@@ -44,38 +45,13 @@ def noise_of(engine: Engine) -> float:
 
 
 @contextmanager
-def swapped(weights: Iterable[Tensor], change: Callable[[Tensor], Tensor]) -> Iterator[None]:
-    own = [(weight, weight.data) for weight in weights if weight.is_floating_point()]
-    try:
-        for weight, data in own:
-            weight.data = change(data)
-        yield
-    finally:
-        for weight, data in own:
-            weight.data = data
-
-
-def widened(weights: Iterable[Tensor]) -> AbstractContextManager[None]:
-    return swapped(weights, Tensor.float)
-
-
-@contextmanager
 def in_float32(subject: Subject) -> Iterator[None]:
-    """Widens one block at a time, so that a model which fills its device still fits."""
-    if subject.dtype == torch.float32:
+    if (own := subject.dtype) == torch.float32:
         yield
         return
-    network, blocks = subject.network, subject.blocks
-    inside = {id(weight) for block in blocks for weight in block.parameters()}
-    with ExitStack() as stack, ExitStack() as current:
-
-        def widen(block: nn.Module, _inputs: Any) -> None:
-            current.close()
-            current.enter_context(widened(block.parameters()))
-
-        stack.enter_context(widened(w for w in network.parameters() if id(w) not in inside))
-        stack.callback(setattr, subject, "dtype", subject.dtype)
-        subject.dtype = torch.float32
-        for block in blocks:
-            stack.enter_context(block.register_forward_pre_hook(widen))
-        yield
+    subject.dtype = torch.float32
+    try:
+        with widened_in_turn(subject.network, subject.blocks):
+            yield
+    finally:
+        subject.dtype = own

@@ -53,8 +53,9 @@ def _best(subject: Subject, length: int) -> Shortcut:
         ]
 
     def final_states(shortcut: Shortcut) -> torch.Tensor:
-        """From the embedding on, and from a block's kept output on."""
-        traces, sites = Traces(subject), ("blocks.0.hook_resid_pre", "blocks.0.hook_resid_post")
+        """From the embedding on, from a kept output on, and in a last block that may share keys."""
+        traces, last = Traces(subject), f"blocks.{subject.n_layers - 1}.hook_resid_pre"
+        sites = dict.fromkeys(("blocks.0.hook_resid_pre", "blocks.0.hook_resid_post", last))
         return torch.cat([states_from(site, traces, shortcut) for site in sites])
 
     whole = final_states(Shortcut.NONE)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from typing import Any
@@ -16,16 +16,15 @@ from pytest_ei.runtime.devices import free_bytes
 from pytest_ei.runtime.focus import focus_of
 from pytest_ei.runtime.logits import Logits
 from pytest_ei.runtime.memory import Room
+from pytest_ei.runtime.rounding import agree
+from pytest_ei.runtime.sites import EDITABLE, Site, weights_of
+from pytest_ei.runtime.sites import Hook as Hook
+from pytest_ei.runtime.structure import Structure, structure_of
 from pytest_ei.spec.base import suggest
 
-Hook = Callable[[Tensor], Tensor | None]
-
-_EDITABLE = re.compile(
-    r"blocks\.(\d+)\.(hook_resid_(pre|mid|post)|hook_(attn|mlp)_out"
-    r"|attn\.hook_[qkvz]|mlp\.hook_(in|pre|post)|ln[12]\.hook_(normalized|out))"
-)
 # What a pass holds for a token, in stream widths: its working tensors, and its trace by layer.
 _WORKING_WIDTHS, _WIDTHS_A_LAYER = 40, 3
+_WINDOWS = ("sliding_window", "window_size", "attention_chunk_size")
 
 
 class _Finished(BaseException):
@@ -36,12 +35,19 @@ def layer_of(site: str) -> int:
     return int(site.split(".")[1])
 
 
+def name_of(site: str) -> str:
+    """Its name within its block."""
+    return site.split(".", 2)[2]
+
+
 class Subject:
     final = "unembed.hook_in"
 
     def __init__(self, bridge: Any, tokenizer: Any, name: str) -> None:
         self.bridge, self.tokenizer, self.name = bridge, tokenizer, name
         self.network = bridge.original_model
+        # A multimodal model keeps its vocabulary, BOS and windows in this part of its config.
+        self.config = self.network.config.get_text_config()
         self.focus = focus_of(self.network)
         self.blocks = list(bridge.blocks)
         self.points: dict[str, Any] = bridge.hook_dict
@@ -68,37 +74,58 @@ class Subject:
         if (layer := re.match(r"blocks\.(\d+)", site)) and int(layer[1]) >= self.n_layers:
             last = self.n_layers - 1
             raise NoSuchPartError(f"{self.name} has layers 0 to {last}, and no layer {layer[1]}")
-        if site not in (widths := self._forms[0]):
-            raise NoSuchPartError(f"{self.name} has no site `{site}`; {suggest(site, widths)}")
-        return widths[site]
+        if not self.has(site):
+            raise self._no_site(site)
+        return self.structure.layers[layer_of(site)].widths[name_of(site)]
+
+    def has(self, site: str) -> bool:
+        """Whether the site exists here, and is what its name says."""
+        if not EDITABLE.fullmatch(site) or layer_of(site) >= self.n_layers:
+            return False
+        layer = self.structure.layers[layer_of(site)]
+        return name_of(site) in layer.widths and name_of(site) not in layer.refusals
+
+    def layers_with(self, name: str) -> tuple[int, ...]:
+        """Such as those that have `attn.hook_z`, which in a hybrid is not all of them."""
+        return tuple(n for n in range(self.n_layers) if self.has(f"blocks.{n}.{name}"))
+
+    def heads_in(self, layer: int) -> int:
+        self.width(f"blocks.{layer}.attn.hook_z")
+        return self.structure.layers[layer].heads
 
     @property
     def block_extras(self) -> dict[int, tuple[None, ...]]:
-        """For the blocks that return a tuple, what follows the hidden states in it."""
-        return self._forms[1]
+        return self.structure.extras
 
     @cached_property
-    @torch.no_grad()
-    def _forms(self) -> tuple[dict[str, int], dict[int, tuple[None, ...]]]:
-        widths, extras = dict[str, int](), dict[int, tuple[None, ...]]()
+    def structure(self) -> Structure:
+        return self.room.fitting(partial(structure_of, self))
 
-        def note_width(site: str, _module: Any, _inputs: Any, x: Tensor) -> None:
-            widths[site] = x.numel() // 2
+    def _site(self, site: str) -> Site:
+        if site.startswith("blocks."):
+            layer = self.structure.layers[layer_of(site)]
+            if name_of(site) in layer.refusals:
+                raise self._no_site(site)
+            if name_of(site) in layer.sites:
+                return layer.sites[name_of(site)]
+        if site not in self.points:
+            raise self._no_site(site)
+        return Site(self.points[site])
 
-        def note_extras(layer: int, _module: Any, _inputs: Any, output: Any) -> None:
-            if not isinstance(output, Tensor):
-                extras[layer] = (None,) * (len(output) - 1)
-
-        with ExitStack() as stack:
-            for site in filter(_EDITABLE.fullmatch, self.points):
-                stack.enter_context(
-                    self.points[site].register_forward_hook(partial(note_width, site))
-                )
-            for layer, block in enumerate(self.blocks):
-                stack.enter_context(block.register_forward_hook(partial(note_extras, layer)))
-            two_tokens = torch.zeros((1, 2), dtype=torch.long, device=self.device)
-            self.run(two_tokens, [(self.final, lambda _: None)])
-        return widths, extras
+    def _no_site(self, site: str) -> NoSuchPartError:
+        layers = list(enumerate(self.structure.layers))
+        refused = {
+            f"blocks.{n}.{name}": why for n, at in layers for name, why in at.refusals.items()
+        }
+        if site in refused:
+            return NoSuchPartError(f"`{site}` of {self.name} cannot be used: {refused[site]}")
+        if not EDITABLE.fullmatch(site):
+            hint = suggest(site, list(filter(self.has, self.points)))
+        elif others := self.layers_with(name_of(site)):
+            hint = f"these layers have it: {', '.join(map(str, others))}"
+        else:
+            hint = "none of its layers has it"
+        return NoSuchPartError(f"{self.name} has no site `{site}`; {hint}")
 
     def layers_between(self, sites: Iterable[str]) -> tuple[int, int]:
         """The first layer that must run to reach all these sites, and one more than the last."""
@@ -127,9 +154,9 @@ class Subject:
         if not site.endswith(("attn.hook_z", "mlp.hook_post")):
             return None
         if site not in self.weight_views:
-            block = self.blocks[layer_of(site)]
-            weights = block.attn.W_O.flatten(0, 1) if "attn" in site else block.mlp.W_out
-            self.weight_views[site] = weights.detach().to(self.device)
+            self.width(site)
+            projection = self.structure.layers[layer_of(site)].projections[name_of(site)]
+            self.weight_views[site] = weights_of(projection).detach().to(self.device)
         return self.weight_views[site]
 
     def run(self, ids: Tensor, hooks: Sequence[tuple[str, Hook]], **inputs: Any) -> None:
@@ -139,23 +166,23 @@ class Subject:
         """
         waiting = set(range(len(hooks)))
 
-        def attached(index: int, hook: Hook) -> Callable[..., Tensor | None]:
-            def fire(_module: Any, _inputs: Any, activation: Tensor) -> Tensor | None:
-                if index not in waiting:
-                    raise ClaimError(f"{self.name} passes `{hooks[index][0]}` more than once")
-                waiting.remove(index)
-                result = hook(given := activation.to(self.device).contiguous())
-                if not waiting:
-                    raise _Finished
-                if result is given and given is not activation:  # changed in place, in a copy
-                    return activation.copy_(given)
-                return None if result is None else result.to(activation.device)
+        def fire(index: int, site: Site, hook: Hook, held: Tensor) -> Tensor | None:
+            if index not in waiting:
+                raise ClaimError(f"{self.name} passes `{hooks[index][0]}` more than once")
+            waiting.remove(index)
+            activation = site.view(held)
+            result = hook(given := activation.to(self.device).contiguous())
+            if not waiting:
+                raise _Finished
+            if result is given and given is not activation:  # changed in place, in a copy
+                activation.copy_(given)
+                return held
+            return None if result is None else site.replaced(held, result.to(held.device))
 
-            return fire
-
+        sites = [self._site(name) for name, _ in hooks]
         with ExitStack() as stack, suppress(_Finished):
-            for index, (site, hook) in enumerate(hooks):
-                stack.enter_context(self.points[site].register_forward_hook(attached(index, hook)))
+            for index, (site, (_, hook)) in enumerate(zip(sites, hooks, strict=True)):
+                stack.enter_context(site.hooked(partial(fire, index, site, hook)))
             self.network(input_ids=ids, **{"use_cache": False} | inputs)
         if waiting:
             raise NoSuchPartError(f"{self.name} never computes `{hooks[min(waiting)][0]}`")
@@ -183,10 +210,22 @@ class Subject:
     @cached_property
     def reach(self) -> int:
         """How many tokens every layer can see at once."""
-        windows = (getattr(self.network.config, n, None) for n in ("sliding_window", "window_size"))
+        windows = (getattr(self.config, name, None) for name in _WINDOWS)
         return min(
             [self.context, *(each for each in windows if isinstance(each, int) and each > 0)]
         )
+
+    @cached_property
+    def long_from(self) -> int | None:
+        """The length from which LongRoPE turns every position of a pass by other frequencies."""
+        rope = getattr(self.config, "rope_parameters", None) or {}
+        if rope.get("rope_type") != "longrope":
+            return None
+        return int(rope["original_max_position_embeddings"]) + 1
+
+    def least_length(self, length: int) -> int:
+        """How many tokens of a sequence a pass must hold to treat them as the whole one does."""
+        return self.long_from if self.long_from and length >= self.long_from else 0
 
     @cached_property
     def resolution(self) -> float:
@@ -195,9 +234,4 @@ class Subject:
 
     def agree(self, one: Tensor, other: Tensor) -> bool:
         """Whether two routes to the same vectors differ by no more than rounding."""
-        one, other = one.float(), other.float()
-        if not torch.equal(one.isfinite(), other.isfinite()):
-            return False
-        one, other = one.nan_to_num(0, 0, 0), other.nan_to_num(0, 0, 0)
-        tolerance = max(1e-3, 16 * torch.finfo(self.dtype).eps)
-        return bool(((one - other).norm(dim=-1) <= tolerance * other.norm(dim=-1)).all())
+        return agree(one, other, max(1e-3, 16 * torch.finfo(self.dtype).eps))

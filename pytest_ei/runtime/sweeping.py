@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pytest_ei import stats
-from pytest_ei.errors import Unknown
+from pytest_ei.errors import NoSuchPartError, Unknown
 from pytest_ei.runtime import moves
 from pytest_ei.runtime.anatomy import ModelAnatomy
 from pytest_ei.runtime.attention import attention_by_head
@@ -30,9 +30,15 @@ def keeping_its_best(rule: Target) -> Target:
 def sweep(setup: Setup, rule: Sweep) -> Target:
     """The `top` candidates with the largest mean, among those that stand out from chance."""
     here, subject = resampled_discovery(setup), setup.subject
-    layers, is_heads = rule.layers or tuple(range(subject.n_layers)), rule.sweep == "heads"
-    per_layer = subject.n_heads if is_heads else 1
-    candidates = [(layer, index) for layer in layers for index in range(per_layer)]
+    is_heads = rule.sweep == "heads"
+    layers = rule.layers or subject.layers_with("attn.hook_z" if is_heads else "hook_mlp_out")
+    if not layers:
+        raise NoSuchPartError(f"{subject.name} has no {rule.sweep} to sweep")
+    candidates = [
+        (layer, index)
+        for layer in layers
+        for index in range(subject.heads_in(layer) if is_heads else 1)
+    ]
     if rule.attends is not None:
         everyone = here.using(target=Heads.parse({"heads": candidates, "at": rule.at}))
         shares = attention_by_head(everyone, rule.attends)
@@ -63,9 +69,8 @@ def ablation_effects(setup: Setup, rule: Sweep, layers: tuple[int, ...]) -> Floa
         ModelAnatomy(setup.subject, setup.study.paths),
         engine_for(setup, setup.prompts),
     )
-    each_head = range(setup.subject.n_heads)
     by_layer = [
-        [anatomy.heads(layer, [head]) for head in each_head]
+        [anatomy.heads(layer, [head]) for head in range(setup.subject.heads_in(layer))]
         if rule.sweep == "heads"
         else [anatomy.whole(f"blocks.{layer}.hook_mlp_out")]
         for layer in layers

@@ -20,6 +20,8 @@ def why_fixed(subject: Subject, site: str) -> str | None:
     block, config = subject.blocks[layer_of(site)], subject.bridge.cfg
     if ".mlp." in site:
         return "the activation function acts on each neuron apart"
+    if ".attn." in site and any(hasattr(block.attn, f"hook_{g}") for g in ("q_gate", "gate")):
+        return "a gate acts on the coordinates of each head apart"
     if site.endswith(("hook_q", "hook_k")):
         if config.positional_embedding_type == "rotary" or "q_norm" in block.attn.submodules:
             return "rotary positions or a norm act on the coordinates of queries and keys"
@@ -35,7 +37,7 @@ def rotation(subject: Subject, site: str, basis: Basis) -> Tensor:
     width = subject.width(site)
     in_transformer = not isinstance(subject, SourceSubject)
     in_heads = in_transformer and ".attn." in site
-    size = subject.bridge.cfg.d_head if in_heads else width
+    size = _head_size(subject, site) if in_heads else width
     # LayerNorm subtracts the mean, so a rotation of the stream must leave that direction alone.
     keeps_mean = in_transformer and not in_heads and not subject.bridge.ln_final.uses_rms_norm
     if basis.degrees is None:
@@ -51,6 +53,11 @@ def rotation(subject: Subject, site: str, basis: Basis) -> Tensor:
         turned[plane[:, None], plane] = torch.tensor([[cos, -sin], [sin, cos]])
     # The same turn in every head suits grouped keys and values too.
     return torch.block_diag(*[turned] * (width // size)).to(subject.device)
+
+
+def _head_size(subject: Subject, site: str) -> int:
+    layer, name = layer_of(site), "q" if site.endswith(("hook_q", "hook_k")) else "z"
+    return subject.width(f"blocks.{layer}.attn.hook_{name}") // subject.heads_in(layer)
 
 
 def _haar(size: int, seed: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,8 @@ from pytest_ei.spec.functions import FunctionName
 from pytest_ei.spec.paths import Paths
 from pytest_ei.spec.sources import Held, Stored
 from pytest_ei.spec.yaml_file import load_yaml
+
+_ADAPTER_CONFIG = "adapter_config.json"
 
 
 class Model(Frozen):
@@ -110,6 +113,37 @@ def resolve_model(model: str | Model, paths: Paths) -> Model:
     return model.but(revision=_commit(model.source, model.revision))
 
 
+def adapter_base(model: Model) -> Model | None:
+    """The resolved base of a resolved folder or hub repository that holds only an adapter."""
+    if model.in_memory:
+        return None
+    folder = model.source
+    if not isinstance(folder, Path):
+        try:
+            folder = _snapshot(model.source, model.revision)
+        except ClaimError:  # a pinned commit is known offline, and loading it says what is amiss
+            return None
+    if (folder / "config.json").is_file() or not (file := folder / _ADAPTER_CONFIG).is_file():
+        return None
+    try:
+        stated = json.loads(file.read_text("utf-8"))
+        source = stated["base_model_name_or_path"]
+    except (ValueError, KeyError, TypeError):
+        source = None
+    if not (source and isinstance(source, str)):
+        raise ClaimError(f"{file} must name the adapter's base in `base_model_name_or_path`")
+    base = model.but(source=source, revision=stated.get("revision"), checkpoints=())
+    try:
+        if ".py:" in source or source.endswith(".npz"):  # a download may not name code to run
+            raise ClaimError(f"`{source}` is not a hub id or a folder")
+        base = resolve_model(base, Paths(folder.parent, Path.cwd()))
+    except ClaimError as error:
+        raise ClaimError(f"{file} names a base that cannot be used: {error}") from error
+    if isinstance(base.source, Path) and not (base.source / "config.json").is_file():
+        raise ClaimError(f"{file} names the base `{source}`, which holds no config.json")
+    return base
+
+
 def _from_name(name: str, paths: Paths) -> tuple[Model, Paths]:
     if pin := paths.pin(name):
         return load_yaml(pin, Model), Paths(pin.parent, paths.root)
@@ -144,15 +178,23 @@ def _from_file(model: Model, file: Path, function: str, _content: str) -> Model:
     )
 
 
-@cache
 def _commit(repository: str, revision: str | None) -> str:
     if revision and re.fullmatch(r"[0-9a-f]{40}", revision):
         return revision
+    return _snapshot(repository, revision).name
+
+
+@cache
+def _snapshot(repository: str, revision: str | None) -> Path:
+    """The hub's cache files each download under its commit, and answers offline too."""
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
 
     try:
-        # The hub's cache files each download under its commit, and answers offline too.
-        return Path(hf_hub_download(repository, "config.json", revision=revision)).parent.name
+        try:
+            return Path(hf_hub_download(repository, "config.json", revision=revision)).parent
+        except EntryNotFoundError:
+            return Path(hf_hub_download(repository, _ADAPTER_CONFIG, revision=revision)).parent
     except Exception as error:
         raise ClaimError(
             f"model `{repository}` is neither a folder nor reachable on the hub "
