@@ -91,24 +91,24 @@ def folder_of(dictionary: Dictionary, paths: Paths) -> Path | None:
             return None
         if len(source.parts) > 2 or source.is_absolute():
             raise ClaimError(f"dictionary `{source}`: no such folder in {paths.folder}")
-        folder = _download(source.as_posix(), dictionary)
+        folder = download(source.as_posix(), dictionary.id, dictionary.revision)
     if not (folder := folder / (dictionary.id or "")).joinpath("cfg.json").is_file():
         inside = sorted(each.parent.name for each in folder.glob("*/cfg.json"))
-        advice = f"name one with `id`: {', '.join(inside[:5])}" if inside else "check `id`"
+        advice = "check `id`, or for another format give its SAELens release as `source`"
+        if inside:
+            advice = f"name one with `id`: {', '.join(inside[:5])}"
         raise ClaimError(f"dictionary `{source}`: {folder} holds no cfg.json; {advice}")
     return folder
 
 
-def _download(repository: str, dictionary: Dictionary) -> Path:
+def download(repository: str, subfolder: str | None, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
 
-    within = f"{dictionary.id}/" if dictionary.id else ""
+    within = f"{subfolder}/" if subfolder else ""
     names = ("cfg.json", "sae_weights.safetensors", "sae.safetensors")
     wanted = ["config.json", *(within + name for name in names)]
     try:
-        return Path(
-            snapshot_download(repository, revision=dictionary.revision, allow_patterns=wanted)
-        )
+        return Path(snapshot_download(repository, revision=revision, allow_patterns=wanted))
     except Exception as error:
         raise ClaimError(
             f"dictionary `{repository}` is neither a folder nor reachable on the hub "
