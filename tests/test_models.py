@@ -19,10 +19,11 @@ from transformers.integrations.finegrained_fp8 import FP8Linear
 import pytest_ei as ei
 from pytest_ei.cli.scaffold import Scaffold
 from pytest_ei.errors import NoSuchPartError
-from pytest_ei.runtime import attribution
+from pytest_ei.runtime import attribution, moves
 from pytest_ei.runtime.attention import attention_share
 from pytest_ei.runtime.engine import states_under
 from pytest_ei.runtime.loading import untrained_copy
+from pytest_ei.runtime.routes import Route
 from pytest_ei.spec.items import Row
 from pytest_ei.spec.model import adapter_base, resolve_model
 from pytest_ei.spec.paths import Paths
@@ -112,6 +113,14 @@ def test_an_adapter_in_memory_is_merged_in_a_copy(keys):
     before = copy.deepcopy(network.state_dict())
     assert_own_values(in_memory(network), network)
     torch.testing.assert_close(network.state_dict(), before, rtol=0, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_adapter_on_experts_is_merged():
+    experts = ["mlp.experts.gate_up_proj", "mlp.experts.down_proj"]
+    base = families.build("Mixtral")
+    network = families.with_lora(base, target_modules=["q_proj"], target_parameters=experts)
+    assert_own_values(in_memory(network), network)
 
 
 def test_an_adapter_that_is_switched_off_stays_off(adapted):
@@ -267,6 +276,22 @@ def test_a_direct_effect_is_in_the_logits_after_the_soft_cap():
     wanted = differences(network, rows) - [float(x[YES] - x[NO]) for x in without]
     found = ei.DirectEffect(at_least=1).measure(setup_of(in_memory(network), rows=rows)).values
     np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+def test_a_path_to_the_logits_is_scaled_by_each_layer_that_it_passes():
+    network = families.build("Gemma 4")
+    setup, block = setup_of(in_memory(network)), plain.Block(network, 1)
+    removal = moves.ablation(setup, "zero")
+    routed = Route(setup, removal, None, "qkv")([[move.edit() for move in removal]])
+    tokens = [0, *ids(ROWS[0]["prompt"])]
+    z = plain.activation(network, tokens, 1, "attn.hook_z")[-1]
+    own, norm = z * (torch.arange(64) // 16 == 2), plain.Norm(block.after_attention)
+    write = norm.normalised(block.output(own), scaled_as=block.output(z)) * norm.gain
+    write *= torch.cat([later.layer_scalar for later in block.blocks[1:]]).prod()
+    at = [(len(prompt.tokens) - 1,) for prompt in setup.prompts]
+    found = states_under(setup, routed, "blocks.3.hook_resid_post", at)[0, 0, 0]
+    wanted = plain.activation(network, tokens, 3, "hook_resid_post")[-1] - write
+    torch.testing.assert_close(found, wanted, rtol=0, atol=1e-4)
 
 
 def test_an_explanation_that_fails_leaves_the_measurement(planted, monkeypatch):
