@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := torch==2.13.0
 
-.PHONY: claims test lint selftest bench
+.PHONY: claims test test-models lint selftest bench
 
 claims: .venv/installed
 	$(BIN)/pytest claims/
 
 test: .venv/installed
-	$(BIN)/pytest tests/ -n 2 --dist loadfile
+	$(BIN)/pytest tests/ -n 2 --dist loadfile -m "not (pretrained or families)"
+
+test-models: .venv/installed
+	$(BIN)/pytest tests/ -n 2 --dist loadfile -m "pretrained or families"
 
 selftest: .venv/installed
 	$(BIN)/ei selftest

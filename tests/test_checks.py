@@ -238,8 +238,12 @@ def test_direct_effect_equals_the_write_through_the_final_norm(architecture):
             if architecture == "gemma2":
                 write = write / projection(z).square().mean().sqrt()
             read = write / stream.square().mean().sqrt()
-        answer, foil = network.lm_head.weight[ids(row["answer"] + row["foil"])]
-        effects.append((read @ (answer - foil)).item())
+        readers = network.lm_head.weight[ids(row["answer"] + row["foil"])]
+        change = readers @ read
+        if architecture == "gemma2":
+            raw, cap = readers @ base.norm(stream), network.config.final_logit_softcapping
+            change = cap * ((raw / cap).tanh() - ((raw - change) / cap).tanh())
+        effects.append((change[0] - change[1]).item())
     found = observe(in_memory(network), ei.Heads("L1H0"), ROWS, ei.DirectEffect(at_least=1))
     assert found.estimate == pytest.approx(np.mean(effects), abs=1e-4)
 

@@ -61,10 +61,10 @@ class Isolation:
         _require_reads_within_prompts(setup)
         _ = setup.parts  # refuses nodes that overlap
         self.setup, self.subject, self.pieces = setup, setup.subject, pieces_of(setup)
-        layers = range(self.subject.n_layers)
-        self.sites = [f"blocks.{layer}.attn.hook_z" for layer in layers]
+        layers = self.subject.layers_with
+        self.sites = [f"blocks.{layer}.attn.hook_z" for layer in layers("attn.hook_z")]
         if any(piece.head is None for piece in self.pieces):
-            self.sites += [f"blocks.{layer}.hook_mlp_out" for layer in layers]
+            self.sites += [f"blocks.{layer}.hook_mlp_out" for layer in layers("hook_mlp_out")]
         self.everywhere = setup.places(at="all")
         own = self.everywhere.differing[0] if kind == "resample" else self.everywhere.own
         self.positions = padded(own, self.subject.device)
@@ -84,12 +84,14 @@ class Isolation:
         MLPs stay, unless there are no heads to vary. The rest of the circuit is not drawn on.
         """
         heads = [piece for piece in like if piece.head is not None]
-        varied, width = heads or like, self.subject.n_heads if heads else 1
+        varied = heads or like
         own = list(dict.fromkeys((piece.layer, piece.head or 0) for piece in varied))
         alike = (piece for piece in self.pieces if (piece.head is not None) == bool(heads))
         rest = {(piece.layer, piece.head or 0) for piece in alike} - set(own)
+        held = self.subject.layers_with("attn.hook_z" if heads else "hook_mlp_out")
+        counts = {layer: self.subject.heads_in(layer) if heads else 1 for layer in held}
         layers = [
-            [(layer, index) for index in range(width) if (layer, index) not in rest]
+            [(layer, index) for index in range(counts.get(layer, 0)) if (layer, index) not in rest]
             for layer in range(self.subject.n_layers)
         ]
         pool, name = layered_pool(own, layers, "head" if heads else "MLP", self.setup.claim.alpha)
@@ -107,7 +109,7 @@ class Isolation:
     def _mask(self, site: str, pieces: Collection[Piece]) -> Tensor:
         """[prompts, positions, heads], with one head for an MLP."""
         is_mlp, layer = "mlp" in site, layer_of(site)
-        size = (*self.positions.shape, 1 if is_mlp else self.subject.n_heads)
+        size = (*self.positions.shape, 1 if is_mlp else self.subject.heads_in(layer))
         mask = torch.zeros(size, dtype=torch.bool, device=self.positions.device)
         for piece in pieces:
             if piece.layer == layer and (piece.head is None) == is_mlp:

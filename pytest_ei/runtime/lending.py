@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
@@ -17,7 +18,7 @@ from pytest_ei.runtime import features
 from pytest_ei.runtime.loading import can_be_reloaded, forget_models, load_subject
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.parts import Whole
-from pytest_ei.runtime.precision import swapped
+from pytest_ei.runtime.rounding import swapped
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.runtime.subject import Subject
@@ -113,7 +114,10 @@ def activations(
     here = study.setup.using(at=at)
     if prompts is not None:
         rows = Data(rows=[prompts] if isinstance(prompts, str) else prompts)
-        here = here.using(given_items=load_items(rows, study.paths, like=setup.claim.data))
+        # Bare prompts are whole already, so they take no template from the claim.
+        is_bare = all(json.loads(row).keys() == {"prompt"} for row in rows.rows or ())
+        like = None if is_bare else setup.claim.data
+        here = here.using(given_items=load_items(rows, study.paths, like=like))
     with _whole_passes(setup.subject) if isinstance(setup.subject, Subject) else nullcontext():
         found = finite(features.coordinates(here, parts))
     return torch.from_numpy(found).float().to(setup.subject.device)

@@ -75,6 +75,7 @@ class Window:
 
     def __post_init__(self) -> None:
         self.subject, self.stop = self.traces.subject, self.reads.max(1).clip(0) + 1
+        self.stop = self.stop.clip(self.subject.least_length(self.chunk.ids.shape[1]))
         self.send = partial(sent, device=self.subject.device)
         edited = {edit.site for each in self.conditions for edit in each}
         self.first = self.subject.layers_between([*edited, *self.sites])[0]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from pytest_ei.errors import NoSuchPartError
-from pytest_ei.runtime.attribution import gain, gain_sites, require_writer
+from pytest_ei.runtime.attribution import carried, gain, gain_sites, require_writer
 from pytest_ei.runtime.engine import states_under
 from pytest_ei.runtime.moves import Move
 from pytest_ei.runtime.parts import Part, Whole, written_by
@@ -60,7 +60,7 @@ class Route:
         if not is_head and ("mlp" not in part.site or self.inputs != "qkv"):
             raise NoSuchPartError("an edge ends at heads, MLPs or neurons; only heads have q, k, v")
         middle = f"blocks.{layer}.hook_resid_mid"
-        reads_middle = not is_head and middle in self.setup.subject.points
+        reads_middle = not is_head and self.setup.subject.has(middle)
         return middle if reads_middle else f"blocks.{layer}.hook_resid_pre"
 
     def _arriving(self, condition: Condition, entry: str) -> list[Edit]:
@@ -70,10 +70,13 @@ class Route:
             seen = self.setup.tables(self.setup.prompts, [(site, edit.named) for site in sites])
             clean = dict(zip(sites, seen, strict=True))
 
+            subject = self.setup.subject
+            scale = carried(subject, edit.site) / carried(subject, entry)
+
             def change(_x: Tensor, prompts: Tensor) -> Tensor:
                 here = {site: x[prompts] for site, x in clean.items()}
                 delta = edit.change(here[edit.site], prompts)
-                return written_by(self.setup.subject, edit.site, delta) * gain(edit.site, here)
+                return written_by(subject, edit.site, delta) * gain(edit.site, here) * scale
 
             return Edit(entry, edit.positions, change)
 

@@ -42,7 +42,7 @@ class Tokeniser:
     ) -> None:
         self.context = min(context or subject.context, subject.context)
         self.subject, self.bos, self.strict, self.wrap = subject, bos, strict, wrap
-        tokenizer, config = subject.tokenizer, subject.network.config
+        tokenizer, config = subject.tokenizer, subject.config
         candidates = (
             getattr(tokenizer, "bos_token_id", None),
             getattr(config, "bos_token_id", None),
