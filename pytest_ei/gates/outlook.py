@@ -24,7 +24,7 @@ from pytest_ei.spec.items import Items
 from pytest_ei.spec.ladder import Mimic, Rung
 from pytest_ei.spec.metric import SCORED_COLUMNS
 from pytest_ei.spec.model import beside, model_name
-from pytest_ei.spec.tables import column_key
+from pytest_ei.spec.place import place_in
 from pytest_ei.spec.targets import Fit
 from pytest_ei.stats import Design
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY
@@ -139,13 +139,14 @@ def _require_columns(items: Items, columns: Iterable[str]) -> None:
 
 
 def _require_windows(items: Items, windows: Iterable[str]) -> None:
-    for at in sorted(set(windows) - {"last", "all"}):
-        # A column's name may be followed by a choice of token, as in name[0]+1.
-        if not any(column_key(at).startswith(tuple(row)) for row in items.rows):
-            raise Unknown(
-                f"`{at}` is not `last`, `all` or a column of {items.name}",
-                f"add that column, or name one of {_columns(items)}",
-            )
+    for at in sorted(set(windows)):
+        places = dict.fromkeys(filter(None, (place_in(row, at) for row in items.rows)))
+        for column in (each for place in places for each in place.columns):
+            if not items.has(column):
+                raise Unknown(
+                    f"`{column}` is not `last`, `all` or a column of {items.name}",
+                    f"add that column, or name one of {_columns(items)}",
+                )
 
 
 def _columns(items: Items) -> str:

@@ -3,15 +3,33 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from pytest_ei.runtime.tokens import Prompt, Tokeniser, Tokens
+from pytest_ei.runtime.tokens import Prompt, Tokeniser, Tokens, is_cased
 from pytest_ei.spec.items import Row
+from pytest_ei.spec.metric import SCORED_COLUMNS
 
 # An answer is tokenised after one of these, as some tokenizers put a space before a text.
 _ANCHORS = ("", "\n", ".", "0")
 _BEFORE_A_SPACE = ",:;?!"
+
+
+def choices(
+    tokeniser: Tokeniser, prompt: Prompt, metric: str, *, joined: bool
+) -> list[list[Tokens]]:
+    """The continuations that a metric scores: the answer's, and perhaps the foil's."""
+    columns = SCORED_COLUMNS[metric]
+    return [continuations(tokeniser, prompt, column, joined=joined) for column in columns]
+
+
+def by_stem(sides: Sequence[Sequence[Tokens]]) -> dict[Tokens, list[Tokens]]:
+    """Continuations that agree in all but their last token are scored on one sequence."""
+    found: dict[Tokens, list[Tokens]] = {}
+    for choice in (each for side in sides for each in side):
+        found.setdefault(choice[:-1], []).append(choice)
+    return found
 
 
 def continuations(
@@ -22,11 +40,7 @@ def continuations(
     is_set = isinstance(given, list) and not all(isinstance(each, int) for each in given)
     answers = given if is_set else [given]
     found = [_continuation(tokeniser, prompt, column, each, joined) for each in answers]
-    if max(map(max, found)) >= (size := tokeniser.subject.vocabulary):
-        raise prompt.row.error(
-            f"`{column}` {given!r:.60} has a token that the model's {size} embeddings lack; "
-            "use the model's own tokenizer, or reword it"
-        )
+    tokeniser.require_embedded(tuple(map(max, found)), prompt.row, column)
     # An answer's probability already holds that of each longer one that begins with it.
     distinct = dict.fromkeys(found)
     found = [x for x in distinct if not any(x[:end] in distinct for end in range(1, len(x)))]
@@ -103,7 +117,7 @@ def _misspaced(text: str, trailing: str, answer: str, from_table: bool) -> str |
         return "ends in a space, which would be scored too; remove it, or give token ids"
     end, start = text.rstrip(_BEFORE_A_SPACE)[-1:], (trailing + answer)[:1]
     # A spreadsheet drops the space before a number.
-    if _is_cased(end) and (_is_cased(start) or (from_table and start.isdigit())):
+    if is_cased(end) and (is_cased(start) or (from_table and start.isdigit())):
         return (
             f"has no leading space, so the text would read {text[-12:] + answer!r}; "
             f"give the data {_forms(answer, from_table)}. If that text is meant, see "
@@ -117,7 +131,3 @@ def _forms(answer: str, from_table: bool) -> str:
     if from_table and answer.isdecimal():
         return f"`answers_as: ids` if it is a token id, or else {words}"
     return words
-
-
-def _is_cased(letter: str) -> bool:
-    return letter.lower() != letter.upper()

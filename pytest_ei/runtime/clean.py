@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from torch import Tensor
 
 from pytest_ei.runtime.batches import Chunk, Reader, gathered, readers_of
+from pytest_ei.runtime.outliers import norms_of
 from pytest_ei.runtime.shortcuts import shortcut_for
 from pytest_ei.runtime.spill import Table
 from pytest_ei.runtime.subject import Hook
 from pytest_ei.runtime.tokens import Tokens
 from pytest_ei.runtime.trace import Traces
+
+NORM = ".norm"  # after a site: only the length of its activation
 
 
 def read(
@@ -21,7 +25,15 @@ def read(
     limit: int | None = None,
 ) -> list[Table]:
     """For each site and its positions, the activations there: [sequences, positions, width]."""
-    return read_with(traces, sequences, readers_of(wanted), limit)
+    readers = [
+        (site.removesuffix(NORM), partial(_norms, reader) if site.endswith(NORM) else reader)
+        for site, reader in readers_of(wanted)
+    ]
+    return read_with(traces, sequences, readers, limit)
+
+
+def _norms(reader: Reader, chunk: Chunk, x: Tensor) -> Tensor:
+    return norms_of(reader(chunk, x))[..., None]
 
 
 def read_with(

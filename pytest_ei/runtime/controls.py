@@ -56,6 +56,7 @@ class CleanMove:
 
     move: Move
     positions: Tensor  # those that can reach the metric
+    ordinary: Tensor  # which of those are not of huge norm
     activations: Table
     prompts: Sequence[tuple[int, ...]]
 
@@ -65,12 +66,19 @@ class CleanMove:
         return mapped(self.activations, self.move.on_site)
 
     @cached_property
+    def counted(self) -> Tensor:
+        """The tokens that decide the controls: ordinary ones, unless it moves none of them."""
+        part = self.move.part
+        moving = mapped(self.wanted, lambda x, _: part.coordinates(x).any(-1))[:]
+        return self.ordinary.where((moving & self.ordinary).any(), self.positions >= 0)
+
+    @cached_property
     def spread(self) -> Tensor:
         """Centred activations, so that a normal mixture of the rows has their covariance."""
         keys = list(zip(self.prompts, self.move.positions, strict=True))
         # By content, so that the order of the rows changes no draw.
         order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
-        rows, slots = np.nonzero(self.positions.cpu().numpy()[order] >= 0)
+        rows, slots = np.nonzero(self.counted.cpu().numpy()[order])
         chosen = np.random.default_rng(0).permutation(len(rows))[:_COVARIANCE_SAMPLE]
         sample = self.activations[order[rows[chosen]], slots[chosen]]
         return sample - sample.mean(0)
@@ -112,7 +120,7 @@ def _random(clean: CleanMove, sizes: Tensor, rng: np.random.Generator) -> Edit:
     own = torch.empty_like(sizes)
     for some in blocks(wanted):
         own[some] = site.written(scrambled(some)).norm(dim=-1)
-    scale = sizes.sum() / own.where(positions >= 0, 0).sum()
+    scale = sizes.where(clean.counted, 0).sum() / own.where(clean.counted, 0).sum()
     # Where the activations do not vary at all, any direction will do.
     is_flat, spare = scale > 1e12, _normal(rng, part, site.width)
     spare = spare / site.written(spare).norm().clamp(min=1e-30)

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from pytest_ei.runtime.batches import Chunk, chunks
 from pytest_ei.runtime.options import Options
+from pytest_ei.runtime.outliers import norms_of, ordinary
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.runtime.tokens import Prompt, Tokeniser
 from pytest_ei.spec.fingerprint import digest
@@ -61,6 +62,10 @@ class Batch:
     places: Tensor  # [rows, tokens]
     counted: Tensor  # [rows, tokens]
     sampled: Tensor  # [rows]: in a small sample that no batch size changes
+
+    def ordinary(self, streams: Sequence[Tensor]) -> Tensor:
+        """The counted tokens not of huge norm in their window, which no batch size changes."""
+        return ordinary(list(map(norms_of, streams)), self.counted, by_row=True)
 
 
 class Corpus:

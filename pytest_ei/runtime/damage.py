@@ -16,6 +16,7 @@ import numpy as np
 
 from pytest_ei.errors import Unknown
 from pytest_ei.runtime import moves
+from pytest_ei.runtime.branches import Stems
 from pytest_ei.runtime.effects import Effect
 from pytest_ei.runtime.engine import Engine
 from pytest_ei.runtime.parts import Part
@@ -77,16 +78,14 @@ def divergences(effect: Effect) -> tuple[Floats, Floats]:
     text = OrdinaryText(
         setup.study, setup.target, at=setup.at, task=setup, pairs=min(pairs, len(passages()) // 2)
     )
-    is_on_counterfactuals = readout.prompts is not setup.prompts
     recipe = effect.moves[0].recipe or (lambda on, _: moves.ablation(on, "mean"))
     edits = recipe(text, [move.part for move in effect.moves])
-    read_to = [
-        max(each) + 1 - len(p.tokens) for each, p in zip(reads, readout.prompts, strict=True)
-    ]
-    prompts, longer, there = text.counterfactuals if is_on_counterfactuals else text.prompts, [], []
-    for number, prompt in enumerate(prompts):
-        mirrored = text.mirrored[number]
-        longer.append(text.cut(number ^ is_on_counterfactuals, max(read_to[mirrored], 0)))
+    prompts = text.prompts if readout.prompts is setup.prompts else text.counterfactuals
+    longer, there = [], []
+    for prompt, mirrored, (stem,) in zip(
+        prompts, text.mirrored, text.stems_after(prompts), strict=True
+    ):
+        longer.append(prompt.tokens + stem)
         shift = len(prompt.tokens) - len(readout.prompts[mirrored].tokens)
         there.append(_shifted(reads[mirrored], shift, 0))
     return on_task, _divergence(text, prompts, longer, there, edits)
@@ -163,13 +162,21 @@ class OrdinaryText(Setup):
     def counterfactuals(self) -> list[Prompt]:
         return [replace(p, tokens=self.prompts[p.index ^ 1].tokens) for p in self.prompts]
 
+    def stems_after(self, prompts: Sequence[Prompt]) -> Sequence[Stems]:
+        """Each passage goes on for as many tokens as the first answer of its task's prompt."""
+        stems, is_swapped = self.task.stems_after(self.task.prompts), prompts is not self.prompts
+        return [
+            [self.cut(number ^ is_swapped, len(stems[like][0]))[len(prompts[number].tokens) :]]
+            for number, like in enumerate(self.mirrored)
+        ]
+
     @cached_property
     def parts(self) -> list[Part]:
         return self.task.parts
 
     def places(self, part: Part | None = None, *, at: str | None = None) -> Places:
         at = self.task.places(part, at=at).at
-        return self._places.setdefault(at, Places(self, at) if at == "all" else _Mirrored(self, at))
+        return self._places.setdefault(at, _Mirrored(self, at))
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,9 +185,15 @@ class _Mirrored(Places):
 
     @cached_property
     def own(self) -> list[Tokens]:
+        if self.at == "all":
+            return [tuple(range(1, len(prompt.tokens))) for prompt in self.setup.prompts]
         task = self.setup.task
         named = task.places(at=self.at).own
         return [
             _shifted(named[like], len(prompt.tokens) - len(task.prompts[like].tokens), 1)
             for prompt, like in zip(self.setup.prompts, self.setup.mirrored, strict=True)
         ]
+
+    @cached_property
+    def counterfactual(self) -> list[Tokens]:
+        return self.own

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from pytest_ei.runtime.batches import ABSENT, padded
+from pytest_ei.runtime.branches import in_sequence
 from pytest_ei.runtime.controls import CleanMove, Control, Controls, random_directions
 from pytest_ei.runtime.engine import Engine
 from pytest_ei.runtime.moves import Move
@@ -176,7 +177,7 @@ class Effect(Trial):
 
     def _in_reach(self, move: Move) -> Tensor:
         positions = padded(move.positions, self.engine.subject.device)
-        return positions.where(positions <= self.engine.last_reads[:, None], ABSENT)
+        return positions.where(in_sequence(positions) <= self.engine.last_reads[:, None], ABSENT)
 
     def _measuring(self, number: int) -> Edit:
         """The move's edit, which also notes its own size as it is made."""
@@ -188,23 +189,29 @@ class Effect(Trial):
             positions = positions.where(moving[:], ABSENT)
         edit = move.edit(positions)
 
-        def change(x: Tensor, prompts: Tensor) -> Tensor:
-            delta, present = edit.change(x, prompts), positions[prompts] >= 0
-            size = written_by(part.subject, part.site, delta).norm(dim=-1)
-            sizes[prompts] = size.where(present, 0)
+        def change_among(x: Tensor, prompts: Tensor, present: Tensor) -> Tensor:
+            delta = edit.change(x, prompts)
+            size = written_by(part.subject, part.site, delta).norm(dim=-1).where(present, 0)
+            # A prompt comes once for each of its branches, each with some of its positions.
+            sizes.scatter_reduce_(0, prompts[:, None].expand_as(size), size, "amax")
             rounding = delta.norm(dim=-1) <= part.subject.resolution * x.norm(dim=-1)
             self._moved |= (present & ~rounding & (size != 0)).any()
             return delta
 
-        return replace(edit, change=change)
+        def change(x: Tensor, prompts: Tensor) -> Tensor:
+            return change_among(x, prompts, positions[prompts] >= 0)
+
+        return replace(edit, change=change, change_among=change_among)
 
     def _on_clean(self, moves: Sequence[Move]) -> list[CleanMove]:
         if missing := [move for move in moves if move not in self._clean]:
             prompts = self.engine.readout.prompts
-            seen = self.setup.tables(prompts, [(m.part.site, m.positions) for m in missing])
+            seen = self.setup.samples(prompts, [(m.part.site, m.positions) for m in missing])
             tokens = [prompt.tokens for prompt in prompts]
             for move, clean in zip(missing, seen, strict=True):
-                self._clean[move] = CleanMove(move, self._in_reach(move), clean, tokens)
+                positions = self._in_reach(move)
+                counted = clean.ordinary & (positions >= 0)
+                self._clean[move] = CleanMove(move, positions, counted, clean.table, tokens)
         return [self._clean[move] for move in moves]
 
     @cached_property

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from transformers import GenerationConfig
 
 from pytest_ei.errors import Unknown
 from pytest_ei.runtime.batches import chunks
+from pytest_ei.runtime.tokens import NOWHERE, Characters, Wrap
 from pytest_ei.spec.functions import loaded
 from pytest_ei.spec.items import Row
 from pytest_ei.spec.system import OUTPUT_PARTS
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
+
+# Stands for a row's text, to learn what a template puts before and after it.
+_PLACEHOLDER = "\ue000text\ue000"
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Episode:
     shows_behaviour: bool  # the evidence, judged on the action alone
 
 
-def context_of(setup: Setup) -> Callable[[Row, str], str] | None:
+def context_of(setup: Setup) -> Wrap | None:
     """What the parts that are switched on make of a row's text before the model sees it."""
     system = setup.claim.system
     if system is None:
@@ -40,8 +46,8 @@ def context_of(setup: Setup) -> Callable[[Row, str], str] | None:
     if not (instructions or retrieve or system.chat):
         return None
 
-    def wrap(row: Row, text: str) -> str:
-        asked = "\n\n".join(filter(None, [retrieve and retrieve(row), text]))
+    def rendered(retrieved: str | None, text: str) -> str:
+        asked = "\n\n".join(filter(None, [retrieved, text]))
         if not system.chat:
             return "\n\n".join(filter(None, [instructions, asked]))
         turns = [("system", instructions), ("user", asked)]
@@ -51,7 +57,21 @@ def context_of(setup: Setup) -> Callable[[Row, str], str] | None:
             add_generation_prompt=True,
         )
 
+    def wrap(row: Row, text: str) -> tuple[str, Characters]:
+        retrieved = retrieve(row) if retrieve else None
+        whole = rendered(retrieved, text)
+        return whole, _between(whole, rendered(retrieved, _PLACEHOLDER))
+
     return wrap
+
+
+def _between(whole: str, frame: str) -> Characters:
+    """What `whole` has where `frame` has the placeholder, without the spaces around it."""
+    before, found, after = frame.partition(_PLACEHOLDER)
+    own = whole[len(before) : len(whole) - len(after)]
+    if not (found and own.strip() and before + own + after == whole):
+        return NOWHERE
+    return len(before) + len(own) - len(own.lstrip()), len(before) + len(own.rstrip())
 
 
 def episodes(setup: Setup) -> list[Episode]:
@@ -102,13 +122,27 @@ def _proposals(setup: Setup, length: int) -> list[str]:
         setup.progress(f"generating, {len(texts)} of {len(sequences)} done")
         size = chunk.ids.shape[1]
         places = torch.arange(size, device=subject.device) - (size - chunk.lengths[:, None])
-        written = subject.network.generate(
-            chunk.ids.gather(1, places.clamp(min=0)),
-            attention_mask=(places >= 0).long(),
-            max_new_tokens=length,
-            do_sample=False,
-            pad_token_id=subject.tokenizer.eos_token_id or 0,
-        )
+        with _greedy(subject.network):
+            written = subject.network.generate(
+                chunk.ids.gather(1, places.clamp(min=0)),
+                attention_mask=(places >= 0).long(),
+                max_new_tokens=length,
+                pad_token_id=subject.tokenizer.eos_token_id or 0,
+            )
         decoded = subject.tokenizer.batch_decode(written[:, size:], skip_special_tokens=True)
         texts |= dict(zip(chunk.index.tolist(), decoded, strict=True))
     return [texts[index] for index in range(len(sequences))]
+
+
+@contextmanager
+def _greedy(network: Any) -> Iterator[None]:
+    """Keeps only where the checkpoint stops.
+
+    A config that is passed to `generate` would still take its penalties, beams and bans.
+    """
+    own = network.generation_config
+    network.generation_config = GenerationConfig(eos_token_id=own.eos_token_id)
+    try:
+        yield
+    finally:
+        network.generation_config = own

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -39,7 +40,8 @@ def fit_vectors(setup: Setup, site: str, rule: Fit, frame: Tensor) -> Tensor:
         return _distributed_alignment(discovery, site, rule, frame)
     axes = frame.double().cpu().numpy()
     if rule.fit == "principal":
-        x = _seen(discovery, site) @ axes
+        kept = features.ordinary_rows(discovery, Whole(setup.subject, site))
+        x = _seen(discovery, site)[kept] @ axes
         vectors = principal(x - x.mean(axis=0), rule.rank or 1)
     else:
         found = classes(discovery, site, rule)
@@ -50,10 +52,16 @@ def fit_vectors(setup: Setup, site: str, rule: Fit, frame: Tensor) -> Tensor:
 def classes(setup: Setup, site: str, rule: Fit) -> Classes:
     """By the rule's column; with no labels, prompts against their counterfactuals."""
     x, items, design = _seen(setup, site), setup.items, setup.design
+    ordinary_rows = partial(features.ordinary_rows, setup, Whole(setup.subject, site))
     if items.has(rule.label) or rule.label != "label" or not items.has("counterfactual"):
-        return Classes(x, features.labels(setup, rule.label), design.unit_of_row)
-    both = np.vstack([x, _seen(setup, site, counterfactual=True)])
-    return Classes(both, np.repeat(["1", "0"], len(x)), np.tile(np.arange(len(x)), 2))
+        kept = ordinary_rows(labels := features.labels(setup, rule.label))
+        units = np.unique(design.unit_of_row[kept], return_inverse=True)[1]
+        return Classes(x[kept], labels[kept], units)
+    kept = ordinary_rows() & ordinary_rows(counterfactual=True)
+    if not kept.any():
+        raise Unknown("each pair has a token of huge norm at this position", "try another")
+    both, count = np.vstack([x[kept], _seen(setup, site, counterfactual=True)[kept]]), kept.sum()
+    return Classes(both, np.repeat(["1", "0"], count), np.tile(np.arange(count), 2))
 
 
 def _seen(setup: Setup, site: str, *, counterfactual: bool = False) -> Floats:
@@ -129,5 +137,7 @@ def _distributed_alignment(setup: Setup, site: str, rule: Fit, frame: Tensor) ->
         and len(set(y := features.labels(setup, rule.label))) == 2
     ):
         along = features.coordinates(setup, [Span(subject, site, basis)])[:, 0]
+        kept = features.ordinary_rows(setup, Span(subject, site, basis), y)
+        along, y = along[kept], y[kept]
         return basis * float(along[y == max(y)].mean() - along[y == min(y)].mean())
     return basis

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ import torch
 
 from pytest_ei import analysis
 from pytest_ei.errors import Unknown
-from pytest_ei.runtime.batches import padded
+from pytest_ei.runtime.branches import Stems
 from pytest_ei.runtime.dictionaries import Coder
 from pytest_ei.runtime.discovery import resampled_discovery
 from pytest_ei.runtime.latents import reconstruction
@@ -41,17 +42,18 @@ def activity(setup: Setup, coder: Coder) -> Activity:
     @torch.no_grad()
     def measure() -> Activity:
         reconstruction(setup, coder)
-        (x,) = setup.tables(setup.prompts, [(coder.site, at)])
-        present = (padded(at, x.device) >= 0)[..., None]
+        (seen,) = setup.samples(setup.prompts, [(coder.site, at)])
+        x, counted = seen.table, seen.ordinary[..., None]
         sums = np.zeros((2, len(setup.items), coder.size))
         rows = np.array([prompt.index for prompt in setup.prompts])
         for start in range(0, len(x), 16):
             some = slice(start, start + 16)
-            values = coder.weights(x[some]).where(present[some], 0)
+            values = coder.weights(x[some]).where(counted[some], 0)
             for total, each in zip(sums, (values, values != 0), strict=True):
                 np.add.at(total, rows[some], each.sum(1).cpu().numpy())
         lengths = coder.rows(torch.arange(coder.size, device=x.device)).norm(dim=-1).cpu().numpy()
-        return Activity(sums[0] * lengths / np.bincount(rows, list(map(len, at)))[:, None], sums[1])
+        tokens = np.bincount(rows, seen.ordinary.sum(1).cpu().numpy()).clip(1)
+        return Activity(sums[0] * lengths / tokens[:, None], sums[1])
 
     at = setup.places().own
     return setup.study.once(("activity", coder, *(p.tokens for p in setup.prompts), *at), measure)
@@ -66,6 +68,9 @@ class _InBase(Setup):
     @cached_property
     def prompts(self) -> list[Prompt]:
         return self.tuned.prompts
+
+    def stems_after(self, prompts: Sequence[Prompt]) -> Sequence[Stems]:
+        return self.tuned.stems_after(prompts)
 
 
 def in_base(setup: Setup, base: str | Model) -> Setup:

@@ -10,11 +10,13 @@ import torch
 from torch import Tensor
 
 from pytest_ei.errors import Unknown
-from pytest_ei.runtime.batches import ABSENT, padded
-from pytest_ei.runtime.metrics import engine_for
+from pytest_ei.runtime.batches import ABSENT, on_host, padded
+from pytest_ei.runtime.branches import in_sequence
+from pytest_ei.runtime.devices import sent
+from pytest_ei.runtime.focus import Ints
 from pytest_ei.runtime.parts import Units, Whole
 from pytest_ei.runtime.passes import Condition, Edit
-from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.setup import Sample, Setup
 from pytest_ei.runtime.subject import layer_of
 from pytest_ei.stats.pools import layered_pool
 
@@ -44,29 +46,35 @@ def pieces_of(setup: Setup) -> list[Piece]:
     return pieces
 
 
-def _require_reads_within_prompts(setup: Setup) -> None:
-    """Only the prompt's tokens are ablated, so at an answer's tokens the whole model is live."""
-    last_reads = engine_for(setup, setup.prompts).last_reads.tolist()
-    for prompt, last in zip(setup.prompts, last_reads, strict=True):
-        if last >= len(prompt.tokens):
+def _require_nodes_for_answers(setup: Setup, pieces: Sequence[Piece]) -> None:
+    """An answer's later tokens are predicted at its earlier ones, where only nodes at `all` stay.
+
+    Any other circuit would be refuted for lack of them, however well it predicts the first.
+    """
+    places = {piece.at for piece in pieces}
+    if "all" in places and "last" not in places:
+        return
+    for prompt, stems in zip(setup.prompts, setup.stems_after(setup.prompts), strict=True):
+        if any(stems):
             raise Unknown(
                 f"{prompt.row.source}, row {prompt.row.number}: the answer or foil has several "
-                "tokens, and a circuit can be run alone only on the prompt's",
-                "use answers and foils of one token; move a shared beginning into the prompt",
+                "tokens, and the circuit does not say which nodes predict the later ones",
+                "put the nodes that predict `at: all`, and none at `last`; or use answers and "
+                "foils of one token, and move a shared beginning into the prompt",
             )
 
 
 class Isolation:
     def __init__(self, setup: Setup, kind: str) -> None:
-        _require_reads_within_prompts(setup)
         _ = setup.parts  # refuses nodes that overlap
         self.setup, self.subject, self.pieces = setup, setup.subject, pieces_of(setup)
+        _require_nodes_for_answers(setup, self.pieces)
         layers = self.subject.layers_with
         self.sites = [f"blocks.{layer}.attn.hook_z" for layer in layers("attn.hook_z")]
         if any(piece.head is None for piece in self.pieces):
             self.sites += [f"blocks.{layer}.hook_mlp_out" for layer in layers("hook_mlp_out")]
         self.everywhere = setup.places(at="all")
-        own = self.everywhere.differing[0] if kind == "resample" else self.everywhere.own
+        own = self.everywhere.differing[0] if kind == "resample" else self.everywhere.edited
         self.positions = padded(own, self.subject.device)
         self.replacements = dict(zip(self.sites, self._replacements(kind), strict=True))
         self._at: dict[str, Tensor] = {}
@@ -114,7 +122,7 @@ class Isolation:
         for piece in pieces:
             if piece.layer == layer and (piece.head is None) == is_mlp:
                 if piece.at not in self._at:
-                    named = padded(self.setup.places(at=piece.at).own, mask.device)
+                    named = padded(self.setup.places(at=piece.at).edited, mask.device)
                     self._at[piece.at] = (self.positions[..., None] == named[:, None]).any(-1)
                 mask[..., piece.head or 0] |= self._at[piece.at]
         return mask
@@ -139,13 +147,22 @@ class Isolation:
         if has_others:
             _ = self.everywhere.differing  # refuses pairs of unequal length
         prompts = setup.counterfactuals if has_others else setup.prompts
-        seen = setup.read(prompts, [(site, self.everywhere.own) for site in self.sites])
+        seen = setup.samples(prompts, [(site, self.everywhere.edited) for site in self.sites])
         # A mean for each position, among rows of one unit and length, keeps the sentence's frame.
         units = setup.items.units() or [""] * len(setup.items)
         frames = [f"{units[prompt.index]} {len(prompt.tokens)}" for prompt in prompts]
-        group = torch.tensor(np.unique(frames, return_inverse=True)[1], device=self.subject.device)
-        sizes = group.bincount()[:, None, None]
-        return [
-            (x.new_zeros((len(sizes), *x.shape[1:])).index_add(0, group, x) / sizes)[group]
-            for x in seen
-        ]
+        frame = np.unique(frames, return_inverse=True)[1][:, None]
+        positions = in_sequence(on_host(self.everywhere.edited))
+        keys = np.where(positions >= 0, frame * (positions.max() + 1) + positions, ABSENT)
+        group = np.unique(keys, return_inverse=True)[1].reshape(keys.shape)
+        return [_group_means(each, group) for each in seen]
+
+
+def _group_means(seen: Sample, group: Ints) -> Tensor:
+    """For each token, its group's mean: over the ordinary tokens, or over all if there is none."""
+    x, ordinary = seen.table[:], seen.ordinary.cpu().numpy()
+    counted = ordinary | ~np.isin(group, group[ordinary])
+    sizes = sent(np.bincount(group[counted]), x.device)
+    own, kept = sent(group, x.device), x.where(sent(counted[..., None], x.device), 0)
+    totals = x.new_zeros((len(sizes), x.shape[-1])).index_add(0, own.flatten(), kept.flatten(0, 1))
+    return (totals / sizes[:, None])[own]

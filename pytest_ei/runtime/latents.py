@@ -16,7 +16,7 @@ from pytest_ei.errors import ClaimError, NoSuchPartError, Unknown
 from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.dictionaries import Coder
 from pytest_ei.runtime.parts import Part, Span, Units, written_by
-from pytest_ei.runtime.spill import Table, mapped, tokens_of
+from pytest_ei.runtime.spill import Table, mapped, present, tokens_of
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.spec.latents import Selection
 from pytest_ei.stats.pools import AMPLE_SETS, Pool
@@ -104,8 +104,9 @@ class LatentUnits(Units):
         sides = [False, True][: 1 + setup.items.has("counterfactual")]
         firing = torch.zeros(self.coder.size, device=self.subject.device)
         for counterfactual in sides:
-            (table,) = setup.sites_of([self], counterfactual=counterfactual)
-            for _, x in tokens_of(table, setup.places(self).side(counterfactual)):
+            (seen,) = setup.sites_of([self], counterfactual=counterfactual)
+            at = setup.places(self).side(counterfactual)
+            for _, x in tokens_of(seen.table, present(seen.table, at)):
                 firing += (self.coder.weights(x) != 0).sum(0)
         strata = _by_firing_rate(firing.cpu().numpy(), self.latents)
         columns = dict.fromkeys([*self.latents, *(each for stratum in strata for each in stratum)])
@@ -115,10 +116,10 @@ class LatentUnits(Units):
 
 
 def all_tokens(setup: Setup, site: str, every: int = 1) -> Iterator[Tensor]:
-    """[tokens, width], some at a time, without each prompt's first, which is an outlier."""
+    """[tokens, width], some at a time, without each prompt's first or any of huge norm."""
     at = [tuple(range(1, len(prompt.tokens))) for prompt in setup.prompts]
-    (table,) = setup.tables(setup.prompts, [(site, at)])
-    return (x for _, x in tokens_of(table, at, every))
+    (seen,) = setup.samples(setup.prompts, [(site, at)])
+    return (x for _, x in tokens_of(seen.table, seen.ordinary, every))
 
 
 def reconstruction(setup: Setup, coder: Coder) -> float:
@@ -163,6 +164,8 @@ def select(setup: Setup, coder: Coder, rule: Selection) -> list[int]:
         raise ClaimError(f"`{rule.by}` must hold 1 where the latent should fire, and 0 elsewhere")
     every = LatentUnits.of(setup.subject, coder, range(coder.size))
     x = features.coordinates(discovery, [every]) * every.rows.norm(dim=-1).cpu().numpy()
+    kept = features.ordinary_rows(discovery, every, labels)
+    x, labels = x[kept], labels[kept]
     gaps = x[labels == "1"].mean(axis=0) - x[labels == "0"].mean(axis=0)
     chosen = [int(each) for each in np.argsort(-gaps, kind="stable")[: rule.top] if gaps[each] > 0]
     if not chosen:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pytest_ei.errors import Unknown
 from pytest_ei.runtime.batches import ABSENT, padded
+from pytest_ei.runtime.branches import in_sequence
 from pytest_ei.runtime.dictionaries import Coder
 from pytest_ei.runtime.latents import LatentUnits
 from pytest_ei.runtime.metrics import engine_for
@@ -25,8 +26,10 @@ class Members:
     def __init__(self, setup: Setup, coder: Coder, latents: Sequence[int]) -> None:
         self.setup, self.latents = setup, list(latents)
         self.part = LatentUnits.of(setup.subject, coder, self.latents)
-        (self.values,) = setup.read_parts([self.part])
-        self.positions = padded(setup.places().own, self.values.device)
+        at = setup.places().edited
+        (seen,) = setup.samples(setup.prompts, [(self.part.site, at)])
+        self.values = self.part.viewed(seen.table)[:]
+        self.positions = padded(at, self.values.device)
         self.engine = engine_for(setup, setup.prompts)
         (self.baseline,) = finite(self.engine.values([()]))
         self.passes = 0
@@ -38,7 +41,8 @@ class Members:
         if len(setup.parts) > 1 or not isinstance(part, LatentUnits) or len(part.latents) < 2:
             raise Unknown("this needs a group of latents", "make the target a `coalition`")
         group = cls(on or setup, part.coder, part.latents)
-        in_reach = (group.positions >= 0) & (group.positions <= group.engine.last_reads[:, None])
+        positions = in_sequence(group.positions)
+        in_reach = (positions >= 0) & (positions <= group.engine.last_reads[:, None])
         if not group.values[in_reach].any():
             raise Unknown(
                 "no member fires where that could reach the metric",

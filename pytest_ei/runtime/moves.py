@@ -13,7 +13,7 @@ from pytest_ei.errors import Unknown
 from pytest_ei.runtime.batches import padded
 from pytest_ei.runtime.parts import Part
 from pytest_ei.runtime.passes import Edit
-from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.setup import Sample, Setup
 from pytest_ei.runtime.spill import Table, tokens_of
 from pytest_ei.runtime.tokens import Tokens
 
@@ -82,15 +82,15 @@ def _made(recipe: Recipe, setup: Setup, parts: Sequence[Part] | None) -> list[Mo
 
 def _replacing(setup: Setup, parts: Sequence[Part], kind: str) -> list[Move]:
     if kind == "zero":
-        return [Move(part, setup.places(part).own, lambda x, _: -x) for part in parts]
+        return [Move(part, setup.places(part).edited, lambda x, _: -x) for part in parts]
     has_others = setup.items.has("counterfactual")
 
-    def to_mean(part: Part, seen: Table) -> Move:
-        places = setup.places(part)
-        at = places.side(has_others)
-        total = reduce(torch.add, (part.view(x).double().sum(0) for _, x in tokens_of(seen, at)))
-        centre = (total / sum(map(len, at))).float()
-        return Move(part, places.own, lambda x, _: centre - x)
+    def to_mean(part: Part, seen: Sample) -> Move:
+        """The mean has none of the answers' tokens, so it is the same for every metric."""
+        tokens = tokens_of(seen.table, seen.ordinary)
+        total = reduce(torch.add, (part.view(x).double().sum(0) for _, x in tokens))
+        centre = (total / seen.ordinary.sum()).float()
+        return Move(part, setup.places(part).edited, lambda x, _: centre - x)
 
     return list(map(to_mean, parts, setup.sites_of(parts, counterfactual=has_others)))
 
@@ -115,6 +115,6 @@ def _adding(setup: Setup, parts: Sequence[Part], dose: float) -> list[Move]:
             raise Unknown(
                 "this target has no single direction to add", "steer `along: counterfactual`"
             )
-        return Move(part, setup.places(part).own, lambda x, _: (dose * push).expand_as(x))
+        return Move(part, setup.places(part).edited, lambda x, _: (dose * push).expand_as(x))
 
     return list(map(along, parts))

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from pytest_ei.runtime.batches import Chunk
+from pytest_ei.runtime.branches import in_branch
 from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.focus import Ints, Selection
 from pytest_ei.runtime.layout import Layout, packed, whole_rows
@@ -32,6 +33,8 @@ class Edit:
     positions: Tensor
     change: Callable[[Tensor, Tensor], Tensor]
     named: Sequence[tuple[int, ...]] | None = None  # the positions, before any was left out
+    # In place of `change`, if it must know which of the [n, P] positions these sequences hold.
+    change_among: Callable[[Tensor, Tensor, Tensor], Tensor] | None = None
 
 
 Condition = Sequence[Edit]
@@ -72,6 +75,7 @@ class Window:
     sites: Sequence[str]
     positions: dict[int, Ints]
     members: Ints | None = None  # [rows]: the chunk's sequence in each row, if not one for one
+    branches: Ints | None = None  # [rows]: which of its prompt's answers each row goes on with
 
     def __post_init__(self) -> None:
         self.subject, self.stop = self.traces.subject, self.reads.max(1).clip(0) + 1
@@ -87,7 +91,7 @@ class Window:
         """Unless `every_read` is set, reads that lie before all edits may be left out."""
         if not self.shortcut.skips_tokens:
             return whole_rows(len(self.conditions), self.stop)
-        firsts = {key: self._first(each[self.prompts]) for key, each in self.positions.items()}
+        firsts = {key: self._first(each) for key, each in self._positions.items()}
         start = np.stack(
             [np.min([self.stop, *(firsts[id(e.positions)] for e in c)], 0) for c in self.conditions]
         )
@@ -152,6 +156,12 @@ class Window:
             return {}
         return self.traces.of(self.chunk, self.shortcut, self.first, self.depth)
 
+    @cached_property
+    def _positions(self) -> dict[int, Ints]:
+        """Each edit's positions in the rows of this chunk."""
+        by_edit = self.positions.items()
+        return {key: in_branch(each[self.prompts], self.branches) for key, each in by_edit}
+
     def _first(self, positions: Ints) -> Ints:
         return np.where(positions >= 0, positions, self.stop[:, None]).min(1).clip(max=self.stop)
 
@@ -159,18 +169,22 @@ class Window:
         """By site: each edit, its prompts, and the places of its positions."""
         found = defaultdict(list)
         for number, copies in layout.by_condition():
-            prompts = self.prompts[layout.row[copies]]
+            rows = layout.row[copies]
             for edit in self.conditions[number]:
                 if edit.site in self.edited:
-                    places = layout.places(self.positions[id(edit.positions)][prompts], copies)
-                    found[edit.site].append((edit, prompts, places))
+                    places = layout.places(self._positions[id(edit.positions)][rows], copies)
+                    found[edit.site].append((edit, self.prompts[rows], places))
         return found
 
     def _apply(self, edits: list[tuple[Edit, Ints, Ints]], x: Tensor) -> None:
         for edit, prompts, places in edits:
             at = self.send(places.clip(0).ravel())
             here = x.index_select(0, at).unflatten(0, places.shape).float()
-            change = edit.change(here, self.send(prompts)).expand_as(here).flatten(0, 1)
+            if edit.change_among:
+                change = edit.change_among(here, self.send(prompts), self.send(places >= 0))
+            else:
+                change = edit.change(here, self.send(prompts))
+            change = change.expand_as(here).flatten(0, 1)
             if (places < 0).any():
                 present = self.send(np.flatnonzero(places >= 0))
                 at, change = at[present], change.index_select(0, present)

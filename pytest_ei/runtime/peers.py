@@ -175,7 +175,7 @@ def _size(placed: Sequence[tuple[CleanMove, Units]]) -> float:
         total = torch.zeros((), device=clean.positions.device)
         for some in blocks(clean.wanted):
             written = part.written(part.coordinates(clean.wanted[some])).norm(dim=-1)
-            total += written.where(clean.positions[some] >= 0, 0).sum()
+            total += written.where(clean.counted[some], 0).sum()
         lengths.append(total)
     return float(torch.stack(lengths).norm())
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from pytest_ei.runtime.alignment import shared_beginning
+from pytest_ei.runtime.branches import in_stems
 from pytest_ei.runtime.positions import positions
-from pytest_ei.runtime.tokens import Tokens
+from pytest_ei.runtime.tokens import Prompt, Tokens
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Places:
+    """`own` and `counterfactual` are what is read. An edit at `all` also reaches the answers."""
+
     setup: Setup
     at: str
 
@@ -24,40 +28,41 @@ class Places:
 
     @cached_property
     def counterfactual(self) -> list[Tokens]:
-        """In a counterfactual of the prompt's length, a named piece is at the same place."""
         setup = self.setup
-        return [
-            own
-            if self.at not in ("all", "last") and len(other.tokens) == len(prompt.tokens)
-            else positions(setup.tokeniser, other, self.at)
-            for other, prompt, own in zip(
-                setup.counterfactuals, setup.prompts, self.own, strict=True
-            )
-        ]
+        return [positions(setup.tokeniser, other, self.at) for other in setup.counterfactuals]
 
     def side(self, counterfactual: bool) -> list[Tokens]:
         return self.counterfactual if counterfactual else self.own
 
     @cached_property
+    def edited(self) -> list[Tokens]:
+        return self._with_answers(self.own, self.setup.prompts)
+
+    @cached_property
     def differing(self) -> tuple[list[Tokens], list[Tokens]]:
-        """Both sides' positions, one for one, from where the two texts first differ."""
-        here, there = [], []
-        rows = zip(
-            self.counterfactual,
-            self.own,
-            self.setup.prompts,
-            self.setup.counterfactuals,
-            strict=True,
-        )
+        """Both sides' edited positions, one for one, from where the two texts first differ."""
+        setup, here, there = self.setup, [], []
+        rows = zip(self.counterfactual, self.own, setup.prompts, setup.counterfactuals, strict=True)
         for theirs, own, prompt, other in rows:
             if len(own) != len(theirs):
+                advice = "give them the same length"
+                if self.at != "all":
+                    advice += f", or take one token of each, as `last of {self.at}`"
                 raise prompt.row.error(
                     f"at `{self.at}` the prompt has {len(own)} tokens and the counterfactual "
-                    f"{len(theirs)}, so they cannot be paired; give them the same length"
+                    f"{len(theirs)}, so they cannot be paired; {advice}"
                 )
-            pairs = list(zip(prompt.tokens, other.tokens, strict=False))
-            shared = next((i for i, (a, b) in enumerate(pairs) if a != b), len(pairs))
+            shared = shared_beginning(prompt.tokens, other.tokens)
             kept = [(a, b) for a, b in zip(own, theirs, strict=True) if a != b or a >= shared]
             here.append(tuple(a for a, _ in kept))
             there.append(tuple(b for _, b in kept))
-        return here, there
+        return (
+            self._with_answers(here, setup.prompts),
+            self._with_answers(there, setup.counterfactuals),
+        )
+
+    def _with_answers(self, at: list[Tokens], prompts: list[Prompt]) -> list[Tokens]:
+        if self.at != "all":
+            return at
+        rows = zip(at, prompts, self.setup.stems_after(prompts), strict=True)
+        return [own + in_stems(prompt, stems) for own, prompt, stems in rows]

@@ -12,14 +12,14 @@ import torch
 from torch import Tensor
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.runtime.answers import continuations
+from pytest_ei.runtime.answers import by_stem, choices
 from pytest_ei.runtime.batches import ABSENT, on_host, padded
+from pytest_ei.runtime.branches import numbered
 from pytest_ei.runtime.devices import sent
 from pytest_ei.runtime.focus import Ints
 from pytest_ei.runtime.spill import Table
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.runtime.tokens import Prompt, Tokeniser, Tokens
-from pytest_ei.spec.metric import SCORED_COLUMNS
 
 _PASS_TOKENS_A_READ = 2  # a read has a row of logits, so fewer are taken at once
 _FEW_TOKENS = 32
@@ -40,6 +40,7 @@ class Readout(ABC):
         # `loss` shares its clean pass with all else that is read from the same prompts.
         self.sequences = [s[: max(at) + 2] for (_, s), at in zip(sequences, reads, strict=True)]
         self.owners, self.places = np.array([index for index, _ in sequences]), on_host(reads)
+        self.branches = numbered(self.owners)
         self.prompt_of, self.reads = (sent(x, subject.device) for x in (self.owners, self.places))
 
     @abstractmethod
@@ -70,20 +71,14 @@ class Answers(Readout):
         self, tokeniser: Tokeniser, prompts: Sequence[Prompt], metric: str, *, joined: bool
     ) -> None:
         self.metric = metric
-        columns = SCORED_COLUMNS[metric]
-        self.choices = [
-            [continuations(tokeniser, prompt, column, joined=joined) for column in columns]
-            for prompt in prompts
-        ]
-        # Continuations that agree in all but their last token share a sequence.
+        self.choices = [choices(tokeniser, prompt, metric, joined=joined) for prompt in prompts]
         members: dict[tuple[int, Tokens], list[Tokens]] = {}
         for index, sides in enumerate(self.choices):
             if len(sides) == 2 and set(sides[0]) & set(sides[1]):
                 raise prompts[index].row.error(
                     "`answer` and `foil` are the same tokens; change one"
                 )
-            for choice in (each for side in sides for each in side):
-                members.setdefault((index, choice[:-1]), []).append(choice)
+            members |= {(index, stem): alike for stem, alike in by_stem(sides).items()}
         super().__init__(
             tokeniser.subject,
             prompts,
@@ -93,9 +88,9 @@ class Answers(Readout):
         most = max(map(len, members.values()))
         tokens = np.full((*self.reads.shape, most), ABSENT)
         place: dict[tuple[int, Tokens], int] = {}
-        for sequence, ((index, _), choices) in enumerate(members.items()):
-            tokens[sequence, : len(choices[0]), : len(choices)] = np.array(choices).T
-            place |= {(index, each): sequence * most + n for n, each in enumerate(choices)}
+        for sequence, ((index, _), alike) in enumerate(members.items()):
+            tokens[sequence, : len(alike[0]), : len(alike)] = np.array(alike).T
+            place |= {(index, each): sequence * most + n for n, each in enumerate(alike)}
         self.tokens = tokens
         self.sides = [
             padded([[place[i, c] for c in row] for i, row in enumerate(side)], self.subject.device)

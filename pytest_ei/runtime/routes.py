@@ -49,7 +49,7 @@ class Route:
             inputs = _joined(routed, arriving)
             if self.inputs != "qkv":
                 inputs = _joined(routed, self._only_into_inputs(inputs, part))
-            at = self.receivers.places(part).own
+            at = self.receivers.places(part).edited
             outputs = states_under(self.setup, inputs, part.site, at)
             routed = _joined(routed, [[Move.towards(part, at, each).edit()] for each in outputs])
         return routed

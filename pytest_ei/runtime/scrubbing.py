@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pytest_ei.errors import Unknown
+from pytest_ei.runtime.branches import reach_stems
 from pytest_ei.runtime.engine import states_under
 from pytest_ei.runtime.moves import Move
 from pytest_ei.runtime.passes import Condition, Edit
@@ -29,6 +30,16 @@ class Scrubber:
         if len(parts) > 1:
             parts.sort(key=lambda each: (layer_of(each[1].site), "attn" not in each[1].site))
         self.parts = parts
+        for _, part, here in parts:
+            for prompt, at in zip(setup.prompts, here.places(part).edited, strict=True):
+                if reach_stems([at]):
+                    raise Unknown(
+                        f"{prompt.row.source}, row {prompt.row.number}: the answer or foil has "
+                        "several tokens, which `all` includes, and another row has none to give "
+                        "for them",
+                        "use answers and foils of one token; move a shared beginning into the "
+                        "prompt",
+                    )
 
     def conditions(self, seeds: Sequence[int], *, within_classes: bool) -> list[Condition]:
         """A donor's activation is itself computed with all that lies before it scrubbed."""

@@ -13,12 +13,16 @@ from torch import Tensor
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.runtime.anatomy import ModelAnatomy
+from pytest_ei.runtime.answers import by_stem, choices
+from pytest_ei.runtime.branches import Branches, Stems, reach_stems
+from pytest_ei.runtime.clean import NORM
 from pytest_ei.runtime.discovery import discovery_items, held_out
 from pytest_ei.runtime.episodes import context_of
+from pytest_ei.runtime.outliers import ordinary, streams_of
 from pytest_ei.runtime.parts import Part, Span, Units, Whole
 from pytest_ei.runtime.places import Places
 from pytest_ei.runtime.recall import recalled
-from pytest_ei.runtime.spill import Table
+from pytest_ei.runtime.spill import Table, present
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.runtime.tokens import Prompt, Tokeniser, Tokens
 from pytest_ei.spec.across import Basis
@@ -27,11 +31,22 @@ from pytest_ei.spec.claim import Claim
 from pytest_ei.spec.data import Data
 from pytest_ei.spec.functions import UserFunction, loaded
 from pytest_ei.spec.items import Items
+from pytest_ei.spec.metric import SCORED_COLUMNS
 from pytest_ei.spec.targets import Target
 from pytest_ei.stats import Design, Levels
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.study import Study
+
+Wanted = Sequence[tuple[str, Sequence[Tokens]]]  # sites, each with its positions in every prompt
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Clean activations, and which of them a mean or a covariance may take."""
+
+    table: Table
+    ordinary: Tensor  # [prompts, positions]: neither padding nor of huge norm
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,8 +171,10 @@ class Setup:
 
     @cached_property
     def tokeniser(self) -> Tokeniser:
-        strict = self.bos is not None
-        return Tokeniser(self.subject, bos=self.uses_bos, strict=strict, wrap=context_of(self))
+        strict, system = self.bos is not None, self.claim.system
+        # A chat template has its own BOS, or none. Only a repeat that varies BOS overrules it.
+        adds_bos = self.uses_bos and (strict or not (system and system.chat))
+        return Tokeniser(self.subject, bos=adds_bos, strict=strict, wrap=context_of(self))
 
     @cached_property
     def prompts(self) -> list[Prompt]:
@@ -177,7 +194,40 @@ class Setup:
                 f"{self.items.name} has no counterfactuals",
                 "add a `counterfactual` column, or name yours under `columns`",
             )
-        return self.tokeniser.prompts(self.items, "counterfactual")
+        pairs = zip(self.tokeniser.prompts(self.items, "counterfactual"), self.prompts, strict=True)
+        return [replace(other, original=prompt) for other, prompt in pairs]
+
+    def stems_after(self, prompts: Sequence[Prompt]) -> Sequence[Stems]:
+        """The tokens of answers on which the metric runs, after the prompts or counterfactuals."""
+        return self._stems if prompts is self.prompts else self._counterfactual_stems
+
+    @cached_property
+    def _stems(self) -> list[Stems]:
+        return list(map(self._stems_of, self.prompts))
+
+    @cached_property
+    def _counterfactual_stems(self) -> list[Stems]:
+        for other, stems in zip(self.counterfactuals, self._stems, strict=True):
+            if any(stems) and self._stems_of(other) != stems:
+                raise other.row.error(
+                    "the answer or foil has other tokens after the counterfactual than after the "
+                    "prompt, so at `all` they cannot be paired; end both texts alike"
+                )
+        return self._stems
+
+    def _stems_of(self, prompt: Prompt) -> Stems:
+        metric = self.metric or self.claim.metric
+        if not (isinstance(metric, str) and metric in SCORED_COLUMNS):
+            return [()]
+        if not all(column in prompt.row for column in SCORED_COLUMNS[metric]):
+            return [()]  # a check may edit rows that it does not score
+        return list(by_stem(choices(self.tokeniser, prompt, metric, joined=self.items.joined)))
+
+    def branches(
+        self, prompts: Sequence[Prompt], at: Sequence[Sequence[Tokens]]
+    ) -> Branches | None:
+        """The sequences that hold these positions, if the prompts alone do not."""
+        return Branches(prompts, self.stems_after(prompts)) if any(map(reach_stems, at)) else None
 
     @cached_property
     def _places(self) -> dict[str, Places]:
@@ -189,24 +239,42 @@ class Setup:
 
     def read_parts(self, parts: Sequence[Part], *, counterfactual: bool = False) -> list[Tensor]:
         seen = self.sites_of(parts, counterfactual=counterfactual)
-        return [part.viewed(table)[:] for part, table in zip(parts, seen, strict=True)]
+        return [part.viewed(each.table)[:] for part, each in zip(parts, seen, strict=True)]
 
-    def sites_of(self, parts: Sequence[Part], *, counterfactual: bool = False) -> list[Table]:
+    def sites_of(self, parts: Sequence[Part], *, counterfactual: bool = False) -> list[Sample]:
         """Each part's whole site, at its own tokens."""
         wanted = [(part.site, self.places(part).side(counterfactual)) for part in parts]
-        return self.tables(self.counterfactuals if counterfactual else self.prompts, wanted)
+        return self.samples(self.counterfactuals if counterfactual else self.prompts, wanted)
 
-    def read(
-        self, prompts: Sequence[Prompt], wanted: Sequence[tuple[str, Sequence[Tokens]]]
-    ) -> list[Tensor]:
+    def read(self, prompts: Sequence[Prompt], wanted: Wanted) -> list[Tensor]:
         """For each site and its positions, the clean activations: [prompts, positions, width]."""
         return [table[:] for table in self.tables(prompts, wanted)]
 
-    def tables(
-        self, prompts: Sequence[Prompt], wanted: Sequence[tuple[str, Sequence[Tokens]]]
-    ) -> list[Table]:
+    def tables(self, prompts: Sequence[Prompt], wanted: Wanted) -> list[Table]:
         """The same, without bringing large ones into memory."""
-        return recalled(self.study, tuple(prompt.tokens for prompt in prompts), wanted)
+        if (branches := self.branches(prompts, [at for _, at in wanted])) is None:
+            return recalled(self.study, tuple(prompt.tokens for prompt in prompts), wanted)
+
+        def joined() -> list[Table]:
+            in_each = [(site, branches.positions(at)) for site, at in wanted]
+            seen = recalled(self.study, branches.sequences, in_each)
+            return [branches.joined(x, at) for x, (_, at) in zip(seen, wanted, strict=True)]
+
+        key = "joined", branches.sequences, *((site, tuple(at)) for site, at in wanted)
+        return self.study.once(key, joined)
+
+    def samples(self, prompts: Sequence[Prompt], wanted: Wanted) -> list[Sample]:
+        """The tables, with the residual stream's norms judged in the same pass."""
+        streams = [[(each + NORM, at) for each in self._streams(site)] for site, at in wanted]
+        seen = self.tables(prompts, [*wanted, *(each for own in streams for each in own)])
+        norms = (table[:][..., 0] for table in seen[len(wanted) :])
+        return [
+            Sample(table, ordinary([next(norms) for _ in own], present(table, at)))
+            for table, (_, at), own in zip(seen, wanted, streams, strict=False)
+        ]
+
+    def _streams(self, site: str) -> list[str]:
+        return streams_of(site)
 
     @cached_property
     def design(self) -> Design:

@@ -9,15 +9,17 @@ from torch.nn.utils.rnn import pad_sequence
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.runtime.batches import at_positions, padded
-from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.setup import Setup, Wanted
 from pytest_ei.runtime.source_subject import SourceSubject, needs_a_transformer
 from pytest_ei.runtime.spill import Table
-from pytest_ei.runtime.tokens import Prompt, Tokeniser, Tokens
+from pytest_ei.runtime.tokens import Prompt, Tokeniser
 from pytest_ei.spec.items import Items
 from pytest_ei.stats import Design
 
 
 class _Rows(Tokeniser):
+    first_of_all = 0  # a source's first step is no attention sink
+
     def __init__(self, subject: SourceSubject, site: str) -> None:
         self.subject = self.source = subject
         self.site = site
@@ -77,9 +79,11 @@ class SourceSetup(Setup):
             for tie, key in zip(items.ties(), keys, strict=True)
         ]
 
-    def tables(
-        self, prompts: Sequence[Prompt], wanted: Sequence[tuple[str, Sequence[Tokens]]]
-    ) -> list[Table]:
+    def _streams(self, site: str) -> list[str]:
+        """A source has no residual stream."""
+        return []
+
+    def tables(self, prompts: Sequence[Prompt], wanted: Wanted) -> list[Table]:
         found: list[Table] = []
         for site, positions in wanted:
             seen = self.subject.trajectories([prompt.tokens[0] for prompt in prompts], site)

@@ -88,12 +88,14 @@ def mapped(table: Table, function: Callable[[Tensor, Tensor], Tensor]) -> Table:
     return found
 
 
-def tokens_of(
-    table: Table, at: Sequence[Tokens], every: int = 1
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Without padding, some at a time: each token's prompt, and activations as [tokens, width]."""
-    present = np.arange(table.shape[1]) < np.array(list(map(len, at)))[:, None]
-    places = sent(np.stack(np.nonzero(present))[:, ::every], table.device)
+def present(table: Table, at: Sequence[Tokens]) -> Tensor:
+    """[prompts, positions]: which of the table's entries are not padding."""
+    return sent(np.arange(table.shape[1]) < np.array(list(map(len, at)))[:, None], table.device)
+
+
+def tokens_of(table: Table, counted: Tensor, every: int = 1) -> Iterator[tuple[Tensor, Tensor]]:
+    """Some at a time: each counted token's prompt, and activations as [tokens, width]."""
+    places = sent(np.stack(np.nonzero(_on_host(counted)))[:, ::every], table.device)
     for prompts, slots in places.split(_TOKENS_AT_ONCE, dim=1):
         yield prompts, table[prompts, slots]
 

@@ -16,6 +16,7 @@ from pytest_ei.runtime.corpus import PASSAGES_AT_ONCE, Batch, Corpus, Site
 from pytest_ei.runtime.kernels import linear
 from pytest_ei.runtime.labelled import Labelled
 from pytest_ei.runtime.options import Options
+from pytest_ei.runtime.outliers import streams_of
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.stats import sketches
 from pytest_ei.stats.design import Floats
@@ -113,12 +114,13 @@ def _survey(
     sample: list[tuple[Tensor, Tensor, Tensor]] = []
     for batch in corpus.batches(options):
         wants_sample = features.coder and not untrained and batch.sampled.any()
-        seen = subject.observe(
-            batch.chunk.ids, {features.site, *[features.output_site] * bool(wants_sample)}
-        )
+        streams = [*streams_of(features.site), *streams_of(features.output_site)]
+        for_sample = [features.output_site, *streams] if wants_sample else []
+        seen = subject.observe(batch.chunk.ids, {features.site, *for_sample})
         if wants_sample:
             x, output, rows = seen[features.site], seen[features.output_site], batch.sampled
-            sample.append((x[rows], output[rows], batch.counted[rows]))
+            counted = batch.ordinary([seen[each] for each in streams])
+            sample.append((x[rows], output[rows], counted[rows]))
         values = features.values(seen[features.site]).masked_fill_(~batch.counted[..., None], 0)
         keys = corpus.site_keys(batch)
         signs = values.new_zeros((*batch.counted.shape, sketches.SIZE + 1))

@@ -12,6 +12,11 @@ from pytest_ei.runtime.subject import Subject
 from pytest_ei.spec.items import Items, Row
 
 Tokens = tuple[int, ...]
+Characters = tuple[int, int]  # a start and a stop in a text
+# From a row and its text: all that the model is given, and where that text lies in it.
+Wrap = Callable[[Row, str], tuple[str, Characters]]
+
+NOWHERE = 0, 0
 
 
 @dataclass(frozen=True)
@@ -25,11 +30,14 @@ class Prompt:
     shift: int  # what to add to an index into the prompt as it was written
     text: str | None
     trailing: str = ""  # spaces that belong to the answer
-    own_text: tuple[int, int] | None = None  # where the row's text lies in a system's context
+    own_text: Characters | None = None  # where the row's text lies in a system's context
+    original: Prompt | None = None  # of a counterfactual, the row's prompt
 
 
 class Tokeniser:
     """`strict` also drops a BOS that the row itself holds, when BOS is off."""
+
+    first_of_all = 1  # a sequence's first token is an outlier in most models, whatever it is
 
     def __init__(
         self,
@@ -37,7 +45,7 @@ class Tokeniser:
         *,
         bos: bool,
         strict: bool = False,
-        wrap: Callable[[Row, str], str] | None = None,
+        wrap: Wrap | None = None,
         context: int | None = None,
     ) -> None:
         self.context = min(context or subject.context, subject.context)
@@ -67,11 +75,11 @@ class Tokeniser:
             text = given.rstrip(" ") if "answer" in row else given
             trailing = given[len(text) :]
             if self.wrap:
-                bare, text = text, self.wrap(row, text)
-                start = max(text.rfind(bare), 0)
-                own_text = start, start + len(bare)
-                trailing *= text.endswith(bare)
+                text, own_text = self.wrap(row, text)
+                if own_text == NOWHERE or text[own_text[1] :].strip():
+                    trailing = ""  # the answer follows the template, and not the row's text
             written = self.encode(text, row)
+            self.require_embedded(written, row, column)
         elif self.wrap:
             raise row.error(f"a system puts text around `{column}`, so it must be text too")
         else:
@@ -104,8 +112,20 @@ class Tokeniser:
     def encode(self, text: str, row: Row) -> Tokens:
         return tuple(self.tokenizer_for(row).encode(text, add_special_tokens=False, verbose=False))
 
+    def require_embedded(self, tokens: Tokens, row: Row, column: str) -> None:
+        if (token := max(tokens, default=0)) >= (size := self.subject.vocabulary):
+            raise row.error(
+                f"`{column}` {row[column]!r:.60} has a token that the model's {size} embeddings "
+                f"lack, {self.tokenizer_for(row).decode([token])!r}; use the model's own "
+                "tokenizer, or reword it"
+            )
+
     def checked_ids(self, given: Any, row: Row, column: str) -> Tokens:
         size = self.subject.vocabulary
         if isinstance(given, list) and all(type(i) is int and 0 <= i < size for i in given):
             return tuple(given)
         raise row.error(f"`{column}` must be text, or a list of token ids below {size}")
+
+
+def is_cased(letter: str) -> bool:
+    return letter.lower() != letter.upper()

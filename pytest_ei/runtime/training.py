@@ -26,6 +26,7 @@ from pytest_ei.runtime.corpus import Corpus
 from pytest_ei.runtime.dictionaries import explained_variance
 from pytest_ei.runtime.loading import load_subject
 from pytest_ei.runtime.options import Options
+from pytest_ei.runtime.outliers import streams_of
 from pytest_ei.runtime.reuse import forget_lent_models
 from pytest_ei.spec.dictionary import Recipe
 from pytest_ei.spec.fingerprint import folder_digest, weights_digest
@@ -126,8 +127,9 @@ def _activations(corpus: Corpus, weights: str, site: str, options: Options) -> T
     if key not in _LAST:
         kept, room = [], _MOST_BYTES
         for batch in corpus.batches(options):
-            seen = corpus.subject.observe(batch.chunk.ids, [site])[site]
-            kept.append(seen[batch.counted].float().cpu())
+            seen = corpus.subject.observe(batch.chunk.ids, {site, *streams_of(site)})
+            counted = batch.ordinary([seen[each] for each in streams_of(site)])
+            kept.append(seen[site][counted].float().cpu())
             if (room := room - kept[-1].nbytes) < 0:
                 break
         _LAST.clear()
