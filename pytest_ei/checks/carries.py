@@ -41,7 +41,7 @@ class Carries(WithoutMargin, Recovery):
         from pytest_ei.runtime import effects, metrics, moves
 
         base, (part,) = self.goal(setup), setup.parts
-        (donor,) = base.tables(base.prompts, [(part.site, at := setup.places(part).own)])
+        (donor,) = base.tables(base.prompts, [(part.site, at := setup.places(part).edited)])
         move = moves.Move.towards(part, at, donor)
         return effects.Effect(setup, metrics.engine_for(setup, setup.prompts), [move])
 

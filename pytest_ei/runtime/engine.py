@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from pytest_ei.runtime.batches import Chunk, chunks, in_order, on_host
+from pytest_ei.runtime.branches import Branches
 from pytest_ei.runtime.passes import Condition, Seen, Window, positions_on_host
 from pytest_ei.runtime.precision import noise_of
 from pytest_ei.runtime.readouts import Readout
@@ -157,7 +158,15 @@ class Engine:
         for chunk in among or self.chunks:
             prompts, reads = self.readout.owners[chunk.rows], self.readout.places[chunk.rows]
             yield Window(
-                self.traces, self.shortcut, chunk, prompts, reads, conditions, sites, positions
+                self.traces,
+                self.shortcut,
+                chunk,
+                prompts,
+                reads,
+                conditions,
+                sites,
+                positions,
+                branches=self.readout.branches[chunk.rows],
             )
 
     def _fitting(self, work: Callable[[], T]) -> T:
@@ -169,16 +178,29 @@ def states_under(
     setup: Setup, conditions: Sequence[Condition], site: str, positions: Sequence[Tokens]
 ) -> Tensor:
     """A site's activations on the prompts: [conditions, prompts, positions, width]."""
-    subject, traces, reads = setup.subject, setup.study.traces, on_host(positions)
-    sequences, edited = [prompt.tokens for prompt in setup.prompts], positions_on_host(conditions)
+    subject, traces, edited = setup.subject, setup.study.traces, positions_on_host(conditions)
+    into_stems = setup.branches(setup.prompts, [positions])
+    runs = into_stems or Branches(setup.prompts, [[()]] * len(positions))
+    sequences, reads = runs.sequences, on_host(runs.positions(positions))
 
     def work() -> Tensor:
         shortcut = shortcut_for(subject, max(map(len, sequences)))
         batches = list(chunks(subject, sequences, setup.study.options.batch_size))
         windows = (
-            Window(traces, shortcut, each, each.rows, reads[each.rows], conditions, [site], edited)
+            Window(
+                traces,
+                shortcut,
+                each,
+                runs.owners[each.rows],
+                reads[each.rows],
+                conditions,
+                [site],
+                edited,
+                branches=runs.numbers[each.rows],
+            )
             for each in batches
         )
         return in_order([window.states()[0] for window in windows], batches, dim=1).float()
 
-    return subject.room.fitting(work, traces.stash.shrink)
+    seen = subject.room.fitting(work, traces.stash.shrink)
+    return seen[:, *runs.sources(positions, seen.device)] if into_stems else seen
