@@ -77,7 +77,7 @@ def _edits(claim: Claim) -> dict[int, Prediction]:
     if direct or not changes:
         return direct
     index, first = min(changes.items())
-    return {index: Ablate("mean", drops=1, data=first.data, at=first.at, metric=first.metric)}
+    return {index: Ablate(with_="mean", drops=1, data=first.data, at=first.at, metric=first.metric)}
 
 
 def _selective(study: Study, check: Prediction, levels: stats.Levels) -> Finding:
