@@ -13,7 +13,7 @@ evidence:  # gate 4: two kinds of observation, each with its bar
   - contrast: {against: counterfactual, auroc: 0.7}
 rivals:  # what could pass for the claim, and must lose to it
   looks at the earlier copy itself: {attends: {to: duplicate}}
-predicts:  # gate 5: the effect must also beat 199 matched controls
+predicts:  # gate 5: the effect must also stand out among other sets of heads
   - ablate: {with: mean, drops: 0.5}
 # For gate 6, uncomment the next line. It repeats the prediction in other set-ups, which takes longer.
 # across: {data: $other, ablation: resample, $boundary, seeds: [1, 2]}

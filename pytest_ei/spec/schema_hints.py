@@ -41,5 +41,5 @@ HINTS = {
     ("", "drops"): "The metric falls by this much or more.",
     ("", "rises"): "The metric rises by this much or more.",
     ("", "within"): "The metric changes by less than this.",
-    ("", "controls"): "How many matched controls to run. With 0 a check cannot pass.",
+    ("", "controls"): "How many to draw. By default up to 199, and 39 on a clear pass.",
 }
