@@ -75,8 +75,8 @@ class Tokeniser:
             text = given.rstrip(" ") if "answer" in row else given
             trailing = given[len(text) :]
             if self.wrap:
-                text, own_text = self.wrap(row, text)
-                if own_text == NOWHERE or text[own_text[1] :].strip():
+                bare, (text, own_text) = text, self.wrap(row, text)
+                if not text.endswith(bare):
                     trailing = ""  # the answer follows the template, and not the row's text
             written = self.encode(text, row)
             self.require_embedded(written, row, column)
