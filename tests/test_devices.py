@@ -2,6 +2,7 @@
 
 import errno
 import json
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -122,9 +123,10 @@ def test_the_host_waits_for_the_device_as_often_for_many_passes_as_for_one(
     with far_device() as operations:
         effect = effect_on(str(FAR), network, target, metric)
         toys.control_values(effect, 20)
+        conditions = [each.condition for each in islice(effect.controls().draws, 20)]
         for count in (2, 20):
             before = operations.waits
-            effect.engine.values(list(effect.draw(count)))
+            effect.engine.values(conditions[:count])
             waits.append(operations.waits - before)
     assert waits == [2, 2]  # for the edits' positions, and for the values
 
