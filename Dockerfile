@@ -1,6 +1,6 @@
 # docker build -t pytest-ei .                       for CPUs
 # docker build -t pytest-ei:cuda --target cuda .    for NVIDIA GPUs
-ARG PYTHON=3.13
+ARG PYTHON=3.15
 
 FROM python:${PYTHON}-slim AS builder
 ENV PATH=/opt/venv/bin:$PATH
@@ -14,13 +14,13 @@ RUN pip wheel --no-deps --wheel-dir /wheel .
 
 # torch comes first, so that a change to the source does not download it again.
 FROM builder AS cpu-packages
-RUN pip install --no-cache-dir torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu
+RUN pip install --no-cache-dir torch==2.16.0 --index-url https://download.pytorch.org/whl/cpu
 COPY --from=wheel /wheel /wheel
 RUN pip install --no-cache-dir /wheel/*.whl
 
 # PyPI's torch brings the CUDA libraries with it. The host needs only its driver.
 FROM builder AS cuda-packages
-RUN pip install --no-cache-dir torch==2.13.0
+RUN pip install --no-cache-dir torch==2.16.0
 COPY --from=wheel /wheel /wheel
 RUN pip install --no-cache-dir /wheel/*.whl
 

@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-TORCH := torch==2.13.0
+TORCH := torch==2.16.0
 
-.PHONY: claims test test-models lint selftest bench
+.PHONY: claims test test-models lint selftest bench gpu
 
 claims: .venv/installed
 	$(BIN)/pytest claims/
@@ -30,13 +30,17 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/dynamics_speed.py
 	$(BIN)/python benchmarks/second_run.py
 
-# Without a GPU, take torch's CPU build: from pip's own sources if they have it, else from
-# PyTorch's index. On macOS the plain build is already the CPU one.
+gpu: .venv/installed
+	$(BIN)/python benchmarks/gpu.py
+	$(BIN)/pytest tests/ -n 8 -m "not pretrained"
+
+# Without a GPU, take torch's CPU build, which is 3 GB smaller, if its index can be reached.
+# On macOS the plain build is already the CPU one.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	if [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then \
-	    $(BIN)/pip install -q '$(TORCH)+cpu' 2>/dev/null || \
-	    $(BIN)/pip install -q '$(TORCH)' --index-url https://download.pytorch.org/whl/cpu; \
+	    $(BIN)/pip install -q '$(TORCH)' --retries 0 \
+	        --index-url https://download.pytorch.org/whl/cpu 2>/dev/null || true; \
 	fi
 	$(BIN)/pip install -q '$(TORCH)' -e '.[dev]'
 	touch $@

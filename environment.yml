@@ -4,8 +4,8 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
-  - pytorch=2.13 # the CUDA build where conda finds a driver, and otherwise the CPU one
+  - python=3.15
   - pip
   - pip:
+      - torch==2.16.0 # conda-forge has no build for this Python
       - . # pytest-ei, and the rest of what pyproject.toml lists

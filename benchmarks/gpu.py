@@ -76,8 +76,8 @@ def plain_hooks(network, ids, conditions):
         hooks = [zeroing(layer) for layer in {n for heads in conditions for n, _ in heads}]
         logits = network(ids[some % len(ids)], logits_to_keep=1, use_cache=False).logits[:, -1]
         found.append(logits[:, ANSWER].float() - logits[:, FOIL].float())
-        for hook in hooks:
-            hook.remove()
+        for handle in hooks:
+            handle.remove()
     return torch.cat(found).view(len(conditions), -1).cpu().numpy()
 
 

@@ -11,8 +11,8 @@ permissions:
   contents: read
 
 env:
-  # On GPU runners, use "torch==2.13.0" and https://pypi.org/simple.
-  TORCH: torch==2.13.0
+  # On GPU runners, use "torch==2.16.0" and https://pypi.org/simple.
+  TORCH: torch==2.16.0
   TORCH_INDEX: https://download.pytorch.org/whl/cpu
 
 jobs:
@@ -31,7 +31,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: "3.15"
           cache: pip
           cache-dependency-path: requirements-claims.txt
       - name: Install
@@ -91,7 +91,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: "3.15"
           cache: pip
           cache-dependency-path: requirements-claims.txt
       - name: Install

@@ -9,7 +9,6 @@ and a plain position lies in all branches.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -22,7 +21,6 @@ from pytest_ei.runtime.spill import Table, mapped
 from pytest_ei.runtime.tokens import Prompt, Tokens
 
 Stems = Sequence[Tokens]  # of one prompt, in the order of its branches
-Positions = TypeVar("Positions", Ints, Tensor)
 
 _BRANCH = 1 << 32
 
@@ -40,7 +38,7 @@ def reach_stems(at: Sequence[Tokens]) -> bool:
     return any(each and each[-1] >= _BRANCH for each in at)
 
 
-def in_sequence(positions: Positions) -> Positions:
+def in_sequence[Positions: (Ints, Tensor)](positions: Positions) -> Positions:
     """Without the numbers of their branches."""
     return positions - positions.clip(0) // _BRANCH * _BRANCH
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -22,8 +22,6 @@ from pytest_ei.stats.design import Floats
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
-
-T = TypeVar("T")
 
 
 class Engine:
@@ -169,7 +167,7 @@ class Engine:
                 branches=self.readout.branches[chunk.rows],
             )
 
-    def _fitting(self, work: Callable[[], T]) -> T:
+    def _fitting[T](self, work: Callable[[], T]) -> T:
         return self.subject.room.fitting(work, self.traces.stash.shrink)
 
 

@@ -5,13 +5,10 @@ from __future__ import annotations
 import gc
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 
 from pytest_ei.errors import ClaimError
-
-T = TypeVar("T")
 
 # Larger passes are no faster.
 _MOST_TOKENS_ON_A_CPU, _MOST_TOKENS = 1024, 16384
@@ -42,7 +39,7 @@ class Room:
     def rows(self, length: int, asked: int | None = None) -> int:
         return max(1, asked >> self.halvings if asked else self.tokens // length)
 
-    def fitting(self, work: Callable[[], T], release: Callable[[], None] = lambda: None) -> T:
+    def fitting[T](self, work: Callable[[], T], release: Callable[[], None] = lambda: None) -> T:
         """Do the work, in smaller passes if it must. `release` frees what can be made again."""
         before = self.halvings
         while True:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.runtime.options import Options
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from pytest_ei.runtime.subject import Subject
     from pytest_ei.runtime.trace import Traces
     from pytest_ei.spec.dictionary import Dictionary
-
-T = TypeVar("T")
 
 
 class Study:
@@ -108,7 +106,7 @@ class Study:
 
         return self.once(("variant", *changes.items()), make)
 
-    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+    def once[T](self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self._memo:
             self._memo[key] = make()
         return self._memo[key]

@@ -6,7 +6,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import (
     BeforeValidator,
@@ -46,8 +46,6 @@ from pytest_ei.spec.signature import Signature, Source
 from pytest_ei.spec.system import System
 from pytest_ei.spec.targets import TargetLike
 from pytest_ei.verdict import STEPS, Disposition, Gate, Step
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _rivals(value: Any) -> tuple[Rival, ...]:
@@ -165,7 +163,7 @@ class Claim(Frozen):
         climbs = self.ladder != Ladder() or self.expect is Disposition.GENERAL
         return STEPS if climbs else tuple(Gate)
 
-    def check(
+    def check[Function: Callable[..., Any]](
         self, gate: str, *, family: str = "own", rival: str | None = None, negative: bool = False
     ) -> Callable[[Function], Function]:
         """Count a test function in a gate.

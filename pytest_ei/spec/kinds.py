@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from pytest_ei.spec.base import Frozen, SpecError, respelled, suggest
 
@@ -14,10 +14,7 @@ class Kind(Frozen):
     kind: ClassVar[str]
 
 
-K = TypeVar("K", bound=Kind)
-
-
-class Registry(Generic[K]):
+class Registry[K: Kind]:
     def __init__(self, base: type[K], noun: str) -> None:
         self.base = base
         self.noun = noun

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 
@@ -15,8 +15,6 @@ MAX_BYTES = 1 << 20
 MAX_VALUES = 200_000
 MAX_CHARACTERS = 16_000_000
 MAX_DEPTH = 20
-
-F = TypeVar("F", bound=Frozen)
 
 
 class _TooLarge(Exception):
@@ -41,7 +39,7 @@ class _TextLoader(yaml.SafeLoader):
         return super().compose_node(parent, index)
 
 
-def load_yaml(path: Path, schema: type[F]) -> F:
+def load_yaml[F: Frozen](path: Path, schema: type[F]) -> F:
     text = unfenced(read_text(path, MAX_BYTES))
     try:
         return _load(text, path.name, schema)
@@ -52,7 +50,7 @@ def load_yaml(path: Path, schema: type[F]) -> F:
     return _load(text.replace("\xa0", " "), path.name, schema)
 
 
-def _load(text: str, name: str, schema: type[F]) -> F:
+def _load[F: Frozen](text: str, name: str, schema: type[F]) -> F:
     try:
         tree = _document(text, name)
         _check_shape(tree, name)

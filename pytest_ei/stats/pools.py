@@ -10,18 +10,15 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Generic, TypeVar
 
 import numpy as np
-
-Unit = TypeVar("Unit", bound=Hashable)
 
 # A pool with this many sets is not widened, whatever the number of controls: asking for more
 # controls must not put an easier question.
 AMPLE_SETS = 200
 
 
-class Pool(Generic[Unit]):
+class Pool[Unit: Hashable]:
     """All sets that take as many units from each stratum, such as a layer, as `own` does.
 
     If `movable`, strata of equal size may also trade places: two heads of one layer are then
