@@ -29,6 +29,7 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/group_ablation.py
 	$(BIN)/python benchmarks/dynamics_speed.py
 	$(BIN)/python benchmarks/second_run.py
+	$(BIN)/python benchmarks/scale.py
 
 gpu: .venv/installed
 	$(BIN)/python benchmarks/gpu.py

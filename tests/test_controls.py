@@ -128,6 +128,14 @@ def test_a_fit_to_a_coin_is_matched_by_its_placebos(planted):
     assert (found.status, found.details["placebos"]["as_strong"] > 0) == ("unknown", True)
 
 
+def test_a_silent_latent_that_is_steered_is_ranked_among_silent_ones(planted, tmp_path):
+    toys.exact_dictionary(tmp_path / "sae")
+    target = ei.Latents(0, dictionary=str(tmp_path / "sae"))
+    without_cue = [row for row in cue_rows() if not row["label"]]
+    found = predict(planted, target, without_cue, ei.Steer(doses=[1, 2, 4], drops=0.5))
+    assert found.status == "pass", found.reason
+
+
 def test_placebos_need_a_fit_to_labels():
     with pytest.raises(ei.ClaimError, match="`placebos` are for"):
         ei.Fit(fit="principal", placebos="coin")

@@ -80,12 +80,21 @@ def gate_6(model, target, data, *predicts):
     return {each.kind: each for each in found}
 
 
-def test_the_final_stream_and_the_unembedding_are_edits_of_the_logits():
-    subject = toys.study_of(ei.Claim("c", model="distilgpt2", target=ei.MLPs(0))).subject
+@pytest.mark.parametrize(
+    ("model", "site"),
+    [
+        ("distilgpt2", None),
+        ("distilgpt2", "hook_resid_post"),
+        ("distilgpt2", "hook_resid_pre"),
+        ("pythia-70m", "hook_attn_out"),
+    ],
+)
+def test_the_final_stream_and_the_unembedding_are_edits_of_the_logits(model, site):
+    subject = toys.study_of(ei.Claim("c", model=model, target=ei.MLPs(0))).subject
     are, is_ = subject.unembedding.weight[subject.tokenizer.encode(" are is")].detach()
-    for target in (ei.Layer(5), ei.Direction("blocks.5.hook_resid_post", direction=are - is_)):
-        found = gate_6("distilgpt2", target, NUMBER, ei.Ablate(drops=1))["readout"]
-        assert (found.status, "an edit of the logits" in found.reason) == ("fail", True)
+    target = ei.Direction(f"blocks.5.{site}", direction=are - is_) if site else ei.Layer(5)
+    found = gate_6(model, target, ei.Data(rows("number", 3)), ei.Ablate(drops=1))["readout"]
+    assert (found.status, "an edit of the logits" in found.reason) == ("fail", True)
 
 
 def test_the_first_mlp_is_causal_and_no_more():
@@ -95,6 +104,28 @@ def test_the_first_mlp_is_causal_and_no_more():
     vacuous = ei.Ablate(within=50, data="fixtures/prose.txt", metric="loss")
     found = gate_6("gpt2", target, data, ei.Ablate(drops=1), vacuous)["selective"]
     assert (found.status, found.estimate < 1.5) == ("fail", True)
+
+
+def test_a_probability_that_stays_tiny_does_not_excuse_damage():
+    other = [{"prompt": text[:40], "answer": " cat", "foil": " dog"} for text in damage.passages()]
+    stays = ei.Ablate(within=0.01, metric="prob_diff", data=ei.Data(other[:32]))
+    target, data = ei.MLPs(0, at="all"), ei.Data(rows("number", 2))
+    found = gate_6("distilgpt2", target, data, ei.Ablate(drops=1), stays)
+    assert found["selective"].status == "fail"
+
+
+def test_a_broken_model_is_not_selective_on_a_confident_task():
+    data, ablation = ei.Data(rows("induction")[:24], span="repeat"), ei.Ablate(rises=1)
+    found = gate_of(
+        "invariance", "distilgpt2", ei.MLPs(0, at="all"), data, predicts=[ablation], metric="loss"
+    )
+    selective = next(each for each in found if each.kind == "selective")
+    assert (selective.status, selective.estimate > 2) == ("fail", True)
+
+
+def test_a_patch_is_as_special_under_kl_as_under_the_logits():
+    data, patch = ei.Data(rows("number", 2)), ei.Patch(restores=0.02)
+    assert predict("distilgpt2", ei.Heads("L3H4"), data, patch, metric="kl").status == "pass"
 
 
 def test_the_task_and_ordinary_text_move_as_plain_hooks_say():

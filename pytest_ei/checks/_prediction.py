@@ -85,7 +85,8 @@ class Prediction(PredictionSpec):
         if isinstance(setup.target, Coalition):
             details["found"] = [name for part in setup.parts for name in part.names]
             notes.append(f"the group has {len(details['found'])} members")
-        if not setup.is_repeat and (cosine := readout_cosine(trial)) is not None:
+        cosine = None if setup.is_repeat else readout_cosine(trial.setup.parts, trial.engine)
+        if cosine is not None:
             details["readout_cosine"] = cosine
             notes.append(f"its cosine with the readout of answer against foil is {cosine:.2f}")
         if not trial.engine.is_fastest:

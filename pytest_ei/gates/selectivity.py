@@ -23,7 +23,7 @@ from pytest_ei.gates.other_items import why_not_other
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import PredictionSpec
 from pytest_ei.spec.claim import Claim
-from pytest_ei.verdict import Finding, Status
+from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.effects import Trial
@@ -32,6 +32,14 @@ if TYPE_CHECKING:
 SELECTIVE_RATIO = 2
 # A `within` margin says nothing against damage unless it is under this share of the effect.
 _WIDEST_MARGIN = 0.5
+# Those in nats. A probability can stay put merely by being tiny.
+_METRICS_OF_WHAT_STAYS = ("loss", "kl", "logit_diff", "log_prob")
+# KL, in nats. A confident task has more to lose than ordinary text, so there a broken model can
+# reach the ratio too.
+MOST_DAMAGE = 1
+# A direction with this cosine is the unembedding itself, at whichever layer it is edited.
+_IS_THE_READOUT = 0.9
+_PREDICT_WHAT_STAYS = "predict what stays, with `within` on `data` of your own"
 
 
 def selectivity(study: Study) -> list[Finding]:
@@ -58,15 +66,29 @@ def can_be_damaged(study: Study) -> bool:
 
 
 def _before_the_logits(study: Study) -> Finding:
-    from pytest_ei.runtime.unembedding import after_last_block
+    from pytest_ei.runtime.metrics import engine_for
+    from pytest_ei.runtime.unembedding import after_last_block, readout_cosine
 
-    if study.model.is_source or not (sites := after_last_block(study.subject, study.setup.parts)):
-        return Finding("", Status.PASS, "the model computes on after the target")
-    reason = (
-        f"nothing but the readout follows `{sites[0]}`, so an edit there is an edit of the logits, "
-        "and shows no computation"
-    )
-    return Finding("", Status.FAIL, reason, next_step="claim what writes there, or an earlier site")
+    computes_on = Finding("", Status.PASS, "the model computes on after the target")
+    if study.model.is_source:
+        return computes_on
+    advice = "claim what writes there, or an earlier site"
+    if sites := after_last_block(study.subject, study.setup.parts):
+        reason = (
+            f"nothing but the readout follows `{sites[0]}`, so an edit there is an edit of the "
+            "logits, and shows no computation"
+        )
+        return Finding("", Status.FAIL, reason, next_step=advice)
+    for check in _edits(study.claim).values():
+        setup = check.applied_to(study.setup)
+        cosine = readout_cosine(setup.parts, engine_for(setup, setup.prompts))
+        if cosine is not None and cosine >= _IS_THE_READOUT:
+            reason = (
+                f"the direction is the readout itself (cosine {cosine:.2f}), so an edit along it "
+                "is an edit of the logits, and shows no computation"
+            )
+            return Finding("", Status.FAIL, reason, next_step=advice, estimate=cosine)
+    return computes_on
 
 
 def _edits(claim: Claim) -> dict[int, Prediction]:
@@ -87,22 +109,30 @@ def _selective(study: Study, check: Prediction, levels: stats.Levels) -> Finding
     setup = check.applied_to(study.setup)
     setup.design.require_enough()
     effect = check.intervene(setup)
-    if stays := _what_stays(study, check, effect):
-        reason = f"the claim's own prediction holds: {stays.full_title} within {stays.within:g}"
-        return Finding("", Status.PASS, reason, details={"by_within": True})
-    if not isinstance(effect, Effect):
-        raise Unknown("this edit cannot be made on other text", "predict what stays, by `within`")
-    on_task, on_text = divergences(effect)
+    stays = _what_stays(study, check, effect)
+    try:
+        if not isinstance(effect, Effect):
+            raise Unknown("this edit cannot be made on other text", _PREDICT_WHAT_STAYS)
+        on_task, on_text = divergences(effect)
+    except Unknown:
+        if stays:
+            return stays
+        raise
     task = stats.mean(on_task, setup.design, seed=setup.seed)
     # Most passages hardly move. The default interval has next to no upper end for such values.
     ordinary = stats.mean(on_text, method="bca", seed=setup.seed)
-    ratio = task.over(ordinary)
-    status = stats.exceeds(ratio, SELECTIVE_RATIO, levels)
+    ratio, is_mild = task.over(ordinary), stats.stays_under(ordinary, MOST_DAMAGE, levels)
+    if stays and is_mild is Status.PASS:
+        return stays
+    status = combine([stats.exceeds(ratio, SELECTIVE_RATIO, levels), is_mild])
     reason = (
         f"the edit moves the task {with_interval(ratio, levels)} times as far as ordinary text "
         f"(KL {number(task.value)} against {number(ordinary.value)}); {SELECTIVE_RATIO} is needed"
     )
-    advice = "narrow the target; or predict what stays, with `within` on `data` of your own"
+    advice = f"narrow the target; or {_PREDICT_WHAT_STAYS}"
+    if is_mild is not Status.PASS:
+        reason += f", and ordinary text must move by under {MOST_DAMAGE}"
+        advice = "narrow the target, or predict a milder edit"
     return Finding(
         "",
         status,
@@ -114,7 +144,7 @@ def _selective(study: Study, check: Prediction, levels: stats.Levels) -> Finding
     )
 
 
-def _what_stays(study: Study, check: Prediction, effect: Trial) -> PredictionSpec | None:
+def _what_stays(study: Study, check: Prediction, effect: Trial) -> Finding | None:
     """The author's prediction that the same edit leaves other text alone, if it holds."""
     own = effect.setup
     change = abs(float(np.mean(own.design.unit_means(effect.values - effect.baseline))))
@@ -123,10 +153,12 @@ def _what_stays(study: Study, check: Prediction, effect: Trial) -> PredictionSpe
             continue
         there = other.applied_to(study.setup)
         covers = there.where in (own.where, "all")
-        is_narrow = other.within <= _WIDEST_MARGIN * change
+        is_in_nats = there.measure in _METRICS_OF_WHAT_STAYS
+        is_narrow = is_in_nats and other.within <= _WIDEST_MARGIN * change
         is_elsewhere = covers and is_narrow and not why_not_other(own.items, there.items)
         if is_elsewhere and other.run(there).status is Status.PASS:
-            return other
+            reason = f"the claim's own prediction holds: {other.full_title} within {other.within:g}"
+            return Finding("", Status.PASS, reason, details={"by_within": True})
     return None
 
 

@@ -132,7 +132,7 @@ def reconstruction(setup: Setup, coder: Coder) -> float:
 
 
 def _by_firing_rate(firing: np.ndarray, own: Sequence[int]) -> list[list[int]]:
-    """The strata of active latents that hold some of the target's; one, if those give few sets.
+    """The strata that hold the target's latents. Active ones are joined if they give few sets.
 
     Their edges do not depend on which latents the target has, or the test would not be exact.
     """
@@ -149,8 +149,12 @@ def _by_firing_rate(firing: np.ndarray, own: Sequence[int]) -> list[list[int]]:
         if not strata or (is_full and len(active) - index >= fewest):
             strata.append([])
         strata[-1].append(latent)
-    strata = [stratum for stratum in strata if members.intersection(stratum)]
-    return strata if Pool(sorted(members), strata).size >= AMPLE_SETS else [active]
+    if members and Pool(sorted(members), strata).size < AMPLE_SETS:
+        strata = [active]
+    # A silent latent can still be steered, and its peers are then other silent ones.
+    silent = np.flatnonzero(firing == 0)
+    strata += [each.tolist() for each in np.array_split(silent, max(1, len(silent) // most))]
+    return [stratum for stratum in strata if not set(own).isdisjoint(stratum)]
 
 
 def select(setup: Setup, coder: Coder, rule: Selection) -> list[int]:

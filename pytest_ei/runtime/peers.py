@@ -90,8 +90,7 @@ class Peers:
         first, still = self.parts[0], self._still()
         own = [unit for unit in self.own if unit not in still]
         if isinstance(first, LatentUnits):
-            layer, active = layer_of(first.site), set[int]().union(*first.strata)
-            own = [unit for unit in own if unit[1] in active]
+            layer = layer_of(first.site)
             strata = [
                 [(layer, n) for n in each if (layer, n) not in still] for each in first.strata
             ]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
-from pytest_ei.runtime.effects import Effect, Trial
+from pytest_ei.runtime.engine import Engine
 from pytest_ei.runtime.parts import Part, Span, Whole
 from pytest_ei.runtime.readouts import Answers
 from pytest_ei.runtime.subject import Subject
@@ -20,23 +20,23 @@ def after_last_block(subject: Subject, parts: Sequence[Part]) -> list[str]:
     The last MLP as a whole is a component like any other. A direction in its output is not.
     """
     last = f"blocks.{subject.n_layers - 1}"
+    final_writes = [f"{last}.hook_mlp_out"]
+    if not subject.has(f"{last}.hook_resid_mid"):  # its MLP does not read what its attention writes
+        final_writes.append(f"{last}.hook_attn_out")
     return [
         part.site
         for part in parts
         if part.site == f"{last}.hook_resid_post"
-        or (part.site == f"{last}.hook_mlp_out" and not isinstance(part, Whole))
+        or (part.site in final_writes and not isinstance(part, Whole))
     ]
 
 
 @torch.no_grad()
-def readout_cosine(trial: Trial) -> float | None:
+def readout_cosine(parts: Sequence[Part], engine: Engine) -> float | None:
     """A direction's mean cosine, over rows, with the unembedding of answer minus foil."""
-    readout = trial.engine.readout
-    if not (isinstance(trial, Effect) and isinstance(readout, Answers)):
-        return None
-    part = trial.moves[0].part
-    is_direction = len(trial.moves) == 1 and isinstance(part, Span)
-    if not (is_direction and part.site.endswith(_IN_THE_STREAM)):
+    part, readout = parts[0], engine.readout
+    is_direction = len(parts) == 1 and isinstance(part, Span)
+    if not (is_direction and isinstance(readout, Answers) and part.site.endswith(_IN_THE_STREAM)):
         return None
     pairs = {}
     for number, sides in enumerate(readout.choices):
