@@ -10,7 +10,9 @@ import yaml
 from hypothesis import settings
 
 import pytest_ei as ei
+from pytest_ei.spec.hub import bound_hub_waits
 
+bound_hub_waits()  # tests also load models with plain transformers
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

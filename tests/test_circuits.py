@@ -8,6 +8,7 @@ import toys
 from toys import cue_rows, gate_of, ids, in_memory, predict
 
 import pytest_ei as ei
+from pytest_ei.gates.intervention import gaps
 
 ROWS, FEW = cue_rows(), cue_rows(12)
 NODES = {"finder": ei.Heads("L0H0"), "relay": ei.Heads("L1H0")}
@@ -103,6 +104,26 @@ def test_an_edge_that_is_drawn_must_be_tested(relay):
     )
     assert [(f.status, f.reason) for f in findings if f.kind == "edge"] == [
         ("unknown", "the edge relay -> logits is not tested")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("extra", "node", "untested"),
+    [
+        ({}, None, []),
+        ({}, "finder", ["relay"]),
+        (
+            {"fit": ei.Direction("blocks.0.hook_resid_post", direction={"fit": "probe"})},
+            None,
+            ["fit"],
+        ),
+    ],
+)
+def test_every_node_is_edited_and_a_fitted_one_alone(extra, node, untested):
+    ablation = ei.Ablate(drops=1, node=node)
+    claim = ei.Claim("c", model="gpt2", target=ei.Circuit(NODES | extra), predicts=[ablation])
+    assert [(f.status, f.reason.split()[2]) for f in gaps(claim)] == [
+        ("unknown", name) for name in untested
     ]
 
 

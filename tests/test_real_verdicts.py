@@ -128,6 +128,15 @@ def test_a_patch_is_as_special_under_kl_as_under_the_logits():
     assert predict("distilgpt2", ei.Heads("L3H4"), data, patch, metric="kl").status == "pass"
 
 
+def test_words_that_answer_and_foil_share_do_not_dilute_the_task():
+    def ratio(ending):
+        longer = [r | {k: r[k] + ending for k in ("answer", "foil")} for r in rows("number", 2)]
+        found = gate_6("distilgpt2", ei.Heads("L3H4", at="all"), longer, ei.Patch(restores=0.1))
+        return found["selective"].estimate
+
+    assert ratio(" very tall") == pytest.approx(ratio(""), rel=0.25)
+
+
 def test_the_task_and_ordinary_text_move_as_plain_hooks_say():
     claim = ei.Claim("c", model="distilgpt2", target=ei.Heads("L3H4"), data=NUMBER)
     setup = toys.study_of(claim.but(metric="logit_diff")).setup

@@ -32,8 +32,9 @@ _SUMS = 1999
 _ADDS_MUCH, _CARRIES = 0.1, 0.8
 
 
-def first_look(alpha: float, share: float = _FIRST_LOOK) -> int:
+def first_look(alpha: float, *, with_placebos: bool = False) -> int:
     """After so many controls with none as strong, a pass is clear: 39 at alpha 0.05."""
+    share = _FIRST_LOOK_OF_TWO if with_placebos else _FIRST_LOOK
     return math.ceil(1 / (share * alpha) - 1e-9) - 1
 
 
@@ -73,7 +74,7 @@ def against_controls(
     from pytest_ei.runtime.placebos import Placebos
 
     placebos, alpha = Placebos.of(trial), setup.levels.alpha
-    look = first_look(alpha, _FIRST_LOOK_OF_TWO if placebos else _FIRST_LOOK)
+    look = first_look(alpha, with_placebos=bool(placebos))
     own_look = look if check.stops_early else 0
     finding = _against(size, trial, trial.controls(), "controls", check.controls, scale, own_look)
     finding = replace(finding, details={**finding.details, "p": finding.details["controls"]["p"]})

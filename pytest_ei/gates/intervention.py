@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -13,7 +14,10 @@ from pytest_ei.gates.guard import guarded, missing
 from pytest_ei.gates.measured import refuting_setup, run_check
 from pytest_ei.gates.replication import replications
 from pytest_ei.runtime.study import Study
+from pytest_ei.spec.checks import PredictionSpec
+from pytest_ei.spec.circuit import Circuit
 from pytest_ei.spec.claim import Claim
+from pytest_ei.spec.targets import Target
 from pytest_ei.verdict import Finding, Status
 
 if TYPE_CHECKING:
@@ -66,7 +70,7 @@ def gaps(claim: Claim) -> list[Finding]:
         advice = "under `predicts`, add one such as `ablate: {with: mean, drops: 1.0}`"
         return [missing("fingerprint", "no change is predicted", advice)]
     tested = [getattr(check, "edge", None) for check in changes]
-    return [
+    edges = [
         missing(
             "edge",
             f"the edge {edge} is not tested",
@@ -75,6 +79,24 @@ def gaps(claim: Claim) -> list[Finding]:
         for edge in getattr(claim.target, "edges", ())
         if edge not in tested
     ]
+    return [*edges, *_untested_nodes(claim.target, changes)]
+
+
+def _untested_nodes(target: Target, changes: list[PredictionSpec]) -> Iterator[Finding]:
+    if not isinstance(target, Circuit):
+        return
+    alone = {check.node for check in changes}
+    on_an_edge = {end for edge in target.edges for end in (edge.sender, edge.receiver)}
+    is_tested_whole = any(not (check.node or hasattr(check, "edge")) for check in changes)
+    for name, node in target.nodes.items():
+        advice = f"predict `ablate: {{node: {name}, drops: ...}}`"
+        if name in alone:
+            continue
+        if node.fit_to_labels:
+            reason = f"the node {name} is fitted to labels, and meets its placebos only when alone"
+            yield missing("node", reason, advice)
+        elif not (is_tested_whole or name in on_an_edge):
+            yield missing("node", f"the node {name} is not tested", advice)
 
 
 def _registered(study: Study) -> Finding:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from pytest_ei.checks._controls import first_look
 from pytest_ei.errors import Unknown
 from pytest_ei.gates import admission, evidence, intervention, invariance, ladder, repeats
 from pytest_ei.gates.guard import from_error, missing
@@ -40,9 +41,6 @@ from pytest_ei.verdict import (
     at_least,
     disposition,
 )
-
-# Controls that are left at their default stop here, if none is as strong as the target.
-_CONTROLS_ON_A_CLEAR_PASS = 39
 
 
 def outlook(study: Study) -> Json:
@@ -278,13 +276,19 @@ def _power(study: Study) -> Iterator[str]:
         if isinstance(check, PredictionSpec) and check.predicts_change and check.controls:
             least = 1 / (check.controls + 1)
             said += f"; its controls resolve p down to {least:.2g}, for alpha {claim.alpha:g}"
-            if (fewest := _controls_on_a_clear_pass(check)) < check.controls:
+            if (fewest := _controls_on_a_clear_pass(study, check)) < check.controls:
                 said += f", and stop at {fewest} on a clear pass"
         yield said
 
 
-def _controls_on_a_clear_pass(check: PredictionSpec) -> int:
-    return check.controls if "controls" in check.model_fields_set else _CONTROLS_ON_A_CLEAR_PASS
+def _has_placebos(study: Study, check: PredictionSpec) -> bool:
+    target = study.claim.target
+    return bool(target.nodes.get(check.node or "", target).fit_to_labels)
+
+
+def _controls_on_a_clear_pass(study: Study, check: PredictionSpec) -> int:
+    look = first_look(study.claim.alpha, with_placebos=_has_placebos(study, check))
+    return min(look, check.controls) if check.stops_early else check.controls
 
 
 def _edited_passes(study: Study, controls: Callable[[PredictionSpec], int]) -> int:
@@ -293,10 +297,11 @@ def _edited_passes(study: Study, controls: Callable[[PredictionSpec], int]) -> i
     again = [with_controls(claim, c) for c in claim.predicts if c.predicts_change]
     refound = len(claim.ladder.checkpoint) + len(claim.ladder.architecture)
     checks = [*claim.predicts, *repeated, *again * refound]
-    drawn = sum(controls(check) for check in checks if check.predicts_change)
-    nodes = claim.target.nodes.values()
-    if any(isinstance(getattr(node, "direction", None), Fit) for node in nodes):
-        drawn *= 2  # as many placebos again
+    drawn = sum(
+        controls(check) * (2 if _has_placebos(study, check) else 1)
+        for check in checks
+        if check.predicts_change
+    )
     # Each predicted change is also made, without controls, on other items and on ordinary text.
     return len(checks) + drawn + len(on_other_items(claim)) + len(again)
 
@@ -306,7 +311,7 @@ def _cost(study: Study) -> str:
     edits = _edited_passes(study, lambda check: check.controls)
     copies = claim.ladder.untrained if isinstance(claim.ladder.untrained, int) else 0
     cost = f"cost: up to {edits:,} edited passes, controls included"
-    if (fewest := _edited_passes(study, _controls_on_a_clear_pass)) < edits:
+    if (fewest := _edited_passes(study, partial(_controls_on_a_clear_pass, study))) < edits:
         cost += f" ({fewest:,} if each check passes clearly)"
     cost += f", of about {len(study.items())} rows each"
     cost += f"; models to load: {len(models_of(study.located)) + copies}"

@@ -20,6 +20,7 @@ from transformers.utils import logging as transformers_logging
 from pytest_ei.errors import ClaimError
 from pytest_ei.runtime.faults import loading_fault
 from pytest_ei.runtime.memory import is_out_of_memory
+from pytest_ei.spec.hub import bound_hub_waits
 from pytest_ei.spec.model import Model, adapter_base
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json")
@@ -29,6 +30,7 @@ _UNPACKED_ON_LOADING = ("fp8", "mxfp4")
 def read_checkpoint(model: Model) -> tuple[Any, Any]:
     """The network and its tokenizer, if it has one."""
     transformers_logging.disable_progress_bar()
+    bound_hub_waits()
     base = adapter_base(model)
     try:
         network = _network(base or model)

@@ -21,7 +21,7 @@ from pytest_ei.runtime.effects import Effect
 from pytest_ei.runtime.engine import Engine
 from pytest_ei.runtime.parts import Part
 from pytest_ei.runtime.places import Places
-from pytest_ei.runtime.readouts import Divergence
+from pytest_ei.runtime.readouts import Answers, Divergence
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.source_subject import SourceSubject
 from pytest_ei.runtime.subject import Subject
@@ -72,6 +72,8 @@ def divergences(effect: Effect) -> tuple[Floats, Floats]:
     firsts = np.unique(readout.owners, return_index=True)[1]
     sequences = [readout.sequences[each] for each in firsts]
     reads = [tuple(int(p) for p in readout.places[each] if p >= 0) for each in firsts]
+    if isinstance(readout, Answers):
+        reads = list(map(_deciding, reads, readout.choices))
     on_task = _divergence(setup, readout.prompts, sequences, reads, effect.moves)
 
     pairs = int(np.clip(_ENOUGH_READS / 2 // np.mean(list(map(len, reads))), _FEWEST_PAIRS, None))
@@ -89,6 +91,15 @@ def divergences(effect: Effect) -> tuple[Floats, Floats]:
         shift = len(prompt.tokens) - len(readout.prompts[mirrored].tokens)
         there.append(_shifted(reads[mirrored], shift, 0))
     return on_task, _divergence(text, prompts, longer, there, edits)
+
+
+def _deciding(reads: Tokens, sides: Sequence[Sequence[Tokens]]) -> Tokens:
+    """Where answer and foil part ways. Other tokens would dilute the task's divergence."""
+    if len(sides) == 1:
+        return reads
+    (answer, *_), (foil, *_) = sides
+    differing = (read for read, a, b in zip(reads, answer, foil, strict=False) if a != b)
+    return (next(differing, reads[-1]),)
 
 
 def _divergence(

@@ -9,6 +9,7 @@ from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.spec.hub import bound_hub_waits
 from pytest_ei.spec.model import Model
 
 _CONTEXT_WEIGHT = 0.5
@@ -17,6 +18,7 @@ _CONTEXT_WEIGHT = 0.5
 class EmbeddingJudge:
     def __init__(self, model: Model, device: torch.device) -> None:
         source, pinned = str(model.source), {"revision": model.revision, "trust_remote_code": False}
+        bound_hub_waits()
         try:
             self.network = AutoModel.from_pretrained(source, use_safetensors=True, **pinned).to(
                 device

@@ -8,6 +8,7 @@ from typing import Any
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.spec.dictionary import Dictionary, download
+from pytest_ei.spec.hub import bound_hub_waits
 
 _FORMATS_IN_FOLDERS = ("sae_lens", "sparsify")
 
@@ -67,6 +68,7 @@ def _from_release(spec: Dictionary) -> Any:
     converter = loaders.NAMED_PRETRAINED_SAE_LOADERS[layout]
     if "torch.load(" in inspect.getsource(converter) and not spec.allow_pickle:
         raise ClaimError(f"release `{name}` is stored as pickles; `allow_pickle: true` loads it")
+    bound_hub_waits()
     return SAE.from_pretrained(name, spec.id)
 
 

@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeInt, PlainValidator, PositiveInt, model_v
 from pytest_ei.errors import ClaimError
 from pytest_ei.spec.base import Frozen, Text
 from pytest_ei.spec.data import DataLike
+from pytest_ei.spec.hub import bound_hub_waits
 from pytest_ei.spec.model import ModelLike
 from pytest_ei.spec.paths import Paths
 from pytest_ei.spec.yaml_file import load_yaml
@@ -104,6 +105,7 @@ def folder_of(dictionary: Dictionary, paths: Paths) -> Path | None:
 def download(repository: str, subfolder: str | None, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
 
+    bound_hub_waits()
     within = f"{subfolder}/" if subfolder else ""
     names = ("cfg.json", "sae_weights.safetensors", "sae.safetensors")
     wanted = ["config.json", *(within + name for name in names)]

@@ -15,6 +15,7 @@ from pytest_ei.spec.base import Frozen, OneOrMore, Text, suggest
 from pytest_ei.spec.code_digest import describe_file
 from pytest_ei.spec.digests import file_digest
 from pytest_ei.spec.functions import FunctionName
+from pytest_ei.spec.hub import bound_hub_waits
 from pytest_ei.spec.paths import Paths
 from pytest_ei.spec.sources import Held, Stored
 from pytest_ei.spec.yaml_file import load_yaml
@@ -190,6 +191,7 @@ def _snapshot(repository: str, revision: str | None) -> Path:
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError
 
+    bound_hub_waits()
     try:
         try:
             return Path(hf_hub_download(repository, "config.json", revision=revision)).parent
