@@ -97,6 +97,19 @@ GRANITE = {
     "attention_multiplier": 0.2,
     "logits_scaling": 2.0,
 }
+FALCON_H1 = GROUPED | {
+    "mamba_d_ssm": 16,
+    "mamba_n_heads": 2,
+    "mamba_d_state": 4,
+    "mamba_chunk_size": 4,
+    "attention_in_multiplier": 0.8,
+    "attention_out_multiplier": 0.6,
+    "key_multiplier": 0.7,
+    "ssm_out_multiplier": 0.4,
+    "mlp_multipliers": [0.9, 0.5],
+    "embedding_multiplier": 2.0,
+    "lm_head_multiplier": 0.5,
+}
 _SIGHT = {
     "hidden_size": 8,
     "intermediate_size": 8,
@@ -177,6 +190,9 @@ FAMILIES = {
     "Qwen3-Next": ("qwen3_next", LINEAR | EXPERTS | {"shared_expert_intermediate_size": 16}),
     "StarCoder2": ("starcoder2", {"num_key_value_heads": 2}),
     "OPT": ("opt", {"ffn_dim": 48, "word_embed_proj_dim": 32, "init_std": 0.2}),
+    "BLOOM": ("bloom", {}),
+    "CodeGen": ("codegen", {"rotary_dim": 4}),
+    "Falcon-H1": ("falcon_h1", FALCON_H1),
 }
 
 

@@ -42,6 +42,10 @@ def _before(module, function):
     return module.register_forward_pre_hook(lambda _, x: (_applied(function, x[0]), *x[1:]))
 
 
+def _write(module, function, multiplier):
+    return _after(module, lambda x: function(x * multiplier) / multiplier)
+
+
 class Norm:
     def __init__(self, module):
         kind = type(module).__name__
@@ -71,22 +75,29 @@ class Block:
         decoder = _decoder(model)
         self.config, self.blocks = decoder.config, _child(decoder, "layers", "h")
         self.block = block = self.blocks[layer]
-        self.final_norm = _child(decoder, "norm", "ln_f", "final_layer_norm", "embedding_norm")
-        self.attention = _child(block, "self_attn", "attn", "attention")
+        final = ("norm", "ln_f", "final_layer_norm", "final_layernorm", "embedding_norm")
+        self.final_norm = _child(decoder, *final)
+        self.attention = _child(block, "self_attn", "attn", "attention", "self_attention")
         self.mixer = self.attention or _child(block, "linear_attn", "conv")
         self.mlp = _child(block, "mlp", "feed_forward", "block_sparse_moe")
         self.output = _child(self.attention, "o_proj", "c_proj", "dense", "out_proj")
-        self.down = _child(self.mlp or block, "down_proj", "c_proj", "dense_4h_to_h", "fc2", "w2")
+        down = ("down_proj", "c_proj", "dense_4h_to_h", "fc2", "fc_out", "w2")
+        self.down = _child(self.mlp or block, *down)
         self.multiplier = getattr(self.config, "residual_multiplier", 1.0)
+        self.attention_multiplier = getattr(block, "attn_out_multiplier", self.multiplier)
         self.after_mlp = _child(block, "post_feedforward_layernorm", "post_mlp_layernorm")
         self.after_attention = self.after_mlp and _child(
             block, "post_self_attn_layernorm", "post_attention_layernorm"
         )
+        self.attention_writer = self.after_attention or self.mixer
+        self.mlp_writer = self.after_mlp or self.mlp or self.down
+        if self.config.model_type == "bloom":  # its sublayers return the stream, with their write
+            self.attention_writer, self.mlp_writer = self.output, self.down
         first = ("input_layernorm", "ln_1", "operator_norm", "self_attn_layer_norm")
-        second = ("pre_feedforward_layernorm", "ln_2", "ffn_norm", "final_layer_norm")
+        second = ("pre_feedforward_layernorm", "pre_ff_layernorm", "ln_2", "ffn_norm")
         self.norms = {
             "ln1": _child(block, *first),
-            "ln2": _child(block, *second, "post_attention_layernorm"),
+            "ln2": _child(block, *second, "final_layer_norm", "post_attention_layernorm"),
         }
         if not self.norms["ln1"]:  # OLMo 2 has only the norms after each sublayer
             self.norms = {"ln1": self.after_attention, "ln2": self.after_mlp}
@@ -103,32 +114,36 @@ class Block:
             "hook_resid_pre": lambda: _before(self.block, function),
             "hook_resid_mid": lambda: self._midway(function),
             "hook_resid_post": lambda: _after(self.block, function),
-            "hook_attn_out": lambda: self._write(self.after_attention or self.attention, function),
-            "hook_mlp_out": lambda: self._write(self.after_mlp or self.mlp or self.down, function),
+            "hook_attn_out": lambda: _write(self.attention_writer, function, self.attention_multiplier),
+            "hook_mlp_out": lambda: _write(self.mlp_writer, function, self.multiplier),
             "attn.hook_z": lambda: _before(self.output, function),
             "mlp.hook_in": lambda: _before(self.mlp or self.block.fc1, function),
             "mlp.hook_pre": lambda: self._before_activation(function),
             "mlp.hook_post": lambda: _before(self.down, function),
         }[site]()
 
-    def _write(self, module, function):
-        return _after(module, lambda x: function(x * self.multiplier) / self.multiplier)
-
     @contextmanager
     def _midway(self, function):
-        stream = []
-        with (
-            _before(self.block, lambda x: stream.append(x) or x),
-            self._write(
-                self.after_attention or self.mixer, lambda x: function(stream[-1] + x) - stream[-1]
-            ),
-        ):
+        others = []
+
+        def note(x):
+            others.append(x)
+            return x
+
+        def write(x):
+            return function(sum(others) + x) - sum(others)
+
+        with ExitStack() as stack:
+            stack.enter_context(_before(self.block, note))
+            if beside := _child(self.block, "mamba"):  # Falcon-H1 runs it beside attention
+                stack.enter_context(_write(beside, note, self.block.ssm_out_multiplier))
+            stack.enter_context(_write(self.attention_writer, write, self.attention_multiplier))
             yield
 
     def _before_activation(self, function):
         if fused := _child(self.mlp, "gate_up_proj"):
             return _after(fused, function, slice(self.config.intermediate_size))
-        names = ("gate_proj", "c_fc", "dense_h_to_4h", "fc1", "w1")
+        names = ("gate_proj", "c_fc", "dense_h_to_4h", "fc1", "fc_in", "w1")
         return _after(_child(self.mlp or self.block, *names), function)
 
     def _inputs_to_attention(self, which, function):
@@ -144,6 +159,9 @@ class Block:
         if fused := _child(attention, "query_key_value"):
             columns = torch.arange(3 * width).view(heads, 3, -1)[:, which]
             return _after(fused, function, columns.flatten())
+        if self.config.model_type == "codegen":  # four shards, each of queries, values and keys
+            columns = torch.arange(3 * width).view(4, 3, -1)[:, (0, 2, 1)[which]]
+            return _after(attention.qkv_proj, function, columns.flatten())
         shared = width * getattr(self.config, "num_key_value_heads", heads) // heads
         columns = torch.arange(width + 2 * shared).split([width, shared, shared])[which]
         return _after(_child(attention, "qkv_proj", "c_attn"), function, columns)
@@ -197,7 +215,9 @@ def logits_without_direct_path(model, tokens, layer, site, columns):
     write = (projection(x) - projection(rest)).float()
     if after := block.after_attention if is_heads else block.after_mlp:
         write = Norm(after).normalised(write, scaled_as=projection(x)) * Norm(after).gain
-    write *= block.multiplier
+    write *= block.attention_multiplier if is_heads else block.multiplier
+    if not is_heads:
+        write *= getattr(block.mlp, "down_multiplier", 1.0)
     for later in block.blocks[layer:]:
         write *= getattr(later, "layer_scalar", 1.0)
     final = Norm(block.final_norm)

@@ -30,13 +30,13 @@ class Flow:
     projected: frozenset[str]
 
 
-def is_the_stream_midway(seen: Mapping[str, Tensor]) -> bool:
-    return _adds_up(seen, ("hook_attn_out", *_MIXERS), "hook_resid_mid")
+def is_the_stream_midway(block: Any, seen: Mapping[str, Tensor]) -> bool:
+    return _adds_up(_as_written(block, seen), ("hook_attn_out", *_MIXERS), "hook_resid_mid")
 
 
 def flow_of(block: Any, layer: Layer, seen: Mapping[str, Tensor], passed_on: Tensor | None) -> Flow:
     """`passed_on` is what the next block, or the final norm, is given."""
-    scalar = float(getattr(block, "layer_scalar", 1.0))
+    scalar, seen = float(getattr(block, "layer_scalar", 1.0)), _as_written(block, seen)
     adds = (
         _adds_up(seen, (*SUBLAYERS.values(), *OTHER_WRITES), "hook_resid_post", scalar)
         and passed_on is not None
@@ -49,6 +49,16 @@ def flow_of(block: Any, layer: Layer, seen: Mapping[str, Tensor], passed_on: Ten
         and _is_rescaled(_applied(projection, seen[name]), seen[SUBLAYERS[name]])
     )
     return Flow(scalar if adds else None, projected)
+
+
+def _as_written(block: Any, seen: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """A block may scale what its recurrent part puts out before it adds that to the stream."""
+    usual = getattr(block, "residual_contribution_scale", 1.0)
+    scales = getattr(block, "mixer_contribution_scales", {})
+    return {
+        name: x * scales.get(name.partition(".")[0], usual) if name in _MIXERS else x
+        for name, x in seen.items()
+    }
 
 
 def _adds_up(

@@ -39,7 +39,7 @@ def structure_of(subject: Subject) -> Structure:
         here = {site.removeprefix(prefix): x for site, x in held.items() if site.startswith(prefix)}
         points = {name: subject.points[prefix + name] for name in here}
         layer, activations = checked_layer(block, points, here, ids.shape, subject.n_heads)
-        if "hook_resid_mid" in activations and not is_the_stream_midway(activations):
+        if "hook_resid_mid" in activations and not is_the_stream_midway(block, activations):
             reason = "it is not the layer's input plus what attention writes"
             layer = replace(layer, refusals=layer.refusals | {"hook_resid_mid": reason})
         layers.append(layer)
