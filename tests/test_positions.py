@@ -49,6 +49,8 @@ def setup_of(model, at, row, span=None, **keys):
         ("x vs y", "f1 a1 then", "b1 b2 b3 then", {"x": [1], "y": [2]}, [2], [3]),
         ("last of x vs y", "Mary then", "John Doe then", {"x": "Mary", "y": "John Doe"}, [1], [2]),
         ("x vs y", "f1 a1", "f1 b1", {"x vs y": "a1"}, [2], [2]),
+        ("x[0]", "a1 f1 a1 then", "a1 f1 b1 b2 then", {"x": "a1"}, [1], [1]),
+        ("x[-1]", "a1 f1 a1 then", "b1 b2 f1 a1 then", {"x": "a1"}, [3], [4]),
         ("last[0]", "f1 a1 then", "f1 b1 then", {"last": "a1"}, [2], [2]),
     ],
 )
@@ -68,6 +70,8 @@ def test_a_place_in_both_texts(model, at, prompt, counterfactual, cells, own, th
         ("x", "f1 f4 a1 f2 then", {"x": "f2"}, "where the words are shifted"),
         ("x vs y", "f1 b1 b2 f2 f3 then", {"x": "a1", "y": "b1 b2"}, "as `last of x vs y`"),
         ("x vs y", "f1 b1 f2 f3 then", {"x": "a1"}, "`y` is not `last`, `all` or a column"),
+        ("x[0]", "f3 f4 f1 a1 f2 f3 then", {"x": "f3"}, "`x[0]` may be another one"),
+        ("x[0]", "f1 b1 f2 f3 then", {"x": [1, 3]}, "write `first of x`"),
         ("last", "f1 b1 f2 f3 then", {"Last": "a1"}, "`last` is both a keyword"),
         ("all", "f1 b1 f2 f3 then", {"all": "a1"}, "`all` is both a keyword"),
         ("x", "f1 b1 f2 f3 then", {"x": "hen"}, "occurs only inside a word"),
@@ -79,6 +83,15 @@ def test_a_place_that_could_be_another_is_refused(model, at, counterfactual, cel
     found = predict(model, ei.Heads("L0H0", at=at), [row], ei.Patch(restores=0.5))
     assert "row 1: " in found.reason
     assert said in found.reason
+
+
+def test_a_copy_that_the_counterfactual_replaces_is_not_taken_for_the_one_that_it_keeps(model):
+    row = {"prompt": "Mary f1 Mary then", "counterfactual": "Mary f1 John Doe then", "x": "Mary"}
+    setup = setup_of(model, "x[-1]", row)
+    with pytest.raises(ei.ClaimError, match="row 1: the prompt has 2 of 'Mary' and the count"):
+        _ = setup.places().counterfactual
+    with pytest.raises(ei.ClaimError, match="may be another one"):
+        scored(setup.tokeniser, setup.counterfactuals[0], "x[-1]")
 
 
 def test_an_aligned_index_is_patched_where_its_token_lies(network, model):
@@ -101,6 +114,8 @@ def test_a_span_is_aligned_too(model):
     assert in_counterfactual("x vs y") == (1, 2)
     with pytest.raises(ei.ClaimError, match=r"row 1: .* not clear where the span lies"):
         in_counterfactual("x")
+    with pytest.raises(ei.ClaimError, match="cannot take one token"):
+        in_counterfactual("last of y")
 
 
 def test_a_part_of_a_word_is_named_only_on_purpose(network):
@@ -153,6 +168,20 @@ def test_a_chat_prompt_is_found_by_the_templates_structure(network, bos, content
     target, keys = ei.Heads("L0H0", at="all"), {"metric": "loss", "system": {"chat": True}}
     found = predict(model, target, rows, DROPS, **keys)
     wanted = -plain.score(network, ids(f"{bos}f1 f2"), ids("f1"))
+    assert found.baseline == pytest.approx([wanted], abs=1e-5)
+
+
+@pytest.mark.parametrize(("end", "piece"), [("\n", "b"), (":", "\u2581b")])
+def test_a_word_gets_its_space_only_if_the_chat_template_ends_in_none(network, end, piece):
+    pieces = ["<s>", "\u2581", "a", "b", "\n", ":", "\u2581b"]
+    core = Tokenizer(models.BPE({each: n for n, each in enumerate(pieces)}, [("\u2581", "b")]))
+    core.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="never")
+    template = f"{{{{ messages[0].content + {end!r} }}}}"
+    words = PreTrainedTokenizerFast(tokenizer_object=core, bos_token="<s>", chat_template=template)
+    data = ei.Data([{"prompt": "a", "answer": "b"}], answers_as="words")
+    model, keys = in_memory(network, tokenizer=words), {"system": {"chat": True}}
+    found = predict(model, ei.Heads("L0H0"), data, DROPS, metric="log_prob", **keys)
+    wanted = plain.score(network, [pieces.index("a"), pieces.index(end)], [pieces.index(piece)])
     assert found.baseline == pytest.approx([wanted], abs=1e-5)
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from pytest_ei.runtime.tokens import Prompt, Tokeniser, Tokens, is_cased
+from pytest_ei.spec.answer_cells import SpacedWord
 from pytest_ei.spec.items import Row
 from pytest_ei.spec.metric import SCORED_COLUMNS
 
@@ -70,6 +71,8 @@ def _continuation(
     text = prompt.text
     if text is None:
         text = tokeniser.tokenizer_for(row).decode(prompt.tokens[prompt.first :])
+    if isinstance(answer, SpacedWord) and text[-1:].isspace():
+        answer = answer[1:]  # it follows a chat template's line break, and not the row's text
     if not joined and prompt.trailing and answer.startswith(" "):
         raise row.error(
             f"the prompt ends in a space and `{column}` {answer!r} begins with one; keep one"

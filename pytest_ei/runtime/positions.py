@@ -23,7 +23,7 @@ def positions(tokeniser: Tokeniser, prompt: Prompt, at: str, *, every_copy: bool
         return _named(tokeniser, prompt, at, place.counterfactual, every_copy)
     is_text = isinstance(_cell(original, place.own.column), str)
     if is_text and len(prompt.tokens) != len(original.tokens):
-        return _named(tokeniser, prompt, at, place.own, every_copy)
+        return _looked_up_again(tokeniser, prompt, at, place.own, every_copy)
     own = _named(tokeniser, original, at, place.own, every_copy)
     if is_text and not all(map(Alignment(original.tokens, prompt.tokens).stays, own)):
         raise prompt.row.error(
@@ -64,12 +64,36 @@ def _span(tokeniser: Tokeniser, prompt: Prompt, span: str | tuple[int, int]) -> 
         if place.counterfactual and prompt.original:
             prompt, piece = replace(prompt, original=None), place.counterfactual
         if isinstance(bounds := prompt.row.need(piece.column), str):
-            return _named(tokeniser, prompt, span, piece, every_copy=False)
+            return _looked_up_again(tokeniser, prompt, span, piece, every_copy=False)
+        if piece.end or piece.step is not None:
+            raise prompt.row.error(
+                f"`{piece.column}` is [start, stop], of which `{span}` cannot take one token; "
+                "give that token's own [start, stop]"
+            )
     if not (isinstance(bounds, list | tuple) and len(bounds) == 2 and 0 <= bounds[0] < bounds[1]):
         raise prompt.row.error(f"the span {bounds!r} is not [start, stop] with start < stop")
     own = _indices(prompt.original or prompt, list(range(*bounds)), "span")
     advice = "give each side's span in a column, as `span: COLUMN vs OTHER_COLUMN`"
     return _aligned(prompt, own, "the span", advice)
+
+
+def _looked_up_again(
+    tokeniser: Tokeniser, prompt: Prompt, at: str, piece: Piece, every_copy: bool
+) -> Tokens:
+    """If a counterfactual has more or fewer copies of a piece, its nth may be another one."""
+    found = _named(tokeniser, prompt, at, piece, every_copy)
+    if (original := prompt.original) is None or piece.nth is None:
+        return found
+    text = str(_cell(prompt, piece.column)).strip()
+    own, theirs = (_copies(tokeniser, each, text, piece) for each in (original, prompt))
+    if len(own) != len(theirs):
+        meant = _piece(tokeniser, original, at, piece, every_copy)
+        if tuple(map(Alignment(original.tokens, prompt.tokens).of, meant)) != theirs[piece.nth]:
+            raise prompt.row.error(
+                f"the prompt has {len(own)} of {text!r} and the counterfactual {len(theirs)}, "
+                f"so `{at}` may be another one there; {_own_column(at)}"
+            )
+    return found
 
 
 def _aligned(prompt: Prompt, own: Tokens, name: str, advice: str) -> Tokens:
@@ -116,7 +140,7 @@ def _cell(prompt: Prompt, column: str) -> str | list[Any]:
             f'`{column}` is {cell}; write [{cell}] for that token index, or ["{cell}"] for '
             "that text"
         )
-    if isinstance(cell, list) and [type(each) for each in cell] == [str]:
+    if isinstance(cell, list) and len(cell) == 1 and isinstance(cell[0], str):
         (cell,) = cell
     return cell if isinstance(cell, str | list) else [cell]
 
@@ -124,6 +148,11 @@ def _cell(prompt: Prompt, column: str) -> str | list[Any]:
 def _piece(tokeniser: Tokeniser, prompt: Prompt, at: str, piece: Piece, every_copy: bool) -> Tokens:
     row, column, nth = prompt.row, piece.column, piece.nth
     if not isinstance(text := _cell(prompt, column), str):
+        if nth is not None and len(text) > 1:
+            raise row.error(
+                f"`{column}` holds token indices, and `[{nth}]` chooses among copies of a text; "
+                f"write `first of {column}` or `last of {column}`, or give the index a column"
+            )
         return _indices(prompt, text, column)
     copies = _copies(tokeniser, prompt, text.strip(), piece)
     if not copies or (nth is not None and not -len(copies) <= nth < len(copies)):

@@ -24,6 +24,10 @@ _WHOLE_NUMBER = re.compile(r"\s*([0-9]{1,9})(\.0+)?\s*")
 _NAMES_IDS = re.compile(r"(^|[_. -])(token)?(ids?|idxs?|index)$", re.IGNORECASE)
 
 
+class SpacedWord(str):
+    """An answer that `answers_as: words` put a space before."""
+
+
 def answer_cell(row: Row, column: str, form: AnswerForm | None, separator: str | None) -> Any:
     cell = row[column]
     if isinstance(cell, str) and row.from_table and form != "text":
@@ -67,7 +71,7 @@ def _spaced(cell: Any, prompt: Any) -> Any:
         cell = str(cell)
     is_after_space = isinstance(prompt, str) and prompt[-1:].isspace()
     if isinstance(cell, str) and cell[:1].strip() and not is_after_space:
-        return f" {cell}"
+        return SpacedWord(f" {cell}")
     return cell
 
 
