@@ -5,6 +5,7 @@ import plain_hooks as plain
 import pytest
 import torch
 import toys
+from scipy.stats import binom
 from toys import SIGNAL, WIDTH, cue_rows, ids, in_memory, predict
 
 import pytest_ei as ei
@@ -136,15 +137,43 @@ def test_a_dictionary_that_knows_only_the_huge_activation_explains_nothing(netwo
 
 
 @pytest.mark.pretrained
-def test_pythias_first_full_stop():
+def test_pythias_first_full_stop(tmp_path):
     network, words = toys.pretrained("EleutherAI/pythia-70m")
     prompts = [f"It was late. {passage}" for passage in damage.passages()[:4]]
     target = ei.Layer("blocks.3.hook_resid_pre", at="all")
     claim = ei.Claim("A claim", model="pythia-70m", target=target, data=ei.Data(prompts))
-    wanted, stop = [], 1 + len(words.encode("It was late"))
+    usual, stop = [], 1 + len(words.encode("It was late"))
     for prompt in prompts:
         x = plain.activation(network, [words.bos_token_id, *words.encode(prompt)], 2, "block")
-        assert x[stop].norm() > 5 * x[stop + 1].norm()
-        wanted.append(torch.cat([x[1:stop], x[stop + 1 :]]).mean(0).numpy())
-    found = features.coordinates(toys.study_of(claim).setup)
-    assert found == pytest.approx(np.stack(wanted), abs=1e-3)
+        assert x[stop].norm() > 4 * x[1:].norm(dim=-1).median()
+        usual.append(torch.cat([x[1:stop], x[stop + 1 :]]))
+    setup = toys.study_of(claim).setup
+    wanted = np.stack([each.mean(0) for each in usual])
+    assert features.coordinates(setup) == pytest.approx(wanted, abs=1e-3)
+
+    unit, x = (x[stop] / x[stop].norm())[None], torch.cat(usual)
+    folder = toys.save_dictionary(tmp_path, unit, unit.clone(), site="blocks.3.hook_resid_pre")
+    coder = setup.study.coder(ei.Dictionary(source=folder, centred=False))
+    share = 1 - (x - (x @ unit.T).relu() @ unit).square().sum() / (x - x.mean(0)).square().sum()
+    with pytest.raises(Unknown, match=f"explains {share:.0%} of the variance"):
+        reconstruction(setup, coder)
+
+
+@pytest.mark.pretrained
+def test_pythias_first_full_stop_does_not_weaken_the_controls_of_meaningless_directions():
+    """Among five draws that are alike, each is the strongest one time in five."""
+    rows = [
+        {"prompt": "It was late. The dogs", "answer": " are", "foil": " is"},
+        {"prompt": "We went home. A farmer", "answer": " is", "foil": " are"},
+        {"prompt": "Rain fell. Her old books", "answer": " are", "foil": " is"},
+    ]
+    strongest = 0
+    for seed, vector in enumerate(np.random.default_rng(0).standard_normal((40, 512))):
+        target = ei.Direction("blocks.3.hook_resid_pre", direction=vector, at="all")
+        keys = {"data": ei.Data(rows), "metric": "logit_diff", "seed": seed}
+        setup = toys.study_of(ei.Claim("A", model="pythia-70m", target=target, **keys)).setup
+        effect = metrics.effect_of(setup, setup.prompts, moves.ablation(setup, "mean"))
+        drawn = [values for _, values in effect.run(effect.controls().draws, 4)]
+        changes = (np.stack([effect.values, *drawn]) - effect.baseline).mean(1)
+        strongest += np.abs(changes).argmax() == 0
+    assert strongest <= binom.ppf(0.99, 40, 1 / 5)

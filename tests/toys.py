@@ -115,7 +115,8 @@ def save_dictionary(
     from sae_lens.saes.sae import SAEMetadata
 
     metadata = SAEMetadata(hook_name=site, **stated)
-    sae = StandardSAE(StandardSAEConfig(d_in=WIDTH, d_sae=len(encoder), metadata=metadata))
+    latents, width = encoder.shape
+    sae = StandardSAE(StandardSAEConfig(d_in=width, d_sae=latents, metadata=metadata))
     sae.W_enc.data, sae.W_dec.data = encoder.T.contiguous(), decoder.contiguous()
     sae.b_enc.data += bias
     sae.save_model(folder)
