@@ -180,6 +180,17 @@ def test_the_first_token_is_neither_edited_nor_averaged(network, written):
     assert found.values == pytest.approx(wanted, abs=1e-4)
 
 
+def test_a_node_at_the_first_token_is_not_called_idle(network):
+    rows = [row | {"prompt": f"John {row['prompt']}", "name": "John"} for row in cue_rows(40)]
+    rows = [row | {"counterfactual": f"Mary {row['counterfactual']}"} for row in rows]
+    rows = [row | {"answer": " yes", "foil": " no"} for row in rows]
+    circuit = ei.Circuit({"a": ei.Heads("L1H1"), "b": ei.MLPs(0, at="name")})
+    minimal = {"minimal": {"each": 0.01, "with": "zero"}}
+    found = predict(in_memory(network, bos=False), circuit, rows, minimal)
+    assert found.status == "unknown"
+    assert "row 1: `b` lies at the sequence's first token" in found.reason
+
+
 def test_a_prompt_of_one_token_has_none_at_all(network):
     model, rows = in_memory(network, bos=False), [ROWS[0] | {"prompt": "f1"}]
     found = predict(model, ei.Heads("L0H0", at="all"), rows, ei.Ablate("zero", drops=1))

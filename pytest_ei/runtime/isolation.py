@@ -64,11 +64,24 @@ def _require_nodes_for_answers(setup: Setup, pieces: Sequence[Piece]) -> None:
             )
 
 
+def _require_nodes_after_the_first_token(setup: Setup, pieces: Sequence[Piece]) -> None:
+    """Nothing is ablated there, so a node would seem idle when it is taken out."""
+    for at, node in {piece.at: piece.node for piece in pieces}.items():
+        for prompt, own in zip(setup.prompts, setup.places(at=at).own, strict=True):
+            if 0 in own:
+                raise Unknown(
+                    f"{prompt.row.source}, row {prompt.row.number}: `{node}` lies at the "
+                    "sequence's first token, where a circuit that is run alone ablates nothing",
+                    "set `bos: true`, or begin the prompt with another word",
+                )
+
+
 class Isolation:
     def __init__(self, setup: Setup, kind: str) -> None:
         _ = setup.parts  # refuses nodes that overlap
         self.setup, self.subject, self.pieces = setup, setup.subject, pieces_of(setup)
         _require_nodes_for_answers(setup, self.pieces)
+        _require_nodes_after_the_first_token(setup, self.pieces)
         layers = self.subject.layers_with
         self.sites = [f"blocks.{layer}.attn.hook_z" for layer in layers("attn.hook_z")]
         if any(piece.head is None for piece in self.pieces):
