@@ -114,7 +114,9 @@ class Block:
             "hook_resid_pre": lambda: _before(self.block, function),
             "hook_resid_mid": lambda: self._midway(function),
             "hook_resid_post": lambda: _after(self.block, function),
-            "hook_attn_out": lambda: _write(self.attention_writer, function, self.attention_multiplier),
+            "hook_attn_out": lambda: _write(
+                self.attention_writer, function, self.attention_multiplier
+            ),
             "hook_mlp_out": lambda: _write(self.mlp_writer, function, self.multiplier),
             "attn.hook_z": lambda: _before(self.output, function),
             "mlp.hook_in": lambda: _before(self.mlp or self.block.fc1, function),
