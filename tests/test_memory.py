@@ -152,7 +152,8 @@ def test_activations_in_a_file_change_no_value_and_are_never_read_whole(
     expected = read_and_edited(target, kind, metric)
     shapes = spill_all(monkeypatch)
     np.testing.assert_allclose(read_and_edited(target, kind, metric), expected, atol=1e-5)
-    assert 0 < max(shape[0] for shape in shapes if len(shape) == 3) <= 5
+    # Norms, of one number a token, are read whole.
+    assert 0 < max(shape[0] for shape in shapes if len(shape) == 3 and shape[2] > 1) <= 5
 
 
 def test_a_device_reads_activations_from_a_file_too(monkeypatch):
