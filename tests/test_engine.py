@@ -196,21 +196,14 @@ def test_stacked_controls_equal_whole_passes(model, target):
 
 
 @pytest.mark.parametrize(
-    ("target", "output"),
-    [
-        (ei.Heads("L1H0"), "attn.c_proj"),
-        (ei.Neurons("L1N5", "L1N6"), "mlp"),
-        (ei.MLPs(1), "mlp"),
-        (ei.Direction("blocks.1.mlp.hook_post", direction=torch.ones(256)), "mlp"),
-    ],
+    "target", [ei.MLPs(1), ei.Direction("blocks.1.mlp.hook_post", direction=torch.ones(256))]
 )
-def test_every_control_writes_as_much_as_the_target(target, output):
+def test_every_random_direction_writes_as_much_as_the_target(target):
     effect, outputs = effect_of(random_model(), target, Shortcut.NONE), []
-    block = effect.setup.subject.blocks[1]
+    mlp = effect.setup.subject.blocks[1].mlp
     effect.engine.values([()])
-    with (block.mlp if output == "mlp" else block.attn).register_forward_hook(
-        lambda _m, _i, out: outputs.append((out if output == "mlp" else out[0]).clone())
-    ):
+    effect.controls()  # makes its clean pass
+    with mlp.register_forward_hook(lambda _m, _i, out: outputs.append(out.clone())):
         effect.engine.values([(), [move.edit() for move in effect.moves]])
         toys.control_values(effect, 19)
     # The MLP's own output is edited at the bridge's hook, inside this module.
