@@ -36,7 +36,8 @@ def worlds(folder: Path) -> Iterator[World]:
     ) -> list[Finding]:
         keys = {
             "model": chains.model.but(bos=not across.get("bos")),
-            "target": {"heads": ["L0H0"], "at": "all"},
+            # Without BOS, `all` would leave out a prompt's only token.
+            "target": {"heads": ["L0H0"], "at": "all" if "at" in across else "last"},
             "metric": "logit_diff",
             "data": {"rows": rows},
             "predicts": [{"ablate": {"with": edit, "drops": bar, "controls": 19}}],
