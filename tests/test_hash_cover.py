@@ -1,5 +1,6 @@
 """The hash covers what a function reads and a model is made of, and not what a run leaves."""
 
+import importlib
 import json
 import sys
 from unittest.mock import Mock
@@ -11,6 +12,8 @@ import toys
 from huggingface_hub.errors import RemoteEntryNotFoundError
 
 import pytest_ei as ei
+from pytest_ei.spec.code_digest import describe_code
+from pytest_ei.spec.digests import digest
 from pytest_ei.spec.fingerprint import fingerprint, running
 from pytest_ei.spec.functions import FunctionName
 from pytest_ei.spec.located import locate
@@ -23,6 +26,24 @@ class Metric:
     def __init__(self): self.bias, self.seen = 111, {}
     def __call__(self, x): return self.seen.setdefault(x, self.bias)
 f = Metric()
+"""
+CLASSES = """
+import dataclasses, enum, typing
+class Annotated:
+    n: int = 1
+    def get(self) -> int: return self.n
+@dataclasses.dataclass(frozen=True, slots=True)
+class Settings:
+    n: int = 1
+class Pair(typing.NamedTuple):
+    n: int = 1
+class Side(enum.Enum):
+    LEFT = 1
+class Scorer(typing.Protocol):
+    def score(self): ...
+class Row(typing.TypedDict):
+    prompt: str
+def f(row): return Annotated, Settings(), Pair, Side.LEFT, Scorer, Row, f"it's {row['prompt']}"
 """
 # Each holds 111, which `f` reads.
 READS = {
@@ -46,6 +67,7 @@ READS = {
     "a namespace": "S = types.SimpleNamespace(n=111)\ndef f(x): S.n += x",
     "a dataclass": "@dataclasses.dataclass\nclass C:\n"
     "  n: list = dataclasses.field(default_factory=lambda: [111])\ndef f(x): return C()",
+    "a forward reference": "@dataclasses.dataclass\nclass C:\n  n: Later = 111\ndef f(x): C()",
     "a named tuple": "class C(typing.NamedTuple):\n  n: int\nc = C(111)\ndef f(x): return c.n",
     "an enum": "class E(enum.Enum): A = 111\ndef f(x): return E.A",
     "a bound method": "get = {'a': 111}.get\ndef f(x): return get('a')",
@@ -88,6 +110,18 @@ def test_a_value_is_covered_and_what_the_function_does_to_it_is_not(folder, code
         assert fingerprint(located) == first
 
 
+def test_classes_hash_as_on_python_3_11_and_wherever_they_stand(folder, monkeypatch):
+    monkeypatch.syspath_prepend(folder)
+    paper.write(folder, {"classes.py": CLASSES, "m.py": CLASSES, "n.py": "\n\n" + CLASSES})
+    # As commit 801704e hashed it on Python 3.11.
+    assert (
+        digest(describe_code(importlib.import_module("classes").f))
+        == "a3c24f964aa143eae779229e85f24733"
+    )
+    del sys.modules["classes"]
+    assert hashed(folder, metric="m.py:f") == hashed(folder, metric="n.py:f")
+
+
 def test_a_change_between_runs_shows_even_in_what_the_function_also_fills(folder):
     table, bias, cache = {"a": 1}, torch.ones(2), {}
 
@@ -113,6 +147,8 @@ def test_a_change_between_runs_shows_even_in_what_the_function_also_fills(folder
         "from neighbour import score\ndef f(x): return score(x)",
         "from neighbour import Scorer\ndef f(x): return Scorer()(x)",
         "from neighbour import N\ndef f(x): return N",
+        "lazy import neighbour\ndef f(x): return neighbour.score(x)",
+        "lazy from neighbour import N\ndef f(x): return N",
         "def f(x):\n    import neighbour\n    return neighbour.N",
     ],
 )

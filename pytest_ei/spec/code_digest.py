@@ -1,7 +1,7 @@
 """The user's code as text that changes when its behaviour can, and not with its layout.
 
-`describe_code` is what covers 0 and 1 hash, so what it returns must stay as it is. Claims are now
-registered with `values_read`, which sees more.
+`describe_code` is what covers 0 and 1 hash, so it must return what it did on Python 3.11. Claims
+are now registered with `values_read`, which sees more.
 """
 
 from __future__ import annotations
@@ -59,13 +59,28 @@ def describe_code(value: Any, seen: frozenset[int] = frozenset(), cover: int = 1
     if inspect.isclass(value):
         if not _is_users(value):
             return value.__name__
-        methods = [each for each in vars(value).values() if inspect.isfunction(each)]
-        # Those that `dataclass` writes have no source, and follow from the class's.
-        methods = [m for m in methods if inspect.unwrap(m).__code__.co_filename != "<string>"]
-        return [source_of(value), inner([methods, value.__bases__])]
+        return [source_of(value), inner([list(_methods(value)), value.__bases__])]
     if hasattr(value, "__wrapped__"):
         return inner(value.__wrapped__)
     return _object(value, inner, cover)
+
+
+def _methods(kind: type) -> Iterator[FunctionType]:
+    """The functions that Python 3.11 kept in a class. Later ones add some, and wrap others."""
+    for name, member in vars(kind).items():
+        function = getattr(member, "__func__", None)
+        if name == "_generate_next_value_" or getattr(function, "__name__", "") == "_proto_hook":
+            member = function or member
+        if inspect.isfunction(member) and name != "__replace__" and not is_generated(name, member):
+            yield member
+
+
+def is_generated(name: str, member: Any) -> bool:
+    """Python keeps annotations in a function, and `dataclass` writes methods with no source."""
+    if name in ("__annotate__", "__annotate_func__"):
+        return True
+    inner = inspect.unwrap(member) if isinstance(member, FunctionType | staticmethod) else None
+    return isinstance(inner, FunctionType) and inner.__code__.co_filename == "<string>"
 
 
 def _object(value: Any, inner: Callable[[Any], Any], cover: int) -> Any:

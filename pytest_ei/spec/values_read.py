@@ -14,13 +14,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from enum import Enum
 from pathlib import Path, PurePath
-from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import CellType, CodeType, FunctionType, LazyImportType, ModuleType, SimpleNamespace
 from typing import Any
+
+from annotationlib import Format, get_annotations
 
 from pytest_ei.spec.base import Frozen
 from pytest_ei.spec.code_digest import (
     describe_file,
     imported_files,
+    is_generated,
     is_users_file,
     source_of,
     written_names,
@@ -113,7 +116,7 @@ class _Walk:
         return {name: self.describe(each) for name, each in entries.items()}
 
     def _class(self, kind: type) -> list[Any]:
-        own = {name: each for name, each in self.look(kind, _namespace).items() if _is_own(each)}
+        own = {k: v for k, v in self.look(kind, _namespace).items() if not is_generated(k, v)}
         attributes = {
             name: each
             for name, each in own.items()
@@ -122,7 +125,7 @@ class _Walk:
         fields = own.get("__dataclass_fields__") or own.get("__pydantic_fields__") or {}
         defaults = {
             name: [fields[name].default, fields[name].default_factory]
-            for name in (inspect.get_annotations(kind) if fields else ())
+            for name in (get_annotations(kind, format=Format.FORWARDREF) if fields else ())
             if name in fields
         }
         return [kind.__name__, *map(self.describe, (attributes, defaults, kind.__bases__))]
@@ -151,7 +154,7 @@ class _Walk:
 
     def _variables(self, function: FunctionType) -> dict[str, Any]:
         code, scope = function.__code__, self.look(function.__globals__, dict)
-        variables = {name: scope[name] for name in _globals_read(code) if name in scope}
+        variables = {name: _imported(scope[name]) for name in _globals_read(code) if name in scope}
         for name in inspect.signature(function).parameters:
             if hasattr(scope.get(name), "__wrapped__"):  # a fixture in the same module
                 variables[name] = scope[name]
@@ -164,10 +167,10 @@ class _Walk:
         if not (isinstance(value, ModuleType) and _users_file(value)):
             return {}
         scope = self.look(vars(value), dict)
+        read = {k: _imported(scope[k]) for k in names & scope.keys() if not _is_bookkeeping(k)}
         return {
-            name: [self.describe(scope[name]), self._in_module(scope[name], names - {name})]
-            for name in names & scope.keys()
-            if not _is_bookkeeping(name)
+            name: [self.describe(each), self._in_module(each, names - {name})]
+            for name, each in read.items()
         }
 
 
@@ -220,10 +223,12 @@ def _is_users_function(value: Any) -> bool:
     return isinstance(value, FunctionType) and is_users_file(value.__code__.co_filename)
 
 
-def _is_own(member: Any) -> bool:
-    """The methods that `dataclass` and `namedtuple` write have no source."""
-    inner = inspect.unwrap(member) if isinstance(member, FunctionType | staticmethod) else None
-    return not (isinstance(inner, FunctionType) and inner.__code__.co_filename == "<string>")
+def _imported(value: Any) -> Any:
+    """A `lazy import` leaves a stand-in in its module until the name is first used."""
+    if isinstance(value, LazyImportType):
+        with suppress(ImportError):
+            return value.resolve()
+    return value
 
 
 def _is_bookkeeping(name: str) -> bool:
