@@ -12,6 +12,7 @@ import pytest_ei as ei
 from pytest_ei.plugin.assertion_watch import AssertionWatch
 
 HEAD = """
+import contextlib
 import unittest
 import numpy as np
 import pytest
@@ -50,6 +51,8 @@ BODIES = {
         "def inner():\n    assert one",
         "for x in nothing:\n    if x:\n        pytest.fail('no')",
         "if False:\n    raise AssertionError",
+        "try:\n    assert one > 5\nexcept Exception as error:\n    print(error)",
+        "with contextlib.suppress(AssertionError):\n    assert one > 5",
         "torch.nn.MultiheadAttention(4, 2)",
         "ei.measured('score', scores[:19], at_least=0.5)",
         "ei.measured('score', nothing, at_least=0.5)",
@@ -78,6 +81,8 @@ BODIES = {
         "if one:\n    return\npytest.fail('no')",
         "for x in scores:\n    if x > 1.5:\n        break\nelse:\n    pytest.fail('no')",
         "try:\n    idle(one)\nexcept KeyError:\n    pytest.fail('no')",
+        "try:\n    assert one\nexcept KeyError:\n    pass",
+        "try:\n    assert one\nexcept AssertionError:\n    print(one)\n    raise",
         "one or pytest.fail('no')",
         "ei.measured('score', scores, at_least=1.2)",
         "ei.measured('score', torch.tensor(scores, requires_grad=True), at_most=2)",

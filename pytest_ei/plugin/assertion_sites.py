@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dis
+import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from types import CodeType
@@ -12,6 +13,7 @@ Span = tuple[tuple[int, int], tuple[int, int]]  # the first and last line, each 
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _EXITS = (ast.Return, ast.Break, ast.Continue)
+_ANY_FAILURE = re.compile(r"\b(AssertionError|Exception|BaseException)\b")
 
 
 def asserting_instructions(code: CodeType, source: str) -> dict[int, int]:
@@ -20,7 +22,7 @@ def asserting_instructions(code: CodeType, source: str) -> dict[int, int]:
     if source:
         tests = _spans(source)
     else:  # code typed at a prompt, where only `assert` statements can be found
-        tests = [span for each, span in located if _loads_assertion_error(each)]
+        tests = [span for each, span in located if each.argval is AssertionError]
     first_line, last_line = code.co_firstlineno, max(end[0] for _, (_, end) in located)
     tests = [(start, end) for start, end in tests if start[0] <= last_line and end[0] >= first_line]
     return {
@@ -33,10 +35,6 @@ def asserting_instructions(code: CodeType, source: str) -> dict[int, int]:
 def _span_of(instruction: dis.Instruction) -> Span:
     line, last_line, column, last_column = (each or 0 for each in instruction.positions or [0] * 4)
     return (line, column), (last_line, last_column)
-
-
-def _loads_assertion_error(instruction: dis.Instruction) -> bool:
-    return instruction.opname == "LOAD_ASSERTION_ERROR" or instruction.argval is AssertionError
 
 
 @lru_cache(maxsize=64)
@@ -70,8 +68,24 @@ def _tests(
             if any(map(_is_fail_call, ast.walk(statement))):  # as in `ok or pytest.fail()`
                 yield statement.value
         elif not isinstance(statement, (*_FUNCTIONS, ast.ClassDef)):
-            for inner in _blocks(statement):
+            blocks = _blocks(statement)
+            for inner in blocks[1:] if _swallows_failures(statement) else blocks:
                 yield from _tests(inner, _condition(statement) or guard)
+
+
+def _swallows_failures(statement: ast.stmt) -> bool:
+    """Whether an assertion in its body could be false, and the check go on as if it were true."""
+    match statement:
+        case ast.With(items=items):
+            calls = [ast.unparse(each.context_expr) for each in items]
+            return any("suppress(" in call and _ANY_FAILURE.search(call) for call in calls)
+        case ast.Try(handlers=handlers):
+            for handler in handlers:
+                if handler.type is None or _ANY_FAILURE.search(ast.unparse(handler.type)):
+                    ends = (ast.Raise, ast.Assert)
+                    nodes = ast.walk(handler)
+                    return not any(isinstance(n, ends) or _is_fail_call(n) for n in nodes)
+    return False
 
 
 def _blocks(statement: ast.stmt) -> list[list[ast.stmt]]:
