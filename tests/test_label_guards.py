@@ -97,10 +97,10 @@ def test_two_updates_at_once_on_different_labels_both_survive(small):
 
 
 def test_an_update_waits_for_the_one_that_is_writing(small, monkeypatch):
-    from pytest_ei.spec import baseline
+    from pytest_ei.spec import alone
 
-    monkeypatch.setattr(baseline, "_PATIENCE_SECONDS", 0)
-    with baseline.alone_with(small.baseline), pytest.raises(ei.ClaimError, match="another process"):
+    monkeypatch.setattr(alone, "_PATIENCE_SECONDS", 0)
+    with alone.alone_with(small.baseline), pytest.raises(ei.ClaimError, match="another process"):
         run_of(small, 0).update()
     assert not small.baseline.exists()
 

@@ -18,10 +18,10 @@ from pytest_ei.runtime.labelled import labelled
 from pytest_ei.runtime.loading import load_subject
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.survey import Survey, survey
+from pytest_ei.spec.alone import alone_with
 from pytest_ei.spec.baseline import (
     Baseline,
     Recorded,
-    alone_with,
     baseline_path,
     pack,
     read_baseline,

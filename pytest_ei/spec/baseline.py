@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import base64
 import json
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-from filelock import SoftFileLock, Timeout
 from numpy.typing import ArrayLike, NDArray
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.spec.paths import read_text, write_whole, writing
+from pytest_ei.spec.paths import read_text, write_whole
 
 BASELINE_VERSION = 1
 _MAX_BYTES = 256 << 20
-_PATIENCE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -75,21 +71,6 @@ def read_baseline(path: Path) -> Baseline | None:
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ClaimError(f"{path.name} is damaged ({error!r}); restore it, or delete it") from None
     raise ClaimError(f"{path.name} has format version {version}; upgrade pytest-ei to read it")
-
-
-@contextmanager
-def alone_with(path: Path) -> Iterator[None]:
-    """Keep other updates out between reading a baseline and writing it."""
-    marker = path.with_name(f".{path.name}.busy")
-    with ExitStack() as held:
-        with writing(path):
-            try:
-                held.enter_context(SoftFileLock(marker, timeout=_PATIENCE_SECONDS))
-            except Timeout:
-                raise ClaimError(
-                    f"another process is updating {path.name}; if none is, delete {marker}"
-                ) from None
-        yield
 
 
 def write_baseline(path: Path, baseline: Baseline) -> None:

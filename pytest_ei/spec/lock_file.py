@@ -5,26 +5,25 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from filelock import SoftFileLock, Timeout
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.spec.alone import alone_with
 from pytest_ei.spec.base import describe_problem
 from pytest_ei.spec.fingerprint import COVER
 from pytest_ei.spec.one_line import one_line
-from pytest_ei.spec.paths import read_text, write_together, writing
+from pytest_ei.spec.paths import read_text, write_together
 from pytest_ei.verdict import Disposition
 
 LOCK_NAME = "ei.lock"
 LOCK_VERSION = 1
 _MAX_BYTES = 64 << 20
-_PATIENCE_SECONDS = 20
 
 Entry = dict[str, Any]
 
@@ -105,29 +104,12 @@ def _kept(folder: Path, *_stamps: int) -> Lock:
 def editing(folders: Iterable[Path]) -> Iterator[dict[Path, Lock]]:
     """The locks by their paths. Those that are changed are written together, unless it raises."""
     by_path = dict(sorted((lock_path(folder), folder) for folder in set(folders)))
-    with _alone_with(by_path):
+    with alone_with(*by_path):
         locks = {path: _parsed(folder) for path, folder in by_path.items()}
         before = {path: lock.text for path, lock in locks.items()}
         yield locks
         after = {path: lock.text for path, lock in locks.items()}
         write_together({path: text for path, text in after.items() if text != before[path]})
-
-
-@contextmanager
-def _alone_with(paths: Iterable[Path]) -> Iterator[None]:
-    """Keep other writers out, with a marker beside each file that goes when the work is done."""
-    with ExitStack() as held:
-        for path in paths:
-            marker = path.with_name(f".{path.name}.busy")
-            with writing(path):
-                try:
-                    held.enter_context(SoftFileLock(marker, timeout=_PATIENCE_SECONDS))
-                except Timeout:
-                    raise ClaimError(
-                        f"another process is registering in {path.parent}; "
-                        f"if none is, delete {marker}"
-                    ) from None
-        yield
 
 
 def _parsed(folder: Path) -> Lock:
