@@ -11,6 +11,7 @@ import toys
 
 import pytest_ei as ei
 from pytest_ei.cli.main import main
+from pytest_ei.cluster.history import with_history
 from pytest_ei.spec import earlier_runs, lock_file
 from pytest_ei.spec.located import locate
 from pytest_ei.spec.lock import register, registration
@@ -163,6 +164,14 @@ def test_an_orphan_is_reported_until_it_is_retired_with_a_reason(folder):
     assert ei.register(back, reason="again") == "amended"
     assert [each["reason"] for each in state(back).amendments] == ["first", "a dead end", "again"]
     assert "retired" not in folder.lock("sub")
+
+
+def test_no_refused_term_reaches_a_record_from_the_lock():
+    said = "GPT-2 is miserable"
+    ledger = {"registered": [said, "feels.claim.yaml"], "retired": [{"id": "a", "reason": said}]}
+    record = with_history({"claims": [], "errors": []}, ledger)
+    assert "miserable" not in json.dumps(record)
+    assert "feels.claim.yaml" in record["not_run"]
 
 
 def test_a_record_names_the_registered_claims_that_were_not_run(folder):

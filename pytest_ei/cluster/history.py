@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from pytest_ei.gates.wording import under_the_ceiling
 from pytest_ei.report.contents import Json
 from pytest_ei.report.redaction import Redactor
 
@@ -14,13 +15,14 @@ if TYPE_CHECKING:
 
 def with_history(record: Json, ledger: Ledger) -> dict[str, Any]:
     redactor, judged = Redactor(), {claim["id"] for claim in record["claims"]}
-    return {
-        **record,
-        "errors": sorted({*record["errors"], *map(redactor.text, ledger.get("errors", ()))}),
+    history = {
         "not_run": sorted(set(ledger.get("registered", ())) - judged),
         "orphaned": [each for each in ledger.get("orphaned", ()) if each["id"] not in judged],
         "retired": redactor.json(ledger.get("retired", [])),
     }
+    errors = sorted({*record["errors"], *map(redactor.text, ledger.get("errors", ()))})
+    # A reason is the authors' text, and so is the id of a claim from a notebook.
+    return {**record, "errors": errors, **under_the_ceiling(history)}
 
 
 def ledger_of_shards(records: Sequence[Json]) -> Ledger:
