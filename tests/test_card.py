@@ -132,7 +132,7 @@ def test_a_validated_claim_is_given_with_its_evidence_and_limits(desk):
         "Scope: heads L0H0, at last; toy@97a638c float32",
         "lowered the logit difference by 3.32 (90% interval 3.26 to 3.37; predicted a drop of 1 ",
         "on 40 items from rows.jsonl. 0 of 39 controls did as much",
-        "it held with zero ablation, on more.jsonl, with BOS off",
+        "it held with zero ablation, on more.jsonl and with BOS off",
         "measured, with 90% intervals: evidence pass, intervention pass, invariance pass. Declared",
         "(predicts): The first bar was too low to mean much",
         "Not tested: the ladder of null models (untrained, mimic, checkpoint, architecture)",

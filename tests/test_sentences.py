@@ -70,7 +70,7 @@ def test_an_edit_is_told_with_its_numbers_and_an_item(claim):
     assert f"which is {drop / unedited:.0%} of its unedited {unedited:.2f}, on 64 items" in sentence
     shown = re.search("such as “(.*?)” .answer “(.*?)”, foil “(.*?)”", sentence).groups()
     assert shown in [(row["prompt"], row["answer"], row["foil"]) for row in toys.cue_rows()]
-    assert "it held with zero ablation" in sentence
+    assert "with one thing changed at a time, it held with zero ablation, on " in sentence
 
 
 def test_only_a_negligible_bar_is_called_so(claim):
@@ -153,6 +153,47 @@ def test_controls_placebos_members_and_damage_are_told(claim):
     assert "not measured" in said(claim).measured[1]
     limits = re.findall(r"\*\*Limit:\*\* .*: (.*)", section(made.record([claim])))
     assert limits == ["the ratio is 1.2.", "the edit lies after the last block."]
+
+
+def test_a_set_that_passed_by_its_members_or_is_not_special_is_told_so(claim):
+    controls = {"draws": 39, "as_strong": 3, "observed": 2.0, "pool": "sets of 3 heads"}
+    first(claim)["details"] |= {
+        "controls": controls | {"by_members": {"draws": 219, "as_strong": 1}},
+        "unrelated": {"`tense`": 0.9},
+        "carried_by": ["L3H4"],
+    }
+    sentence = said(claim).measured[0]
+    assert re.search("3 of 39 controls.*not stand out as a whole.*1 of 219 controls", sentence)
+    assert "more than the same fit to “tense”" in sentence
+    first(claim)["status"] = "unknown"
+    stays = made.check("selective", details={"prediction": 0, "by_within": True})
+    claim["gates"]["invariance"]["checks"] = [stays]
+    card = section(made.record([claim]))
+    assert re.search("Not settled.*the controls are sets of 3 heads; carried by L3H4", card)
+    assert "was not settled" not in card
+
+
+def test_the_damage_of_a_stand_in_is_not_put_down_to_the_edit(claim):
+    details = {"prediction": 0, "task_kl": 0.6, "ordinary_kl": 0.1}
+    damage = made.check("selective", "pass", details, estimate=6)
+    claim["gates"]["invariance"]["checks"] = [damage | {"title": "general damage, ablate (mean)"}]
+    assert "The edit disturbed" in said(claim).measured[0]
+    first(claim)["details"]["about"]["kind"] = "scrub"
+    assert "Replacing the whole target with its mean disturbed" in said(claim).measured[0]
+
+
+@pytest.mark.parametrize(
+    ("at", "words"),
+    [("all", "every token but the first"), ("cue[0]+1", "the tokens given by “cue[0]+1”")],
+)
+def test_the_tokens_are_named_as_they_were_chosen(claim, at, words):
+    first(claim)["details"]["about"]["at"] = at
+    assert f"at {words} with" in said(claim).measured[0]
+
+
+def test_a_model_that_did_not_load_is_no_fault_of_the_statement():
+    lost = made.check("model", "unknown", crashed=True)
+    assert "An error" in said(made.claim(boundary=[lost], disposition="draft")).standing
 
 
 def test_an_effect_on_other_items_is_told_or_limits_the_claim(claim):

@@ -196,6 +196,10 @@ def _measured(step: Step, check: Json) -> Line:
     context += [describe(each)[0] for each in inner]
     if 0 < len(details.get("found", ())) <= _MOST_LISTED:
         context.append(f"found {', '.join(sorted(map(str, details['found'])))}")
+    if isinstance(controls := details.get("controls"), dict) and "pool" in controls:
+        context.append(f"the controls are {controls['pool']}")
+    if carriers := details.get("carried_by"):
+        context.append(f"carried by {', '.join(map(str, carriers))}")
     if "metric" in details and "data" in details:
         context.append(f"{details['metric']} on {details['data']}")
     if "items" in details:

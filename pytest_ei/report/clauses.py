@@ -320,7 +320,8 @@ def _rival(found: Measured) -> str:
     compared = quantity(theirs, "the target" if other == ours else other).rstrip(",")
     if "data" in rival:
         compared += f" on {rival['data']}"
-    return f"the claim's own measure led a rival one ({compared}) by {found.size()}"
+    lead = found.size(signed=True)
+    return f"the claim's own measure, less a rival one ({compared}), was {lead}"
 
 
 def _associate(found: Measured) -> str:

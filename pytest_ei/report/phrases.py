@@ -16,7 +16,7 @@ _METRICS = {
     "kl": "the KL divergence from the unedited model",
     "behaviour": "the source's own score",
 }
-_TOKENS = {"last": "the last token", "all": "every token"}
+_TOKENS = {"last": "the last token", "all": "every token but the first"}
 _UNITS = re.compile(r"(head|neuron|mlp|latent|coordinate)s ((?:[LHN\d]+ )*[LHN\d]+)( of .*)?")
 
 
@@ -52,8 +52,10 @@ def placed(about: Json) -> str:
     return f"{target(about['target'])} at {_TOKENS.get(about['at']) or marked(about['at'])}"
 
 
-def marked(column: str) -> str:
-    return f"the tokens in column {quoted(column)}"
+def marked(place: str) -> str:
+    """A column, or a choice among its tokens such as `last of subject` or `name[0]+1`."""
+    form = "in column" if re.fullmatch(r"\w+", place) else "given by"
+    return f"the tokens {form} {quoted(place)}"
 
 
 def metric(name: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pytest_ei.report.clauses import Measured
 from pytest_ei.report.contents import Json
 from pytest_ei.report.phrases import listed, number, percent
+from pytest_ei.report.words import quoted
 from pytest_ei.verdict import MEASURED_GATES, Status
 
 _NEGLIGIBLE_BAR, _WIDE_MARGIN = 0.02, 0.5
@@ -71,9 +72,18 @@ def _controls(details: Json) -> Iterator[str]:
         pool = f" ({controls['pool']})" if "pool" in controls else ""
         matched = ", for the size of their edit" if "observed" in controls else ""
         yield f"{controls['as_strong']} of {controls['draws']} controls{pool} did as much{matched}."
+        if by_members := controls.get("by_members"):
+            yield (
+                "So it did not stand out as a whole, but by the sum of its members' effects, each "
+                f"taken alone: there {by_members['as_strong']} of {by_members['draws']} controls "
+                "did as much."
+            )
     if placebos := details.get("placebos"):
         count = f"{placebos['as_strong']} of {placebos['draws']}"
         yield f"{count} placebos ({placebos['pool']}) did as much."
+    if contrasts := details.get("unrelated"):
+        names = listed([quoted(name.strip("`")) for name in contrasts])
+        yield f"It did more than the same fit to {names}."
 
 
 def elsewhere(claim: Json, prediction: int, found: Measured) -> Iterator[str]:
@@ -82,7 +92,7 @@ def elsewhere(claim: Json, prediction: int, found: Measured) -> Iterator[str]:
     own = [check for check in checks if check["details"].get("prediction") == prediction]
     selective = next((check for check in own if check["kind"] == "selective"), None)
     if selective and (selective["estimate"] is not None or selective["status"] == Status.PASS):
-        yield _damage(selective)
+        yield _damage(selective, found)
     elif "within" not in found.details and (selective or found.kind in _EDITS):
         yield "Its damage to ordinary text was not measured."
     for check in own:
@@ -90,20 +100,24 @@ def elsewhere(claim: Json, prediction: int, found: Measured) -> Iterator[str]:
             yield _replicated(check, found)
     repeats = [check for check in own if check["kind"] == "repeat"]
     outcomes = [
-        f"{verb} {', '.join(settings)}"
+        f"{verb} {listed(settings, len(settings))}"
         for status, verb in (("pass", "held"), ("fail", "failed"), ("unknown", "was not settled"))
         if (settings := [_setting(c["details"]) for c in repeats if c["status"] == status])
     ]
     if outcomes:
-        yield f"Tried again, it {'; it '.join(outcomes)}."
+        singly = " with one thing changed at a time" if len(repeats) > 1 else ""
+        yield f"Tried again{singly}, it {'; it '.join(outcomes)}."
 
 
-def _damage(selective: Json) -> str:
+def _damage(selective: Json, found: Measured) -> str:
     details = selective["details"]
     if details.get("by_within"):
         return "Its damage to other text was measured only on the authors' own items."
+    # An edit that cannot be made on other text, such as that of a path, has a stand-in.
+    is_stand_in = selective["title"].startswith("general damage, ablate") and found.kind != "ablate"
+    edit = "Replacing the whole target with its mean" if is_stand_in else "The edit"
     return (
-        f"The edit disturbed the model's output {number(selective['estimate'])} times as much on "
+        f"{edit} disturbed the model's output {number(selective['estimate'])} times as much on "
         f"these items as on ordinary text (KL {number(details['task_kl'])} against "
         f"{number(details['ordinary_kl'])})."
     )

@@ -68,7 +68,14 @@ def said(claim: Json) -> Said:
         if check["status"] == Status.FAIL
     ]
     measured = [*_predictions(claim, teller), *_others(claim, teller), *_ladder(claim)]
-    return Said(wrong, measured, _STANDING[claim["disposition"]], list(_limits(claim)))
+    return Said(wrong, measured, _standing(claim), list(_limits(claim)))
+
+
+def _standing(claim: Json) -> str:
+    checks = claim["gates"][Gate.BOUNDARY]["checks"]
+    if claim["disposition"] == Disposition.DRAFT and any(check["crashed"] for check in checks):
+        return "An error kept the claim from being judged."
+    return _STANDING[claim["disposition"]]
 
 
 def may_quote(claim: Json, text: str) -> bool:
@@ -190,7 +197,8 @@ def _as_far_as_known(make: Callable[[], Iterable[str]]) -> list[str]:
 def _predictions(claim: Json, teller: _Teller) -> Iterator[str]:
     checks = claim["gates"][Gate.INTERVENTION]["checks"]
     others = claim["gates"][Gate.INVARIANCE]["checks"]
-    passed_elsewhere = [c["details"].get("prediction") for c in others if c["status"] == "pass"]
+    repeats = (c for c in others if c["kind"] == "repeat" and c["status"] == Status.PASS)
+    passed_elsewhere = [check["details"]["prediction"] for check in repeats]
     for index, check in enumerate(checks[: len(claim["predicts"])]):
         found = Measured(claim, check)
         elsewhere = _as_far_as_known(partial(remarks.elsewhere, claim, index, found))
