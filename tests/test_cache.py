@@ -321,7 +321,7 @@ def test_what_no_key_covers_is_never_cached(folder):
     [
         ("pytest_ei.gates.judge.source", lambda study: []),
         ("pytest_ei.runtime.study.Study.checkpoints", property(lambda study: ())),
-        ("pytest_ei.gates.repeats._MOST_SHARED", 1.0),
+        ("pytest_ei.gates.other_items.MOST_SHARED", 1.0),
     ],
 )
 def test_a_patched_process_neither_reads_nor_writes(folder, monkeypatch, name, value):

@@ -66,7 +66,7 @@ def test_a_whole_design_could_be_validated(project, capsys, monkeypatch):
         ({"data": {"rows": without("foil")}}, "correlate", "has no `foil`; it has pair, prompt"),
         ({"data": {"rows": toys.cue_rows()[:40] + without("foil")[40:]}}, "correlate", "row 41"),
         ({"target": {"heads": "L0H0", "at": "subject"}}, "draft", "`subject` is not `last`"),
-        ({"predicts": {"ablate": ABLATE | {"at": "verb[0]"}}}, "correlate", "`verb[0]` is not"),
+        ({"predicts": {"ablate": ABLATE | {"at": "verb[0]"}}}, "correlate", "`verb` is not"),
         (
             {"across": {"data": "other.jsonl", "ablation": "zero", "at": "verb"}},
             "causal",
