@@ -22,7 +22,7 @@ def asserting_instructions(code: CodeType, source: str) -> dict[int, int]:
     if source:
         tests = _spans(source)
     else:  # code typed at a prompt, where only `assert` statements can be found
-        tests = [span for each, span in located if each.argval is AssertionError]
+        tests = [span for each, span in located if _loads_assertion_error(each)]
     first_line, last_line = code.co_firstlineno, max(end[0] for _, (_, end) in located)
     tests = [(start, end) for start, end in tests if start[0] <= last_line and end[0] >= first_line]
     return {
@@ -35,6 +35,10 @@ def asserting_instructions(code: CodeType, source: str) -> dict[int, int]:
 def _span_of(instruction: dis.Instruction) -> Span:
     line, last_line, column, last_column = (each or 0 for each in instruction.positions or [0] * 4)
     return (line, column), (last_line, last_column)
+
+
+def _loads_assertion_error(instruction: dis.Instruction) -> bool:
+    return instruction.opname == "LOAD_ASSERTION_ERROR" or instruction.argval is AssertionError
 
 
 @lru_cache(maxsize=64)

@@ -38,6 +38,9 @@ class AssertionWatch:
     def __enter__(self) -> Self:
         self._previous: Any = sys.gettrace()
         self._outer_frames = {frame for frame, _ in traceback.walk_stack(sys._getframe())}
+        # Python 3.12 reports instructions only if some frame asked before tracing began.
+        sys._getframe().f_trace_opcodes = True
+        sys._getframe().f_trace_opcodes = False
         sys.settrace(self._tracer)
         return self
 

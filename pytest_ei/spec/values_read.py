@@ -14,10 +14,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from enum import Enum
 from pathlib import Path, PurePath
-from types import CellType, CodeType, FunctionType, LazyImportType, ModuleType, SimpleNamespace
+from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-from annotationlib import Format, get_annotations
 
 from pytest_ei.spec.base import Frozen
 from pytest_ei.spec.code_digest import (
@@ -125,7 +124,7 @@ class _Walk:
         fields = own.get("__dataclass_fields__") or own.get("__pydantic_fields__") or {}
         defaults = {
             name: [fields[name].default, fields[name].default_factory]
-            for name in (get_annotations(kind, format=Format.FORWARDREF) if fields else ())
+            for name in (_annotated_names(kind) if fields else ())
             if name in fields
         }
         return [kind.__name__, *map(self.describe, (attributes, defaults, kind.__bases__))]
@@ -223,9 +222,18 @@ def _is_users_function(value: Any) -> bool:
     return isinstance(value, FunctionType) and is_users_file(value.__code__.co_filename)
 
 
+def _annotated_names(kind: type) -> list[str]:
+    """An annotation may name what is not defined, so none is evaluated."""
+    if sys.version_info < (3, 14):
+        return list(inspect.get_annotations(kind))
+    from annotationlib import Format, get_annotations
+
+    return list(get_annotations(kind, format=Format.STRING))
+
+
 def _imported(value: Any) -> Any:
     """A `lazy import` leaves a stand-in in its module until the name is first used."""
-    if isinstance(value, LazyImportType):
+    if type(value).__name__ == "lazy_import":
         with suppress(ImportError):
             return value.resolve()
     return value
