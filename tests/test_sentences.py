@@ -191,9 +191,13 @@ def test_the_tokens_are_named_as_they_were_chosen(claim, at, words):
     assert f"at {words} with" in said(claim).measured[0]
 
 
-def test_a_model_that_did_not_load_is_no_fault_of_the_statement():
-    lost = made.check("model", "unknown", crashed=True)
-    assert "An error" in said(made.claim(boundary=[lost], disposition="draft")).standing
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [({"crashed": True}, "An error"), ({"reason": "not run"}, "not all run"), ({}, "not stated")],
+)
+def test_a_draft_is_put_down_to_its_cause(keys, words):
+    unknown = made.check("model", "unknown", **keys)
+    assert words in said(made.claim(boundary=[unknown], disposition="draft")).standing
 
 
 def test_an_effect_on_other_items_is_told_or_limits_the_claim(claim):

@@ -72,9 +72,13 @@ def said(claim: Json) -> Said:
 
 
 def _standing(claim: Json) -> str:
-    checks = claim["gates"][Gate.BOUNDARY]["checks"]
-    if claim["disposition"] == Disposition.DRAFT and any(check["crashed"] for check in checks):
-        return "An error kept the claim from being judged."
+    if claim["disposition"] == Disposition.DRAFT:
+        first = (Gate.SOURCE, Gate.BOUNDARY, Gate.OPERATIONALISATION)
+        checks = [check for gate in first for check in claim["gates"][gate]["checks"]]
+        if any(check["crashed"] for check in checks):
+            return "An error kept the claim from being judged."
+        if all(check["status"] == Status.PASS or check["reason"] == "not run" for check in checks):
+            return "Its first gates were not all run, so the claim was not judged."
     return _STANDING[claim["disposition"]]
 
 

@@ -17,7 +17,6 @@ from pathlib import Path, PurePath
 from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-
 from pytest_ei.spec.base import Frozen
 from pytest_ei.spec.code_digest import (
     describe_file,
