@@ -180,6 +180,17 @@ def test_the_damage_of_a_stand_in_is_not_put_down_to_the_edit(claim):
     assert "The edit disturbed" in said(claim).measured[0]
     first(claim)["details"]["about"]["kind"] = "scrub"
     assert "Replacing the whole target with its mean disturbed" in said(claim).measured[0]
+    first(claim, "invariance")["status"] = "fail"
+    assert said(claim).limits[0].startswith("The effect of “ablate (mean)” is no more than")
+
+
+@pytest.mark.parametrize(
+    ("origin", "words"), [("zero", ", was"), ("mean", " and counted from its")]
+)
+def test_a_direct_effect_says_what_it_is_counted_from(planted, origin, words):
+    evidence = ei.DirectEffect(with_=origin, at_least=0.1)
+    check = toys.observe(planted, ei.Heads("L0H0"), toys.cue_rows(), evidence).to_record()
+    assert f"in logits{words}" in said(made.claim(evidence=[check])).text
 
 
 @pytest.mark.parametrize(

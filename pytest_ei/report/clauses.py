@@ -278,7 +278,10 @@ def quantity(about: Json, target: str) -> str:
             attended = _ATTENDED.get(keys["to"]) or phrases.marked(keys["to"])
             return f"the share of attention from {target} to {attended}"
         case "direct_effect":
-            return f"the direct push of {target} towards the {keys['favours']}, in logits,"
+            origin = (
+                "" if keys["with"] == "zero" else f" and counted from {_ABLATIONS[keys['with']]}"
+            )
+            return f"the direct push of {target} towards the {keys['favours']}, in logits{origin},"
         case "contrast":
             sides = "prompts from their counterfactuals"
             if keys["against"] != "counterfactual":

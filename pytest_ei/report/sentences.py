@@ -29,8 +29,8 @@ _STANDING = {
     Disposition.REFUTED: "A prediction was wrong, so the claim does not hold.",
 }
 _LIMITS = {
-    ("selective", Status.FAIL): "The effect is no more than general damage to the model",
-    ("selective", Status.UNKNOWN): "The effect is not shown to be more than general damage",
+    ("selective", Status.FAIL): "The effect{of} is no more than general damage to the model",
+    ("selective", Status.UNKNOWN): "The effect{of} is not shown to be more than general damage",
     ("readout", Status.FAIL): "This shows nothing of how the model computes its output",
     ("replication", Status.UNKNOWN): "The result may belong to these items alone",
 }
@@ -243,5 +243,8 @@ def _limits(claim: Json) -> Iterator[str]:
     reasons: dict[str, list[str]] = {}
     for check in (check for gate in gates for check in gate["checks"]):
         if (limit := _LIMITS.get((check["kind"], check["status"]))) and not check["crashed"]:
+            # The edit may be one of several, or stand in for what was predicted.
+            edit = check["title"].partition("general damage, ")[2]
+            limit = limit.format(of=f" of {quoted(edit)}" if edit else "")
             reasons.setdefault(limit, []).append(check["reason"])
     yield from (f"{limit}: {own[0]}." for limit, own in reasons.items())
