@@ -346,7 +346,7 @@ def test_a_claim_that_cannot_be_read_replaces_the_old_record(project):
 def test_long_work_shows_progress(project, monkeypatch, capfd):
     monkeypatch.setattr("pytest_ei.runtime.options._QUIET_SECONDS", 0)
     ei.run(project.claim())
-    assert "a.claim.yaml, ablate (mean): control 21 of 39" in capfd.readouterr().err
+    assert "a.claim.yaml, ablate (mean): control 21 of up to 39" in capfd.readouterr().err
 
 
 def test_loading_the_plugin_warns_of_nothing(pytester):

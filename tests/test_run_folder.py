@@ -117,7 +117,7 @@ def test_text_stays_text_and_is_no_formula(tmp_path):
     )
     shown = [c.content for t in tokens for c in t.children or () if c.type == "text"]
     assert "ioi[gpt2]" in shown
-    assert sum(HOSTILE in each for each in shown) == 3
+    assert sum(HOSTILE in each for each in shown) == 4
 
 
 def test_the_interpretation_gives_the_limits(tmp_path):
