@@ -278,7 +278,10 @@ def quantity(about: Json, target: str) -> str:
             attended = _ATTENDED.get(keys["to"]) or phrases.marked(keys["to"])
             return f"the share of attention from {target} to {attended}"
         case "direct_effect":
-            return f"the direct push of {target} towards the {keys['favours']}, in logits,"
+            origin = (
+                "" if keys["with"] == "zero" else f" and counted from {_ABLATIONS[keys['with']]}"
+            )
+            return f"the direct push of {target} towards the {keys['favours']}, in logits{origin},"
         case "contrast":
             sides = "prompts from their counterfactuals"
             if keys["against"] != "counterfactual":
@@ -320,7 +323,8 @@ def _rival(found: Measured) -> str:
     compared = quantity(theirs, "the target" if other == ours else other).rstrip(",")
     if "data" in rival:
         compared += f" on {rival['data']}"
-    return f"the claim's own measure led a rival one ({compared}) by {found.size()}"
+    lead = found.size(signed=True)
+    return f"the claim's own measure, less a rival one ({compared}), was {lead}"
 
 
 def _associate(found: Measured) -> str:

@@ -29,8 +29,8 @@ _STANDING = {
     Disposition.REFUTED: "A prediction was wrong, so the claim does not hold.",
 }
 _LIMITS = {
-    ("selective", Status.FAIL): "The effect is no more than general damage to the model",
-    ("selective", Status.UNKNOWN): "The effect is not shown to be more than general damage",
+    ("selective", Status.FAIL): "The effect{of} is no more than general damage to the model",
+    ("selective", Status.UNKNOWN): "The effect{of} is not shown to be more than general damage",
     ("readout", Status.FAIL): "This shows nothing of how the model computes its output",
     ("replication", Status.UNKNOWN): "The result may belong to these items alone",
 }
@@ -68,7 +68,18 @@ def said(claim: Json) -> Said:
         if check["status"] == Status.FAIL
     ]
     measured = [*_predictions(claim, teller), *_others(claim, teller), *_ladder(claim)]
-    return Said(wrong, measured, _STANDING[claim["disposition"]], list(_limits(claim)))
+    return Said(wrong, measured, _standing(claim), list(_limits(claim)))
+
+
+def _standing(claim: Json) -> str:
+    if claim["disposition"] == Disposition.DRAFT:
+        first = (Gate.SOURCE, Gate.BOUNDARY, Gate.OPERATIONALISATION)
+        checks = [check for gate in first for check in claim["gates"][gate]["checks"]]
+        if any(check["crashed"] for check in checks):
+            return "An error kept the claim from being judged."
+        if all(check["status"] == Status.PASS or check["reason"] == "not run" for check in checks):
+            return "Its first gates were not all run, so the claim was not judged."
+    return _STANDING[claim["disposition"]]
 
 
 def may_quote(claim: Json, text: str) -> bool:
@@ -190,7 +201,8 @@ def _as_far_as_known(make: Callable[[], Iterable[str]]) -> list[str]:
 def _predictions(claim: Json, teller: _Teller) -> Iterator[str]:
     checks = claim["gates"][Gate.INTERVENTION]["checks"]
     others = claim["gates"][Gate.INVARIANCE]["checks"]
-    passed_elsewhere = [c["details"].get("prediction") for c in others if c["status"] == "pass"]
+    repeats = (c for c in others if c["kind"] == "repeat" and c["status"] == Status.PASS)
+    passed_elsewhere = [check["details"]["prediction"] for check in repeats]
     for index, check in enumerate(checks[: len(claim["predicts"])]):
         found = Measured(claim, check)
         elsewhere = _as_far_as_known(partial(remarks.elsewhere, claim, index, found))
@@ -231,5 +243,8 @@ def _limits(claim: Json) -> Iterator[str]:
     reasons: dict[str, list[str]] = {}
     for check in (check for gate in gates for check in gate["checks"]):
         if (limit := _LIMITS.get((check["kind"], check["status"]))) and not check["crashed"]:
+            # The edit may be one of several, or stand in for what was predicted.
+            edit = check["title"].partition("general damage, ")[2]
+            limit = limit.format(of=f" of {quoted(edit)}" if edit else "")
             reasons.setdefault(limit, []).append(check["reason"])
     yield from (f"{limit}: {own[0]}." for limit, own in reasons.items())
