@@ -97,6 +97,21 @@ def test_the_final_stream_and_the_unembedding_are_edits_of_the_logits(model, sit
     assert (found.status, "an edit of the logits" in found.reason) == ("fail", True)
 
 
+def test_a_direction_among_the_last_neurons_is_an_edit_of_the_logits():
+    target = ei.Direction("blocks.5.mlp.hook_post", direction=np.ones(3072))
+    found = gate_6("distilgpt2", target, ei.Data(rows("number", 3)), ei.Ablate(drops=1))
+    assert found["readout"].status == "fail"
+
+
+def test_rounding_is_not_called_damage():
+    half = ei.Model("distilbert/distilgpt2", dtype="bfloat16")
+    found = gate_6(half, ei.Heads("L3H4"), ei.Data(rows("number", 2)), ei.Ablate(drops=0.1))
+    assert (found["selective"].status, "float32" in found["selective"].next_step) == (
+        "unknown",
+        True,
+    )
+
+
 def test_the_first_mlp_is_causal_and_no_more():
     target, data = ei.MLPs(0, at="all"), ei.Data(rows("number", 2))
     assert predict("gpt2", target, data, ei.Ablate(drops=1)).status == "pass"

@@ -15,7 +15,7 @@ from pytest_ei.spec.fingerprint import digest, folder_digest, recipe_digest
 from pytest_ei.spec.paths import Paths
 
 # Raise this whenever the same recipe would train another dictionary.
-_TRAINER_VERSION = 1
+_TRAINER_VERSION = 2
 CHECKSUM = "checksum"
 
 

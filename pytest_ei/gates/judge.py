@@ -81,7 +81,8 @@ def _pin(model: Model) -> dict[str, Any]:
 def _not_tried(study: Study) -> list[str]:
     claim = study.claim
     left = [f"checkpoint {c}" for c in study.checkpoints if c not in claim.across.checkpoints]
-    if any(check.predicts_change for check in claim.predicts) and not can_be_damaged(study):
+    is_edited = any(check.predicts_change for check in claim.predicts)
+    if is_edited and not can_be_damaged(study) and study.is_loaded:
         left.append("damage to ordinary text, which this model does not read")
     if borrowed_label(claim):
         controls = {

@@ -17,17 +17,21 @@ _IN_THE_STREAM = ("resid_pre", "resid_mid", "resid_post", "attn_out", "mlp_out")
 def after_last_block(subject: Subject, parts: Sequence[Part]) -> list[str]:
     """The sites at which an edit of these parts is an edit of the logits, and of nothing else.
 
-    The last MLP as a whole is a component like any other. A direction in its output is not.
+    The last MLP as a whole is a component like any other. A direction in its output is not,
+    and neither is one among its neurons.
     """
     last = f"blocks.{subject.n_layers - 1}"
     final_writes = [f"{last}.hook_mlp_out"]
+    final_units = [f"{last}.mlp.hook_post"]
     if not subject.has(f"{last}.hook_resid_mid"):  # its MLP does not read what its attention writes
         final_writes.append(f"{last}.hook_attn_out")
+        final_units.append(f"{last}.attn.hook_z")
     return [
         part.site
         for part in parts
         if part.site == f"{last}.hook_resid_post"
         or (part.site in final_writes and not isinstance(part, Whole))
+        or (part.site in final_units and isinstance(part, Span))
     ]
 
 
