@@ -75,8 +75,8 @@ def test_a_minimal_circuit_passes_where_there_are_enough_other_heads(relay):
     """Fourteen other heads cannot give 19 controls for a node of one."""
     alone = predict(relay, CIRCUIT, ROWS, ei.Minimal(each=0.2, controls=19))
     assert (alone.status, "0 of 14 random nodes" in alone.reason) == ("unknown", True)
-    pairs = ei.Circuit({"finder": ei.Heads("L0H0", "L0H1"), "relay": ei.Heads("L1H0", "L1H2")})
-    assert predict(relay, pairs, ROWS, ei.Minimal(each=0.2, controls=19)).status == "pass"
+    deeper = in_memory(toys.relay_model(layers=3))
+    assert predict(deeper, CIRCUIT, ROWS, ei.Minimal(each=0.2, controls=19)).status == "pass"
 
 
 def test_a_second_route_outside_the_circuit_makes_it_incomplete():

@@ -104,12 +104,11 @@ def test_a_direction_among_the_last_neurons_is_an_edit_of_the_logits():
 
 
 def test_rounding_is_not_called_damage():
-    half = ei.Model("distilbert/distilgpt2", dtype="bfloat16")
-    found = gate_6(half, ei.Heads("L3H4"), ei.Data(rows("number", 2)), ei.Ablate(drops=0.1))
-    assert (found["selective"].status, "float32" in found["selective"].next_step) == (
-        "unknown",
-        True,
-    )
+    def ratio(dtype):
+        model, data = ei.Model("distilbert/distilgpt2", dtype=dtype), ei.Data(rows("number", 2))
+        return gate_6(model, ei.Heads("L3H4"), data, ei.Ablate(drops=0.1))["selective"].estimate
+
+    assert ratio("bfloat16") == pytest.approx(ratio("float32"), rel=0.3)
 
 
 def test_the_first_mlp_is_causal_and_no_more():

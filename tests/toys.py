@@ -51,13 +51,13 @@ def random_model(architecture="gpt2", seed=0, **changes):
 
 
 @torch.no_grad()
-def planted_model():
+def planted_model(layers=2):
     """Head L0H0 finds the cue word and writes its class along SIGNAL, which says yes or no.
 
     Head L0H7 has no output weights. Every other weight is small and random.
     """
     model = random_model(
-        num_hidden_layers=2,
+        num_hidden_layers=layers,
         num_attention_heads=8,
         initializer_range=0.03,
         tie_word_embeddings=False,
@@ -80,12 +80,12 @@ def planted_model():
 
 
 @torch.no_grad()
-def relay_model(second_route=0.0):
+def relay_model(second_route=0.0, layers=2):
     """L0H0 writes SIGNAL; L1H0 reads it through its values and writes what says yes or no.
 
     L1H1 does the same as L1H0, at `second_route` times the strength.
     """
-    model, basis = planted_model(), torch.eye(WIDTH)
+    model, basis = planted_model(layers), torch.eye(WIDTH)
     is_last, output = basis[6] - basis[7], basis[8] - basis[9]
     model.transformer.wte.weight[:, 6:10] = 0
     model.transformer.wte.weight[WORDS.index("then")] += 3 * is_last

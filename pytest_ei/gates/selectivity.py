@@ -37,8 +37,6 @@ _METRICS_OF_WHAT_STAYS = ("loss", "kl", "logit_diff", "log_prob")
 # KL, in nats. A confident task has more to lose than ordinary text, so there a broken model can
 # reach the ratio too.
 MOST_DAMAGE = 1
-# In half precision, rounding alone can move a distribution by nearly this KL.
-_ROUNDING = 0.05
 # A direction with this cosine is the unembedding itself, at whichever layer it is edited.
 _IS_THE_READOUT = 0.9
 _PREDICT_WHAT_STAYS = "predict what stays, with `within` on `data` of your own"
@@ -94,14 +92,17 @@ def _before_the_logits(study: Study) -> Finding:
 
 
 def _edits(claim: Claim) -> dict[int, Prediction]:
-    """By their place in `predicts`. Checks on circuits edit other parts too, and a mean ablation
+    """By their place in `predicts`. Checks on circuits edit other parts too, and an ablation
     of the target stands in for them."""
     changes = {index: each for index, each in enumerate(claim.predicts) if each.predicts_change}
     direct = {i: c for i, c in changes.items() if isinstance(c, Prediction) and c.edits_the_target}
     if direct or not changes:
         return direct
     index, first = min(changes.items())
-    return {index: Ablate(with_="mean", drops=1, data=first.data, at=first.at, metric=first.metric)}
+    ablation = getattr(first, "with_", "mean")
+    return {
+        index: Ablate(with_=ablation, drops=1, data=first.data, at=first.at, metric=first.metric)
+    }
 
 
 def _selective(study: Study, check: Prediction, levels: stats.Levels) -> Finding:
@@ -135,9 +136,6 @@ def _selective(study: Study, check: Prediction, levels: stats.Levels) -> Finding
     if is_mild is not Status.PASS:
         reason += f", and ordinary text must move by under {MOST_DAMAGE}"
         advice = "narrow the target, or predict a milder edit"
-    is_half = study.subject.dtype.itemsize < 4
-    if status is not Status.PASS and is_half and ordinary.value < _ROUNDING:
-        status, advice = Status.UNKNOWN, "so little may be rounding: run with `dtype: float32`"
     return Finding(
         "",
         status,

@@ -14,6 +14,7 @@ from pytest_ei.errors import ClaimError, NoSuchPartError
 from pytest_ei.runtime.dictionaries import load_coder
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.parts import Part, Span, Units, Whole
+from pytest_ei.runtime.source_subject import SourceSubject, needs_a_transformer
 from pytest_ei.runtime.subject import Subject
 from pytest_ei.runtime.symmetry import rotation, why_fixed
 from pytest_ei.spec.coalition import Coalition
@@ -37,6 +38,8 @@ class ModelAnatomy:
 
     def heads(self, layer: int, heads: Sequence[int]) -> Units:
         site = f"blocks.{layer}.attn.hook_z"
+        if isinstance(self.subject, SourceSubject):
+            raise needs_a_transformer()
         size = self.subject.width(site) // self.subject.heads_in(layer)
         return self._units(site, heads, size, "head")
 

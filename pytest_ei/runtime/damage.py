@@ -21,7 +21,7 @@ from pytest_ei.runtime.effects import Effect
 from pytest_ei.runtime.engine import Engine
 from pytest_ei.runtime.parts import Part
 from pytest_ei.runtime.places import Places
-from pytest_ei.runtime.readouts import Answers, Divergence
+from pytest_ei.runtime.readouts import Answers, UnroundedDivergence
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.source_subject import SourceSubject
 from pytest_ei.runtime.subject import Subject
@@ -112,7 +112,7 @@ def _divergence(
     subject, options = setup.subject, setup.study.options
     whole = [replace(p, tokens=tokens) for p, tokens in zip(prompts, sequences, strict=True)]
     (reference,) = setup.tables(whole, [(subject.final, reads)])
-    readout = Divergence(subject, whole, reads, reference)
+    readout = UnroundedDivergence(subject, whole, reads, reference)
     engine = Engine(setup.study.traces, readout, options.batch_size, options.progress)
     (values,) = engine.values([[move.edit() for move in made]])
     return np.maximum(values, _LEAST_DIVERGENCE)

@@ -139,10 +139,18 @@ class Divergence(Readout):
     def terms(self, final: Tensor, sequences: Ints, slots: Ints) -> Tensor:
         reads, which = np.unique(sequences * self.reads.shape[1] + slots, return_inverse=True)
         reference = self.reference[tuple(map(self._sent, np.divmod(reads, self.reads.shape[1])))]
-        clean = self.subject.logits(reference.to(self.subject.dtype)).log_softmax(-1)
-        clean = clean.index_select(0, self._sent(which))
-        edited = self.subject.logits(final).log_softmax(-1)
-        return (clean.exp() * (clean - edited)).sum(-1, keepdim=True)
+        clean = self._log_probabilities(reference).index_select(0, self._sent(which))
+        return (clean.exp() * (clean - self._log_probabilities(final))).sum(-1, keepdim=True)
+
+    def _log_probabilities(self, final: Tensor) -> Tensor:
+        return self.subject.logits(final.to(self.subject.dtype)).log_softmax(-1)
+
+
+class UnroundedDivergence(Divergence):
+    """Rounding logits to half precision moves a distribution further than a mild edit does."""
+
+    def _log_probabilities(self, final: Tensor) -> Tensor:
+        return self.subject.logits(final.float()).log_softmax(-1)
 
 
 class OwnMetric(Readout):

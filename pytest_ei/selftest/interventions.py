@@ -17,7 +17,7 @@ from pytest_ei.verdict import Finding
 
 _FINDER = {"heads": ["L0H0"]}
 _CIRCUIT = {"circuit": {"finder": _FINDER, "relay": {"heads": ["L1H0"]}}}
-_ZERO, _CONTROLS = {"with": "zero"}, {"controls": 19}
+_ZERO = {"with": "zero"}
 _STEER = {"along": "counterfactual", "doses": [0.5, 1]}
 
 
@@ -66,11 +66,12 @@ def _ordinary(chains: Chains) -> Iterator[World]:
     }
     for kind, check in checks.items():
         items = MIN_ITEMS_TO_STAY if kind == "complete" else 24
-        trial = partial(chains.ordinary, kind=kind, check=check | _CONTROLS, items=items)
+        trial = partial(chains.ordinary, kind=kind, check=check, items=items)
         yield World(kind, "classes by chance" if kind == "scrub" else "any head", False, trial)
     for heads in (4, 8, 12, 16):
-        check = checks["ablate"] | {"controls": 39}
-        trial = partial(chains.ordinary, kind="ablate", check=check, items=24, heads=heads)
+        trial = partial(
+            chains.ordinary, kind="ablate", check=checks["ablate"], items=24, heads=heads
+        )
         yield World("ablate", f"any {heads} heads of {CHAINS}", False, trial)
 
 
@@ -88,6 +89,6 @@ def _pair(
     **counts: Any,
 ) -> Iterator[World]:
     def trial(rng: Generator, bar: float) -> Finding:
-        return chains.trial(rng, kind, check | _CONTROLS | {key: bar}, target, items)
+        return chains.trial(rng, kind, check | {key: bar}, target, items)
 
     return either_side(kind, name, trial, float(truth), easy, **counts)

@@ -40,7 +40,7 @@ def worlds(folder: Path) -> Iterator[World]:
             "target": {"heads": ["L0H0"], "at": "all" if "at" in across else "last"},
             "metric": "logit_diff",
             "data": {"rows": rows},
-            "predicts": [{"ablate": {"with": edit, "drops": bar, "controls": 19}}],
+            "predicts": [{"ablate": {"with": edit, "drops": bar}}],
             "across": across,
         }
         return findings(Gate.INVARIANCE, folder, rng, keys)
