@@ -166,7 +166,7 @@ def _unbiased(fitted: Complexes, lengths: Indices) -> Complexes:
     poles = fitted.copy()
     for _ in range(200):
         poles *= _SLOWEST / np.maximum(np.abs(poles), _SLOWEST)
-        partial_sums = np.cumsum(np.vander(poles, n[-1], increasing=True), axis=1)
+        partial_sums = np.cumsum(np.vander(poles, int(n[-1]), increasing=True), axis=1)
         with_last = partial_sums[:, n - 1] / n  # the covariance of the mean with the last token
         of_mean = (2 * np.cumsum(partial_sums.real, axis=1)[:, n - 1] - n) / n**2
         products = (n - 1) * poles[:, None] - (n + 1) * of_mean + 2 * with_last.conj()

@@ -114,5 +114,5 @@ def _by_length(groups: Indices, lengths: Indices | Floats) -> Indices:
             if min(size, left) >= _LEAST_STRATUM:
                 label, size = label + 1, 0
             strata[members & (lengths == length)] = label
-            size, left = size + count, left - count
+            size, left = size + int(count), left - int(count)
     return strata

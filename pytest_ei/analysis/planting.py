@@ -14,9 +14,10 @@ from pytest_ei.stats.design import Floats
 
 def autoregressive(shocks: NDArray[Any], rate: ArrayLike) -> NDArray[Any]:
     """Turn [items, tokens, channels] of white noise into stationary AR(1), in place."""
-    shocks[:, 1:] *= np.sqrt(1 - np.abs(rate) ** 2)
+    rates: NDArray[Any] = np.asarray(rate)
+    shocks[:, 1:] *= np.sqrt(1 - np.abs(rates) ** 2)
     for token in range(1, shocks.shape[1]):
-        shocks[:, token] += np.multiply(rate, shocks[:, token - 1])
+        shocks[:, token] += rates * shocks[:, token - 1]
     return shocks
 
 

@@ -21,7 +21,7 @@ from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.guard import guarded
 from pytest_ei.gates.other_items import why_not_other
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.checks import PredictionSpec
+from pytest_ei.spec.checks import Ablation, PredictionSpec
 from pytest_ei.spec.claim import Claim
 from pytest_ei.verdict import Finding, Status, combine
 
@@ -99,7 +99,7 @@ def _edits(claim: Claim) -> dict[int, Prediction]:
     if direct or not changes:
         return direct
     index, first = min(changes.items())
-    ablation = getattr(first, "with_", "mean")
+    ablation: Ablation = getattr(first, "with_", "mean")
     return {
         index: Ablate(with_=ablation, drops=1, data=first.data, at=first.at, metric=first.metric)
     }

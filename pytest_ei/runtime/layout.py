@@ -114,7 +114,8 @@ def _batches(
     order: Ints, widths: Ints, prefixes: Ints, tokens: int, reach: int
 ) -> Iterator[list[int]]:
     """The lanes, widest first, in passes of about equal size."""
-    even = _divided(widths.sum(), _divided(widths.sum(), tokens))
+    total = np.asarray(widths.sum())
+    even = _divided(total, _divided(total, tokens))
     lanes: list[int] = []
     prefix = 0
     for lane in order.tolist():

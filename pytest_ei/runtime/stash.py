@@ -61,7 +61,7 @@ class Stash:
         if end > min(_MOST_ON_DISK, shutil.disk_usage(tempfile.gettempdir()).free):
             return
         self._file.seek(self.on_disk)
-        if self._file.write(tensor.cpu().contiguous().view(torch.uint8).numpy()) == tensor.nbytes:  # type: ignore[call-overload]
+        if self._file.write(tensor.cpu().contiguous().view(torch.uint8).numpy()) == tensor.nbytes:
             self._far[key] = self.on_disk, tensor.shape, tensor.dtype, tensor.device
             self.on_disk = end
 

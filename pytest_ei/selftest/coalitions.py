@@ -59,7 +59,7 @@ def worlds(folder: Path) -> Iterator[World]:
     singles = np.tanh(margins) - np.tanh(margins - effects[:, :SIZE])
     synergy, check = whole.mean() - singles.mean(axis=0).sum(), {"shows": "above_sum"}
     yield from pair("members", "above sum", check, "by", synergy, 0.05, metric=_saturating)
-    yield from pair("subset", "", {"at_most": 2}, "keeps", own[:2].sum() / own.sum(), 0.7)
+    yield from pair("subset", "", {"at_most": 2}, "keeps", own[:2].sum() / own.sum(), 0.35)
     related = _correlation(said[:, :SIZE], effects[:, :SIZE])
     yield from pair("loudness", "related", {}, "related", related, 0.7)
     any_word = topics.frequencies(mixed(np.random.default_rng(0), _POPULATION))[:, _NOISY]
@@ -70,11 +70,12 @@ def worlds(folder: Path) -> Iterator[World]:
     first = np.linalg.eigvalsh(np.corrcoef(said[:, :SIZE].T))[-1] / SIZE
     yield from pair("shape", "tight", {"is": "tight"}, "first", first, 0.3)
     yield from pair("shape", "loose", {"is": "loose"}, "first", first, 0.7)
-    yield from pair("groups", "", _CONTROLS, "rises", own.sum(), 0.2, _LOUDEST)
+    # The best of five groups must stand out, which takes more controls than one does.
+    yield from pair("groups", "", {"controls": 99}, "rises", own.sum(), 0.2, _LOUDEST)
     changes = effects.mean(axis=0) * (1 - BEFORE)
     carried, target = changes[:SIZE].sum() / changes.sum(), {"coalition": "all"}
     target["among"] = "reweighted"
-    yield from pair("carries", "", _CONTROLS, "share", carried, 0.5, target)
+    yield from pair("carries", "", {}, "share", carried, 0.5, target)
 
     def ordinary(kind: str, check: Keys, target: Keys, rng: Generator) -> Finding:
         passages = on_topics(rng, 60)

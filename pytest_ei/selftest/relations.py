@@ -81,7 +81,7 @@ def _activity(chains: Chains, weights: Weights) -> Floats:
     """[sides, items]"""
     signs = np.stack([chains.classes, -chains.classes])
     stream = {chain: signs * chains.sizes[..., chain] for chain in (0, 1)}
-    stream |= {CLASS: signs, LEVEL: chains.levels}
+    stream |= {CLASS: signs.astype(float), LEVEL: chains.levels}
     return np.sum([weight * stream[axis] for axis, weight in weights.items()], axis=0)
 
 

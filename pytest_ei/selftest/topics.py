@@ -22,7 +22,8 @@ from pytest_ei.verdict import Finding
 
 TOPICS, SIZE = 5, 6
 WORDS = TOPICS * SIZE
-WEIGHTS = -np.array([12, 8, 2, 1, 1, 0, *np.linspace(0.1, 1, WORDS - SIZE)])
+# Every word of the first topic matters. With two alone, chance would often group them as well.
+WEIGHTS = -np.array([9, 7, 4, 4, 3, 3, *np.linspace(0.1, 1, WORDS - SIZE)])
 EVEN_WEIGHTS = -np.random.default_rng(0).lognormal(0, 0.5, WORDS)
 # How loud each word was before fine-tuning. Only those of the first topic count as reweighted.
 BEFORE = np.array([0.5] * SIZE + [0.8] * (WORDS - SIZE))

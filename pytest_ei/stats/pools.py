@@ -83,7 +83,7 @@ class Pool[Unit: Hashable]:
         drawn = list(self.own)
         for number, members in self._members.items():
             units = self.strata[moved_to.get(number, number)]
-            picks = rng.choice(len(units), len(members), replace=False)
+            picks = rng.choice(len(units), len(members), replace=False).tolist()
             for member, pick in zip(members, picks, strict=True):
                 drawn[member] = units[pick]
         return tuple(drawn)
