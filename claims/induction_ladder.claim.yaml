@@ -23,5 +23,5 @@ ladder:
     - pythia-70m
     - {model: smollm2-135m, data: {path: fixtures/induction_other.jsonl, span: repeat}}
 not_claimed: That these heads account for in-context learning at large
-# A local result: under zero ablation the heads do no more than their controls.
+# A local result: under zero ablation the rise is not shown to reach its bar.
 expect: causal

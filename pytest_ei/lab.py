@@ -21,7 +21,7 @@ ANGLES = (0, 30, 60, 90)
 SAMPLES, NOISE, READOUT = 4000, 0.1, (1.2, -0.8)
 # Features that the output ignores, among which the controls can point.
 _BYSTANDERS = 61
-_SITE = "blocks.0.hook_resid_pre"
+_SITE = "blocks.0.hook_resid_post"
 _FIRST_SAMPLE = 3  # tokens 0, 1 and 2 are BOS, "high" and "low"
 
 

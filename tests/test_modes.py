@@ -140,6 +140,15 @@ def test_a_rival_site_must_persist_less():
     assert (lead(noise), lead(2 * x)) == ("pass", "fail")
 
 
+def test_a_rival_site_must_align_less():
+    x, noise = (Recurrent(has_mode=m).trajectory(ROWS, SITE) for m in (True, False))
+    model, other = ei.Model(ei.Stored(state=x, other=noise)), ei.Model(ei.Stored(state=2 * x))
+    rival = {"noise": {"aligns": {"target": {"layer": SITE}}, "target": {"layer": "other"}}}
+    keys = {"evidence": ei.Aligns(other, at_least=0.5), "rivals": rival, "metric": None}
+    found = toys.gate_of("evidence", model, ei.Layer(SITE), list(range(len(x))), **keys)
+    assert found[1].status == "pass", found[1].reason
+
+
 def test_the_shared_mode_aligns_across_architectures():
     found = observed(Recurrent(), ei.Aligns(ei.Model(Convolutional(4)), at_least=0.5))
     assert found.status == "pass"

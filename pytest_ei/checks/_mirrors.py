@@ -41,7 +41,7 @@ def are_swapped(own: Sides, theirs: Sides) -> bool:
 
 def are_alike(own: Floats, theirs: Floats, *, is_paired: bool = True) -> bool:
     """Whether the two vary, and are equal but for a positive factor and rounding."""
-    if own.shape != theirs.shape or not (np.ptp(own) > 0 and np.ptp(theirs) > 0):
+    if own.shape != theirs.shape or not (own.size and np.ptp(own) > 0 and np.ptp(theirs) > 0):
         return False
     if not is_paired:
         own, theirs = np.sort(own), np.sort(theirs)

@@ -67,10 +67,10 @@ def can_be_damaged(study: Study) -> bool:
 
 def _before_the_logits(study: Study) -> Finding:
     from pytest_ei.runtime.metrics import engine_for
-    from pytest_ei.runtime.unembedding import after_last_block, readout_cosine
+    from pytest_ei.runtime.unembedding import after_last_block, is_a_table, readout_cosine
 
     computes_on = Finding("", Status.PASS, "the model computes on after the target")
-    if study.model.is_source:
+    if study.model.is_source or is_a_table(study.subject):
         return computes_on
     advice = "claim what writes there, or an earlier site"
     if sites := after_last_block(study.subject, study.setup.parts):

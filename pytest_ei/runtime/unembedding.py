@@ -14,6 +14,12 @@ from pytest_ei.runtime.subject import Subject
 _IN_THE_STREAM = ("resid_pre", "resid_mid", "resid_post", "attn_out", "mlp_out")
 
 
+def is_a_table(subject: Subject) -> bool:
+    """Whether its blocks have no weights, so that the readout is all that it computes."""
+    weights = (each for block in subject.blocks for each in block.parameters() if each.ndim > 1)
+    return not any(each.any() for each in weights)
+
+
 def after_last_block(subject: Subject, parts: Sequence[Part]) -> list[str]:
     """The sites at which an edit of these parts is an edit of the logits, and of nothing else.
 
