@@ -35,6 +35,7 @@ def project(folder, items, claims):
         (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     keys = toys.true_claim({"source": "model"}, data="own.jsonl")
     keys["across"]["data"] = "other.jsonl"
+    keys["predicts"] = [{"ablate": {"with": "mean", "drops": 1, "controls": 19}}]
     keys["rivals"]["looks at the last word"] = {"attends": {"to": "previous"}}
     for number in range(claims):
         claim = keys | {"claim": f"{keys['claim']}, {number}", "seed": number}
