@@ -19,6 +19,7 @@ import numpy as np
 from scipy.stats import binom
 
 import pytest_ei as ei
+from pytest_ei.runtime import recall
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.located import locate
@@ -42,6 +43,19 @@ def base_study(model, task):
     rows = rows_of(TASKS[task][0])
     claim = ei.Claim("A trial", model=model, target=ei.MLPs(0), data=rows, metric="logit_diff")
     return Study(replace(locate(claim, ROOT), file=ROOT / "trial.claim.yaml"), Options())
+
+
+def read_once(read):
+    """Every trial of a task reads the same clean activations, which would be 40% of its time."""
+    seen = {}
+
+    def remembering(traces, sequences, wanted, limit):
+        keys = [(traces, sequences, site, str(at.tolist())) for site, at in wanted]
+        if new := {key: each for key, each in zip(keys, wanted, strict=True) if key not in seen}:
+            seen.update(zip(new, read(traces, sequences, list(new.values()), limit), strict=True))
+        return [seen[key] for key in keys]
+
+    return remembering
 
 
 def stream(study, layer):
@@ -127,6 +141,7 @@ def main():
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--kinds", nargs="+", default=[""], help="a word of each kind's name")
     options = parser.parse_args()
+    recall.read = read_once(recall.read)
     kinds = [kind for kind in KINDS if any(word in kind for word in options.kinds)]
     cases, is_off = [(task, edit) for task in TASKS for edit in EDITS], False
     print(f"| Model | Target | Trials | Ranked | Passes | {' | '.join(TASKS)} | Off |")
