@@ -5,7 +5,7 @@ TORCH := torch==2.16.0
 .PHONY: claims test test-models lint selftest bench gpu
 
 claims: .venv/installed
-	$(BIN)/pytest claims/
+	$(BIN)/pytest claims/ -n 2
 
 test: .venv/installed
 	$(BIN)/pytest tests/ -n 2 --dist loadfile -m "not (pretrained or families)"
