@@ -128,6 +128,27 @@ def test_a_fit_to_a_coin_is_matched_by_its_placebos(planted):
     assert (found.status, found.details["placebos"]["as_strong"] > 0) == ("unknown", True)
 
 
+def test_a_given_direction_must_beat_the_same_edit_of_others(planted):
+    found = predict(planted, ei.Direction(SITE, direction=SIGNAL), cue_rows(), ei.Ablate(drops=1))
+    assert (found.status, found.details["placebos"]["draws"]) == ("pass", 24)
+
+
+def test_random_directions_seldom_pass_where_each_item_has_its_own_answer(tmp_path):
+    """An item's state is its answer's readout, so removing any direction lowers the metric."""
+    rng, axes = np.random.default_rng(0), np.eye(ITEMS + HEADS - ITEMS % HEADS)
+    states = np.vstack([0 * axes[:FIRST_ITEM], axes[:ITEMS]])
+    idle = Heads(0 * axes[:HEADS], 0 * axes[:HEADS])
+    model = linear_model(tmp_path, states, [idle, idle], states)
+    rows = [row | {"answer": row["prompt"][0]} for row in ROWS]
+    vectors = rng.normal(size=(20, ITEMS)) @ (axes[:ITEMS] - axes[:ITEMS].mean(0))
+    found = [
+        predict(model, ei.Direction(SITE, direction=each), rows, ei.Ablate(drops=1e-4))
+        for each in vectors
+    ]
+    assert sum(each.details["controls"]["as_strong"] == 0 for each in found) > 15
+    assert sum(each.status == "pass" for each in found) <= 3
+
+
 def test_a_silent_latent_that_is_steered_is_ranked_among_silent_ones(planted, tmp_path):
     toys.exact_dictionary(tmp_path / "sae")
     target = ei.Latents(0, dictionary=str(tmp_path / "sae"))

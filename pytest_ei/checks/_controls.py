@@ -71,16 +71,16 @@ def against_controls(
     size: Finding, setup: Setup, trial: Trial, check: PredictionSpec, scale: float
 ) -> Finding:
     """Joins the target's rank to the finding on the size of its effect."""
-    from pytest_ei.runtime.placebos import Placebos
+    from pytest_ei.runtime.placebos import placebos_of
 
-    placebos, alpha = Placebos.of(trial), setup.levels.alpha
+    placebos, alpha = placebos_of(trial), setup.levels.alpha
     look = first_look(alpha, with_placebos=bool(placebos))
     own_look = look if check.stops_early else 0
     finding = _against(size, trial, trial.controls(), "controls", check.controls, scale, own_look)
     finding = replace(finding, details={**finding.details, "p": finding.details["controls"]["p"]})
     if placebos:
-        shuffled = placebos.shuffled()
-        finding = _against(finding, trial, shuffled, "placebos", check.controls, scale, look)
+        drawn = placebos.controls()
+        finding = _against(finding, trial, drawn, "placebos", check.controls, scale, look)
         for name, values in placebos.unrelated().items():
             finding = _against_unrelated(finding, trial, name, values, scale)
     return finding if setup.is_repeat else _with_members(finding, trial)

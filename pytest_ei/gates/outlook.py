@@ -283,7 +283,7 @@ def _power(study: Study) -> Iterator[str]:
 
 def _has_placebos(study: Study, check: PredictionSpec) -> bool:
     target = study.claim.target
-    return bool(target.nodes.get(check.node or "", target).fit_to_labels)
+    return target.nodes.get(check.node or "", target).has_placebos
 
 
 def _controls_on_a_clear_pass(study: Study, check: PredictionSpec) -> int:

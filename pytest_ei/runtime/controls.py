@@ -83,6 +83,18 @@ class CleanMove:
         sample = self.activations[order[rows[chosen]], slots[chosen]]
         return sample - sample.mean(0)
 
+    def size(self, part: Part) -> Tensor:
+        """The summed length of what the move writes to the residual stream through this part."""
+        total = torch.zeros((), device=self.positions.device)
+        for some in blocks(self.wanted):
+            written = part.written(part.coordinates(self.wanted[some])).norm(dim=-1)
+            total += written.where(self.counted[some], 0).sum()
+        return total
+
+    def drawn_like(self, span: Part, rank: int, rng: np.random.Generator) -> Tensor:
+        """[rank, width]: directions that follow the covariance, and are not the span again."""
+        return _apart(_normal(rng, span, rank, len(self.spread)) @ self.spread, span)
+
 
 CleanMoves = Callable[[Sequence[Move]], list[CleanMove]]
 

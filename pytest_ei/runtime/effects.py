@@ -152,13 +152,13 @@ class Effect(Trial):
         self.comes_too_late = named and not any((each >= 0).any() for each in self._positions)
 
     def controls(self) -> Controls:
-        directions = partial(random_directions, self.setup, self._on_clean(self.moves), self._sizes)
+        directions = partial(random_directions, self.setup, self.on_clean(self.moves), self._sizes)
         if not has_peers([move.part for move in self.moves]):
             return directions()
         admits = self.router.admits if self.router else lambda _: True
         effect = abs(float(np.mean(self.values - self.baseline)))
         least_size = self.noise / effect if effect > self.noise else 0
-        peers = Peers(self.setup, self.moves, self._on_clean, admits)
+        peers = Peers(self.setup, self.moves, self.on_clean, admits)
         return replace(peers.controls(least_size), if_too_few=directions)
 
     def members(self) -> dict[str, Condition]:
@@ -184,7 +184,7 @@ class Effect(Trial):
         move, positions, sizes = self.moves[number], self._positions[number], self._sizes[number]
         part = move.part
         if part.is_sparse and len(self.moves) == 1:  # nothing before it can wake a silent token
-            (clean,) = self._on_clean(self.moves)
+            (clean,) = self.on_clean(self.moves)
             moving = mapped(clean.wanted, lambda x, _: part.coordinates(x).any(-1))
             positions = positions.where(moving[:], ABSENT)
         edit = move.edit(positions)
@@ -203,7 +203,7 @@ class Effect(Trial):
 
         return replace(edit, change=change, change_among=change_among)
 
-    def _on_clean(self, moves: Sequence[Move]) -> list[CleanMove]:
+    def on_clean(self, moves: Sequence[Move]) -> list[CleanMove]:
         if missing := [move for move in moves if move not in self._clean]:
             prompts = self.engine.readout.prompts
             seen = self.setup.samples(prompts, [(m.part.site, m.positions) for m in missing])

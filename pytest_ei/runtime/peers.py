@@ -169,14 +169,7 @@ def _size(placed: Sequence[tuple[CleanMove, Units]]) -> float:
     Each layer is written to at a place of its own, so layers count as perpendicular. Taken as
     one vector, three name movers lost to the best of them with two idle heads.
     """
-    lengths = []
-    for clean, part in placed:
-        total = torch.zeros((), device=clean.positions.device)
-        for some in blocks(clean.wanted):
-            written = part.written(part.coordinates(clean.wanted[some])).norm(dim=-1)
-            total += written.where(clean.counted[some], 0).sum()
-        lengths.append(total)
-    return float(torch.stack(lengths).norm())
+    return float(torch.stack([clean.size(part) for clean, part in placed]).norm())
 
 
 def _edit(clean: CleanMove, part: Units) -> Edit:

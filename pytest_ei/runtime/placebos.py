@@ -1,7 +1,7 @@
-"""A fitted direction's placebos: the same fit to labels that mean nothing, and the same edit.
+"""A direction's placebos: directions that mean nothing, each edited as the real one is.
 
-Random directions are easy to beat. A placebo has all that fitting gives a direction, but for the
-meaning of the labels.
+Controls borrow the target's own change, item by item. A placebo makes its own, as a direction that
+was found by chance would: by the same fit to shuffled labels, or for a given one, by a draw.
 """
 
 from __future__ import annotations
@@ -13,11 +13,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pytest_ei.errors import Unknown
 from pytest_ei.runtime import discovery, fitting
 from pytest_ei.runtime.controls import Control, Controls
 from pytest_ei.runtime.effects import Effect, Trial
+from pytest_ei.runtime.moves import Move
 from pytest_ei.runtime.parts import Span
 from pytest_ei.runtime.passes import Condition
 from pytest_ei.runtime.setup import Setup
@@ -30,21 +32,54 @@ from pytest_ei.stats.design import Floats, finite
 _MOST_TRIES = 2000
 
 
+def placebos_of(trial: Trial) -> FittedPlacebos | DrawnPlacebos | None:
+    setup = trial.setup
+    if not (setup.target.has_placebos and isinstance(trial, Effect)) or setup.readable_only:
+        return None
+    if not isinstance(span := trial.moves[0].part, Span):
+        return None
+    if rule := setup.target.fit_to_labels:
+        return FittedPlacebos(trial, span, rule)
+    (clean,) = trial.on_clean(trial.moves)
+    varies_elsewhere = torch.linalg.matrix_rank(clean.spread) > len(span.vectors)
+    return DrawnPlacebos(trial, span) if varies_elsewhere else None
+
+
+def _moved(effect: Effect, real: Span, vectors: Tensor) -> Move:
+    """As long as the real direction, so that a steering dose is the same for both."""
+    (move,) = effect.moves
+    span = replace(real, vectors=vectors * (real.vectors.norm() / vectors.norm()))
+    return move.recipe(effect.setup, [span])[0] if move.recipe else replace(move, part=span)
+
+
 @dataclass(frozen=True)
-class Placebos:
+class DrawnPlacebos:
     effect: Effect
-    rule: Fit
     span: Span
 
-    @classmethod
-    def of(cls, trial: Trial) -> Placebos | None:
-        rule, setup = trial.setup.target.fit_to_labels, trial.setup
-        if rule is None or setup.readable_only or not isinstance(trial, Effect):
-            return None
-        (move,) = trial.moves
-        return cls(trial, rule, move.part) if isinstance(move.part, Span) else None
+    def controls(self) -> Controls:
+        (clean,), span = self.effect.on_clean(self.effect.moves), self.span
+        rng, whole = np.random.default_rng([self.effect.setup.seed, 1]), clean.size(span)
 
-    def shuffled(self) -> Controls:
+        def draws() -> Iterator[Control]:
+            for _ in range(_MOST_TRIES):
+                move = _moved(self.effect, span, clean.drawn_like(span, len(span.vectors), rng))
+                if (size := float(replace(clean, move=move).size(move.part) / whole)) > 0:
+                    yield Control([move.edit()], size)
+
+        return Controls("the same edit of random directions", draws())
+
+    def unrelated(self) -> dict[str, Floats]:
+        return {}
+
+
+@dataclass(frozen=True)
+class FittedPlacebos:
+    effect: Effect
+    span: Span
+    rule: Fit
+
+    def controls(self) -> Controls:
         setup = self.effect.setup
         # The predictions and repeats that test one fit share its placebos.
         key = "placebos", setup.target, setup.fitting_seed
@@ -91,11 +126,4 @@ class Placebos:
         return fits()
 
     def _edit(self, vectors: Floats) -> Condition:
-        """As long as the real direction, so that a steering dose is the same for both."""
-        (move,), real = self.effect.moves, self.span.vectors
-        placebo = torch.tensor(vectors, dtype=real.dtype, device=real.device)
-        span = replace(self.span, vectors=placebo * (real.norm() / placebo.norm()))
-        (made,) = (
-            move.recipe(self.effect.setup, [span]) if move.recipe else [replace(move, part=span)]
-        )
-        return [made.edit()]
+        return [_moved(self.effect, self.span, self.span.vectors.new_tensor(vectors)).edit()]

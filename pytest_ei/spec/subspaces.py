@@ -77,6 +77,10 @@ class Direction(Target):
         return rule if isinstance(rule, Fit) and rule.uses_labels else None
 
     @property
+    def has_placebos(self) -> bool:
+        return not self.is_fitted or self.fit_to_labels is not None
+
+    @property
     def is_label_free(self) -> bool:
         return isinstance(self.direction, Fit) and self.direction.fit == "principal"
 

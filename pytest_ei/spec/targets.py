@@ -82,6 +82,10 @@ class Target(Kind):
         return None
 
     @property
+    def has_placebos(self) -> bool:
+        return False
+
+    @property
     def carries_over(self) -> bool:
         """Whether it names the same thing in another model, as an index or a vector does not."""
         return self.is_fitted
