@@ -107,21 +107,22 @@ def test_an_edge_that_is_drawn_must_be_tested(relay):
     ]
 
 
+GIVEN = ei.Direction("blocks.0.hook_resid_post", direction=toys.SIGNAL)
+
+
 @pytest.mark.parametrize(
-    ("extra", "node", "untested"),
+    ("extra", "prediction", "untested"),
     [
-        ({}, None, []),
-        ({}, "finder", ["relay"]),
-        (
-            {"fit": ei.Direction("blocks.0.hook_resid_post", direction={"fit": "probe"})},
-            None,
-            ["fit"],
-        ),
+        ({}, ei.Ablate(drops=1), []),
+        ({}, ei.Ablate(drops=1, node="finder"), ["relay"]),
+        ({}, ei.Path("finder -> relay", drops=1), []),
+        ({"fit": GIVEN.but(direction={"fit": "probe"})}, ei.Ablate(drops=1), ["fit"]),
+        ({"given": GIVEN}, ei.Ablate(drops=1), ["given"]),
+        ({"inner": ei.Circuit({"given": GIVEN})}, ei.Ablate(drops=1), ["inner"]),
     ],
 )
-def test_every_node_is_edited_and_a_fitted_one_alone(extra, node, untested):
-    ablation = ei.Ablate(drops=1, node=node)
-    claim = ei.Claim("c", model="gpt2", target=ei.Circuit(NODES | extra), predicts=[ablation])
+def test_every_node_is_edited_and_a_direction_alone(extra, prediction, untested):
+    claim = ei.Claim("c", model="gpt2", target=ei.Circuit(NODES | extra), predicts=[prediction])
     assert [(f.status, f.reason.split()[2]) for f in gaps(claim)] == [
         ("unknown", name) for name in untested
     ]

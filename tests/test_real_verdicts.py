@@ -142,6 +142,20 @@ def test_a_patch_is_as_special_under_kl_as_under_the_logits():
     assert predict("distilgpt2", ei.Heads("L3H4"), data, patch, metric="kl").status == "pass"
 
 
+@pytest.mark.parametrize(
+    ("prediction", "metric"),
+    [(ei.Patch(restores=0.3), "logit_diff"), (ei.Ablate(rises=0.05), "kl")],
+)
+def test_the_number_direction_passes_when_given_as_a_vector(prediction, metric):
+    site = "blocks.4.hook_resid_post"
+    fit = ei.Direction(site, direction={"fit": "mean_difference"})
+    claim = ei.Claim("c", model="distilgpt2", target=fit, data=NUMBER)
+    (span,) = toys.study_of(claim.but(discovery=rows("number_discovery"))).setup.parts
+    given = ei.Direction(site, direction=span.vectors)
+    found = predict("distilgpt2", given, ei.Data(rows("number", 2)), prediction, metric=metric)
+    assert found.status == "pass", found.reason
+
+
 def test_words_that_answer_and_foil_share_do_not_dilute_the_task():
     def ratio(ending):
         longer = [r | {k: r[k] + ending for k in ("answer", "foil")} for r in rows("number", 2)]

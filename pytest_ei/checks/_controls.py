@@ -60,8 +60,7 @@ def strengths(
     """`scale` times each control's mean change, per unit of the target's edit size."""
     # A prompt's divergence from itself grows with the square of a small edit. Other metrics, and
     # a counterfactual's divergence from the prompt, change in proportion to it.
-    is_on_prompts = trial.engine.readout.prompts is trial.setup.prompts
-    power = 2 if trial.setup.measure == "kl" and is_on_prompts else 1
+    power = 2 if trial.is_divergence_from_itself else 1
     for control, values in trial.run(controls.draws, count, look):
         strength = _strength(trial, values, scale) / control.size**power
         yield strength if controls.is_signed else abs(strength)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from pytest_ei.checks import _relations
+from pytest_ei.checks.path import Path
 from pytest_ei.errors import Unknown
 from pytest_ei.gates.guard import guarded, missing
 from pytest_ei.gates.measured import refuting_setup, run_check
@@ -85,15 +86,19 @@ def gaps(claim: Claim) -> list[Finding]:
 def _untested_nodes(target: Target, changes: list[PredictionSpec]) -> Iterator[Finding]:
     if not isinstance(target, Circuit):
         return
-    alone = {check.node for check in changes}
-    on_an_edge = {end for edge in target.edges for end in (edge.sender, edge.receiver)}
-    is_tested_whole = any(not (check.node or hasattr(check, "edge")) for check in changes)
+    paths = [check.edge for check in changes if isinstance(check, Path)]
+    alone = {check.node for check in changes} | {edge.sender for edge in paths}
+    on_an_edge = {end for edge in (*target.edges, *paths) for end in (edge.sender, edge.receiver)}
+    is_tested_whole = any(not (check.node or isinstance(check, Path)) for check in changes)
     for name, node in target.nodes.items():
         advice = f"predict `ablate: {{node: {name}, drops: ...}}`"
-        if name in alone:
+        if isinstance(node, Circuit) and any(each.has_placebos for each in node.nodes.values()):
+            reason = f"the node {name} holds a direction that cannot meet its placebos there"
+            yield missing("node", reason, "make that direction a node of its own")
+        elif name in alone:
             continue
-        if node.fit_to_labels:
-            reason = f"the node {name} is fitted to labels, and meets its placebos only when alone"
+        elif node.has_placebos:
+            reason = f"the node {name} is a direction, and meets its placebos only when alone"
             yield missing("node", reason, advice)
         elif not (is_tested_whole or name in on_an_edge):
             yield missing("node", f"the node {name} is not tested", advice)

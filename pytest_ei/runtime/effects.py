@@ -61,6 +61,11 @@ class Trial(ABC):
     def noise(self) -> float:
         return self.engine.noise()
 
+    @property
+    def is_divergence_from_itself(self) -> bool:
+        """Whether the metric is the prompt's KL from its unedited self, and so starts at 0."""
+        return self.setup.measure == "kl" and self.engine.readout.prompts is self.setup.prompts
+
     @abstractmethod
     def controls(self) -> Controls: ...
 

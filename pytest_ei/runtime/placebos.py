@@ -40,6 +40,8 @@ def placebos_of(trial: Trial) -> FittedPlacebos | DrawnPlacebos | None:
         return None
     if rule := setup.target.fit_to_labels:
         return FittedPlacebos(trial, span, rule)
+    if trial.is_divergence_from_itself:  # any edit raises it, so controls are at no disadvantage
+        return None
     (clean,) = trial.on_clean(trial.moves)
     varies_elsewhere = torch.linalg.matrix_rank(clean.spread) > len(span.vectors)
     return DrawnPlacebos(trial, span) if varies_elsewhere else None
