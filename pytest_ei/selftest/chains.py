@@ -100,8 +100,9 @@ class Chains:
     def ordinary(
         self, rng: Generator, kind: str, check: Keys, items: int, heads: int = 1
     ) -> Finding:
-        """On any heads, where all reach the logits directly, with gains drawn alike."""
+        """On any heads of either layer. Those of the first reach the logits, with gains alike."""
         rows = self.rows(rng, items, int(rng.integers(_PLANTED + 1, FIRST_ITEM)))
-        chosen = [f"L0H{head}" for head in rng.choice(CHAINS, heads, replace=False)]
+        layer = rng.integers(2)
+        chosen = [f"L{layer}H{head}" for head in rng.choice(CHAINS, heads, replace=False)]
         target = {"circuit": {"any": {"heads": chosen}}}
         return judged(kind, check, rng, model=self.model, target=target, data={"rows": rows})
