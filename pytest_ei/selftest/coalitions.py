@@ -22,6 +22,8 @@ _FIRST_TOPIC = {"latents": list(range(SIZE))}
 _LOUDEST = {"coalition": "loudest", "k": TOPICS}
 # One word that matters, among many that make the group loud.
 _NOISY = [0, *range(SIZE, 3 * SIZE)]
+# Every word of the first topic matters. With two alone, chance would often group them as well.
+_SPREAD_WEIGHTS = np.array([-9, -7, -4, -4, -3, -3, *WEIGHTS[SIZE:]])
 _CONTROLS = {"controls": 19}
 
 
@@ -43,10 +45,11 @@ def worlds(folder: Path) -> Iterator[World]:
         target: Keys = _FIRST_TOPIC,
         draw: Callable[[Generator, int], Words] = on_topics,
         items: int = 80,
+        on: Topics = stage,
         **keys: Any,
     ) -> Iterator[World]:
         def trial(rng: Generator, bar: float) -> Finding:
-            return stage.trial(rng, kind, check | {key: bar}, target, draw(rng, items), **keys)
+            return on.trial(rng, kind, check | {key: bar}, target, draw(rng, items), **keys)
 
         return either_side(kind, name, trial, float(truth), easy)
 
@@ -59,7 +62,7 @@ def worlds(folder: Path) -> Iterator[World]:
     singles = np.tanh(margins) - np.tanh(margins - effects[:, :SIZE])
     synergy, check = whole.mean() - singles.mean(axis=0).sum(), {"shows": "above_sum"}
     yield from pair("members", "above sum", check, "by", synergy, 0.05, metric=_saturating)
-    yield from pair("subset", "", {"at_most": 2}, "keeps", own[:2].sum() / own.sum(), 0.35)
+    yield from pair("subset", "", {"at_most": 2}, "keeps", own[:2].sum() / own.sum(), 0.7)
     related = _correlation(said[:, :SIZE], effects[:, :SIZE])
     yield from pair("loudness", "related", {}, "related", related, 0.7)
     any_word = topics.frequencies(mixed(np.random.default_rng(0), _POPULATION))[:, _NOISY]
@@ -71,7 +74,9 @@ def worlds(folder: Path) -> Iterator[World]:
     yield from pair("shape", "tight", {"is": "tight"}, "first", first, 0.3)
     yield from pair("shape", "loose", {"is": "loose"}, "first", first, 0.7)
     # The best of five groups must stand out, which takes more controls than one does.
-    yield from pair("groups", "", {"controls": 99}, "rises", own.sum(), 0.2, _LOUDEST)
+    spread = Topics(folder / "spread", _SPREAD_WEIGHTS)
+    rise = -(said * _SPREAD_WEIGHTS)[:, :SIZE].mean(axis=0).sum()
+    yield from pair("groups", "", {"controls": 99}, "rises", rise, 0.2, _LOUDEST, on=spread)
     changes = effects.mean(axis=0) * (1 - BEFORE)
     carried, target = changes[:SIZE].sum() / changes.sum(), {"coalition": "all"}
     target["among"] = "reweighted"

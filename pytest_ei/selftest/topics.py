@@ -22,8 +22,7 @@ from pytest_ei.verdict import Finding
 
 TOPICS, SIZE = 5, 6
 WORDS = TOPICS * SIZE
-# Every word of the first topic matters. With two alone, chance would often group them as well.
-WEIGHTS = -np.array([9, 7, 4, 4, 3, 3, *np.linspace(0.1, 1, WORDS - SIZE)])
+WEIGHTS = -np.array([12, 8, 2, 1, 1, 0, *np.linspace(0.1, 1, WORDS - SIZE)])
 EVEN_WEIGHTS = -np.random.default_rng(0).lognormal(0, 0.5, WORDS)
 # How loud each word was before fine-tuning. Only those of the first topic count as reweighted.
 BEFORE = np.array([0.5] * SIZE + [0.8] * (WORDS - SIZE))
@@ -49,8 +48,8 @@ def frequencies(passages: Words) -> Floats:
 
 
 class Topics:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, weights: Floats = WEIGHTS) -> None:
+        self.folder, self.weights = folder, weights
 
     @cached_property
     def model(self) -> Model:
@@ -100,6 +99,7 @@ class Topics:
         words, outputs = axes[:WORDS], axes[WORDS : WORDS + 2]
         states = np.vstack([0 * axes[:FIRST_WORD], loudness[:, None] * words])
         # Attention is even, and BOS takes its share.
-        heads = Heads(np.stack([WEIGHTS, EVEN_WEIGHTS]) @ words * (LENGTH + 1) / LENGTH, outputs)
+        reads = np.stack([self.weights, EVEN_WEIGHTS]) @ words
+        heads = Heads(reads * (LENGTH + 1) / LENGTH, outputs)
         readouts = np.vstack([0 * axes[:PLANTED], outputs])
         return linear_model(self.folder / name, states, [heads], readouts)
