@@ -23,6 +23,7 @@ from pytest_ei.gates.other_items import why_not_other
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.checks import Ablation, PredictionSpec
 from pytest_ei.spec.claim import Claim
+from pytest_ei.spec.subspaces import Direction
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ _METRICS_OF_WHAT_STAYS = ("loss", "kl", "logit_diff", "log_prob")
 # KL, in nats. A confident task has more to lose than ordinary text, so there a broken model can
 # reach the ratio too.
 MOST_DAMAGE = 1
-# A direction with this cosine is the unembedding itself, at whichever layer it is edited.
+# A given direction with this cosine is the unembedding itself, at whichever layer it is edited.
 _IS_THE_READOUT = 0.9
 _PREDICT_WHAT_STAYS = "predict what stays, with `within` on `data` of your own"
 
@@ -81,6 +82,8 @@ def _before_the_logits(study: Study) -> Finding:
         return Finding("", Status.FAIL, reason, next_step=advice)
     for check in _edits(study.claim).values():
         setup = check.applied_to(study.setup)
+        if not isinstance(setup.target, Direction) or setup.target.is_fitted:
+            continue  # what is found in the activations was computed, wherever it points
         cosine = readout_cosine(setup.parts, engine_for(setup, setup.prompts))
         if cosine is not None and cosine >= _IS_THE_READOUT:
             reason = (
