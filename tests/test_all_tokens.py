@@ -216,13 +216,14 @@ def test_steering_between_options_in_brackets():
     assert effect.values == pytest.approx(wanted, abs=1e-3)
     assert (effect.values - effect.baseline > 1).all()
 
-    def divergence(sequence, reads):
-        clean, edited = (plain.log_probs(network, list(sequence), e)[-reads:] for e in ([], edits))
-        return float((clean.exp() * (clean - edited)).sum(-1).mean())
+    def divergence(sequence):
+        """At the letter, where the options part."""
+        clean, edited = (plain.log_probs(network, list(sequence), e)[-2] for e in ([], edits))
+        return float((clean.exp() * (clean - edited)).sum())
 
     on_task, on_text = damage.divergences(effect)
-    assert on_task == pytest.approx([divergence([*p, *answer[:2]], 3) for p in prompts], rel=0.01)
+    assert on_task == pytest.approx([divergence([*p, *answer[:2]]) for p in prompts], rel=0.01)
     text = damage.OrdinaryText(
         effect.setup.study, target, task=effect.setup, pairs=len(on_text) // 2
     )
-    assert on_text[0] == pytest.approx(divergence(text.cut(0, beyond=2), 3), rel=0.01)
+    assert on_text[0] == pytest.approx(divergence(text.cut(0, beyond=2)), rel=0.01)
