@@ -20,7 +20,7 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 import pytest_ei as ei
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.located import locate
+from pytest_ei.spec.claims.located import locate
 
 SIZES = [(32, 16), (512, 16), (32, 256), (256, 256)]  # items, and tokens in each
 CONTROLS, ANSWER, FOIL = 199, 1000, 2000

@@ -16,10 +16,10 @@ from sae_lens.saes.sae import SAEMetadata
 from transformers import AutoModelForCausalLM
 
 import pytest_ei as ei
-from pytest_ei.runtime.kernels import use_fast_kernels
-from pytest_ei.runtime.members import Members
+from pytest_ei.runtime.compute.kernels import use_fast_kernels
+from pytest_ei.runtime.interventions.members import Members
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.located import locate
+from pytest_ei.spec.claims.located import locate
 
 LAYER, GROUP, WIDTH = 8, list(range(50)), 768
 IDS = torch.randint(1000, 20000, (16, 48), generator=torch.Generator().manual_seed(0))

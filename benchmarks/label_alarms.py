@@ -15,12 +15,12 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import pytest_ei as ei
+from pytest_ei.files.paths import Paths
 from pytest_ei.labels.suite_run import SuiteRun, SuiteSource
 from pytest_ei.runtime.options import Options
-from pytest_ei.spec.dictionary import resolve_dictionary
-from pytest_ei.spec.model import resolve_model
-from pytest_ei.spec.paths import Paths
-from pytest_ei.spec.suite import Label, Suite
+from pytest_ei.spec.labels.suite import Label, Suite
+from pytest_ei.spec.models.dictionary import resolve_dictionary
+from pytest_ei.spec.models.model import resolve_model
 
 ROOT = Path(__file__).parents[1]
 PATHS, LABELS = Paths(ROOT, ROOT), [Label(index, "a label", str(index)) for index in range(200)]

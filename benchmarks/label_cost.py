@@ -17,10 +17,10 @@ from sae_lens import StandardSAE, StandardSAEConfig
 from sae_lens.saes.sae import SAEMetadata
 from transformers import AutoTokenizer
 
+from pytest_ei.files.paths import Paths
 from pytest_ei.labels.suite_run import SuiteRun, SuiteSource
 from pytest_ei.runtime.options import Options
-from pytest_ei.spec.paths import Paths
-from pytest_ei.spec.suite import Label, Suite
+from pytest_ei.spec.labels.suite import Label, Suite
 
 ROOT, SITE, BASES = Path(__file__).parents[1], "blocks.6.hook_resid_post", 8
 

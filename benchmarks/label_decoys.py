@@ -8,14 +8,14 @@ from collections import Counter
 from pathlib import Path
 from unittest import mock
 
+from pytest_ei.files.paths import Paths
+from pytest_ei.files.yaml_file import load_yaml
 from pytest_ei.labels import meaning
 from pytest_ei.labels.cached import SuiteSource
 from pytest_ei.labels.decoys import DECOYS
 from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.runtime.options import Options
-from pytest_ei.spec.paths import Paths
-from pytest_ei.spec.suite import Suite, load_labels
-from pytest_ei.spec.yaml_file import load_yaml
+from pytest_ei.spec.labels.suite import Suite, load_labels
 
 ABSURD = (  # noqa: SIM905
     "football scores;kitchen appliances;Python code;stock prices;dog breeds;airports;"

@@ -53,10 +53,10 @@ def target_of(work, folder):
 
 def changes_of(work, folder):
     import pytest_ei as ei
+    from pytest_ei.runtime.discovery.sweeping import ablation_effects
     from pytest_ei.runtime.options import Options
     from pytest_ei.runtime.study import Study
-    from pytest_ei.runtime.sweeping import ablation_effects
-    from pytest_ei.spec.located import locate
+    from pytest_ei.spec.claims.located import locate
 
     is_latent = work.kind == "latent"
     claim = ei.Claim(

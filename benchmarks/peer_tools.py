@@ -38,7 +38,7 @@ def network_of(model):
 def plain_hooks(model, same_kernels=False):
     network = network_of(model)
     if same_kernels:
-        from pytest_ei.runtime.kernels import use_fast_kernels
+        from pytest_ei.runtime.compute.kernels import use_fast_kernels
 
         use_fast_kernels(network)
 

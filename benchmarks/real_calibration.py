@@ -19,10 +19,10 @@ import numpy as np
 from scipy.stats import binom
 
 import pytest_ei as ei
-from pytest_ei.runtime import recall
+from pytest_ei.runtime.engine import activation_cache
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.located import locate
+from pytest_ei.spec.claims.located import locate
 
 ROOT = Path(__file__).parents[1]
 ALPHA, ITEMS, BAR = 0.05, 24, 1e-4
@@ -141,7 +141,7 @@ def main():
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--kinds", nargs="+", default=[""], help="a word of each kind's name")
     options = parser.parse_args()
-    recall.read = read_once(recall.read)
+    activation_cache.read = read_once(activation_cache.read)
     kinds = [kind for kind in KINDS if any(word in kind for word in options.kinds)]
     cases, is_off = [(task, edit) for task in TASKS for edit in EDITS], False
     print(f"| Model | Target | Trials | Ranked | Passes | {' | '.join(TASKS)} | Off |")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import pytest_ei.checks  # noqa: F401  (defines the built-in kinds)
-from pytest_ei.spec.claim import Claim
+from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.stats.design import Floats
 
 INTRODUCTION = """\
@@ -51,7 +51,7 @@ def measure(degrees: float) -> Row:
 
 def _model() -> Any:
     """Each sample is a token, and so is the same sample with z1 negated."""
-    from pytest_ei.runtime.lookup import lookup_model
+    from pytest_ei.runtime.toys.lookup import lookup_model
 
     roles, noise, bystanders = _world()
     states = np.vstack([np.hstack([roles * (sign, 1) + noise, bystanders]) for sign in (1, -1)])

@@ -8,9 +8,10 @@ import torch
 import toys
 import yaml
 from hypothesis import settings
+from label_lab import Lab
 
 import pytest_ei as ei
-from pytest_ei.spec.hub import bound_hub_waits
+from pytest_ei.files.hub import bound_hub_waits
 
 bound_hub_waits()  # tests also load models with plain transformers
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -37,7 +38,7 @@ def _libraries_loaded(planted):
     """pytester forgets the modules that a run imported, and torch's cannot be imported twice."""
     ei.run(ei.Claim(**toys.true_claim(planted)))
     import pytest_ei.plugin.collection
-    import pytest_ei.runtime.lending  # noqa: F401
+    import pytest_ei.runtime.model_sandbox  # noqa: F401
 
 
 class Project:
@@ -97,3 +98,10 @@ class Project:
 def project(pytester, planted, _libraries_loaded, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     return Project(pytester, planted)
+
+
+@pytest.fixture
+def lab(project):
+    import sae_lens  # noqa: F401  (before pytester notes which modules to forget)
+
+    return Lab(project)

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
-from test_labels import Lab
+from label_lab import Lab
 
 from pytest_ei.cli.main import main
 

@@ -10,18 +10,15 @@ import numpy as np
 import pytest
 import toys
 import yaml
+from doc_pages import blocks
 
 import pytest_ei as ei
 from pytest_ei.cli.main import command_line, main
-from pytest_ei.runtime.synthetic import Recurrent, synthetic_rows
-from pytest_ei.spec.suite import Suite
+from pytest_ei.runtime.toys.synthetic import Recurrent, synthetic_rows
+from pytest_ei.spec.labels.suite import Suite
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", "CHANGELOG.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def test_the_readme_shows_a_shipped_claim():

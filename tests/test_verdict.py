@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import pytest_ei as ei
 from pytest_ei import Disposition, Finding, Gate, Status
 from pytest_ei.gates.record import ClaimRecord, header
-from pytest_ei.spec.located import locate
+from pytest_ei.spec.claims.located import locate
 from pytest_ei.verdict import combine, disposition, meets
 
 # The contract's table, written out: the disposition for each number of leading passes.

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ei.cache.tampering import Uncacheable
-from pytest_ei.spec.fingerprint import digest
+from pytest_ei.registration.fingerprint import digest
 
 _PACKAGE = Path(__file__).parents[1]
 _VARIABLES = re.compile(r"EI_(?!CACHE).*|.*_VISIBLE_DEVICES|.*TF32.*|.*_FPMATH_MODE")

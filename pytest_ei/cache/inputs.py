@@ -16,13 +16,13 @@ from pytest_ei.cache.purity import describe_pure
 from pytest_ei.cache.tampering import LOANS, Uncacheable
 from pytest_ei.cache.trained import trained_name
 from pytest_ei.errors import ClaimError
-from pytest_ei.spec.base import Frozen
-from pytest_ei.spec.code_digest import describe_file
-from pytest_ei.spec.dictionary import Dictionary, folder_of, resolve_dictionary
-from pytest_ei.spec.fingerprint import folder_digest, weights_digest
-from pytest_ei.spec.functions import FunctionName
-from pytest_ei.spec.model import Model, checkpoint_of, resolve_model
-from pytest_ei.spec.paths import Paths
+from pytest_ei.files.functions import FunctionName
+from pytest_ei.files.paths import Paths
+from pytest_ei.frozen import Frozen
+from pytest_ei.registration.code_digest import describe_file
+from pytest_ei.registration.fingerprint import folder_digest, weights_digest
+from pytest_ei.spec.models.dictionary import Dictionary, folder_of, resolve_dictionary
+from pytest_ei.spec.models.model import Model, checkpoint_of, resolve_model
 
 _STORED_KEYS = {"source", "revision", "dtype", "bos", "allow_pickle", "checkpoints"}
 _WEIGHTS = (".safetensors", ".bin")

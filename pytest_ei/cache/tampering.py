@@ -15,7 +15,7 @@ from pathlib import Path
 from types import FunctionType, MethodType
 from typing import Any
 
-from pytest_ei.spec.code_digest import is_users_file
+from pytest_ei.registration.code_digest import is_users_file
 
 _CONSTANTS = re.compile(r"^([A-Z_][A-Z0-9_, ]*) = (.+)$", re.MULTILINE)
 _INSTALLED = re.compile(r"\b(site|dist)-packages\b")

@@ -10,9 +10,9 @@ from functools import cache
 from pathlib import Path
 
 from pytest_ei.cache.store import cache_folder
-from pytest_ei.spec.dictionary import Recipe
-from pytest_ei.spec.fingerprint import digest, folder_digest, recipe_digest
-from pytest_ei.spec.paths import Paths
+from pytest_ei.files.paths import Paths
+from pytest_ei.registration.fingerprint import digest, folder_digest, recipe_digest
+from pytest_ei.spec.models.dictionary import Recipe
 
 # Raise this whenever the same recipe would train another dictionary.
 _TRAINER_VERSION = 2

@@ -6,5 +6,7 @@ Collecting claims imports them all, so each imports the runtime only when it run
 import importlib
 import pkgutil
 
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
+import pytest_ei.targets  # noqa: F401  (whoever reads a claim needs both kinds)
+
+for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)

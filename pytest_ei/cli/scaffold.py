@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.located import project_root
-from pytest_ei.spec.model import Model, resolve_model
-from pytest_ei.spec.paths import Paths
-from pytest_ei.spec.schema import schema_text
+from pytest_ei.files.paths import Paths
+from pytest_ei.spec.claims.claim import Claim
+from pytest_ei.spec.claims.located import project_root
+from pytest_ei.spec.editor.schema import schema_text
+from pytest_ei.spec.models.model import Model, resolve_model
 
 if TYPE_CHECKING:
-    from pytest_ei.runtime.subject import Subject
+    from pytest_ei.runtime.subjects.language_model import Subject
 
 _ITEMS = 96
 _LONGEST, _SHORTEST = 12, 4  # tokens in the sequence that is repeated
@@ -60,8 +60,8 @@ class Scaffold:
 
     def files(self) -> dict[Path, str]:
         """The text of each file that is not there yet."""
-        from pytest_ei.runtime.loading import load_subject
         from pytest_ei.runtime.options import Options
+        from pytest_ei.runtime.subjects.loading import load_subject
 
         subject = load_subject(self.model, Options())
         heads = sum(map(subject.heads_in, subject.layers_with("attn.hook_z")))

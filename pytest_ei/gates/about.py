@@ -9,9 +9,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pytest_ei.errors import ClaimError, Unknown
-from pytest_ei.spec.checks import Check, Rival
-from pytest_ei.spec.circuit import LOGITS, Edge
-from pytest_ei.spec.metric import metric_name
+from pytest_ei.spec.claims.checks import Check, Rival
+from pytest_ei.spec.claims.metric import metric_name
+from pytest_ei.targets.circuit import LOGITS, Edge
 from pytest_ei.verdict import Finding
 
 if TYPE_CHECKING:

@@ -6,15 +6,15 @@ from functools import partial
 from typing import Any
 
 from pytest_ei.cache.inputs import Inputs
-from pytest_ei.cache.shelf import Shelf
+from pytest_ei.cache.namespace import CacheNamespace
+from pytest_ei.cache.result_cache import ACTIVATIONS, deciding, is_untampered, reused
 from pytest_ei.cache.tampering import LOANS, lent_out
 from pytest_ei.gates.intervention import registration_finding
 from pytest_ei.gates.judge import facts, judge, registration_facts
+from pytest_ei.registration.earlier_runs import note_run
 from pytest_ei.runtime.options import Options
-from pytest_ei.runtime.reuse import ACTIVATIONS, deciding, is_untampered, reused
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.earlier_runs import note_run
-from pytest_ei.spec.located import Located
+from pytest_ei.spec.claims.located import Located
 from pytest_ei.verdict import (
     MEASURED_GATES,
     Beyond,
@@ -51,7 +51,11 @@ def _fresh_or_cached(study: Study, step: Step) -> tuple[list[Finding], dict[str,
     if step in _NEED_NO_MODEL:
         return judge(study, step), facts(study, step)
     describe = partial(describe_claim, study.located, study.options)
-    shelf = study.once(Shelf, partial(Shelf.open, describe)) if study.options.cache else None
+    shelf = (
+        study.once(CacheNamespace, partial(CacheNamespace.open, describe))
+        if study.options.cache
+        else None
+    )
     if shelf is None or not is_untampered():
         with lent_out():
             return judge(study, step), facts(study, step)
@@ -90,7 +94,7 @@ def _private(given: Study) -> Study:
         return [inputs.model(given.claim.model, paths), code, deciding(given.options)]
 
     study = Study(given.located, given.options)
-    study.once(ACTIVATIONS, partial(Shelf.open, describe_model))
+    study.once(ACTIVATIONS, partial(CacheNamespace.open, describe_model))
     return study
 
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from functools import partial
 
-from pytest_ei.checks._evidence import Evidence
+from pytest_ei.checks.evidence._evidence import Evidence
 from pytest_ei.errors import Unknown
 from pytest_ei.gates.guard import guarded, missing
+from pytest_ei.gates.invariance.regrouping import clustering_is_real
 from pytest_ei.gates.measured import refuting_setup, run_check
-from pytest_ei.gates.regrouping import clustering_is_real
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.checks import Rival
-from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.coalition import is_found_by_clustering
+from pytest_ei.spec.claims.checks import Rival
+from pytest_ei.spec.claims.claim import Claim
+from pytest_ei.targets.coalition import is_found_by_clustering
 from pytest_ei.verdict import Finding, Gate
 
 

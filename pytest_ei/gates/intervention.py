@@ -8,17 +8,17 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pytest_ei.checks import _relations
-from pytest_ei.checks.path import Path
+from pytest_ei.checks.predictions import _relations
+from pytest_ei.checks.predictions.path import Path
 from pytest_ei.errors import Unknown
 from pytest_ei.gates.guard import guarded, missing
 from pytest_ei.gates.measured import refuting_setup, run_check
 from pytest_ei.gates.replication import replications
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.checks import PredictionSpec
-from pytest_ei.spec.circuit import Circuit
-from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.targets import Target
+from pytest_ei.spec.claims.checks import PredictionSpec
+from pytest_ei.spec.claims.claim import Claim
+from pytest_ei.spec.claims.targets import Target
+from pytest_ei.targets.circuit import Circuit
 from pytest_ei.verdict import Finding, Status
 
 if TYPE_CHECKING:

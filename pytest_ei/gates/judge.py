@@ -8,20 +8,20 @@ from dataclasses import asdict
 from typing import Any
 
 from pytest_ei.errors import ClaimError, Unknown
-from pytest_ei.gates.borrowing import borrowed_label
-from pytest_ei.gates.boundary import boundary
+from pytest_ei.gates.declared.borrowing import borrowed_label
+from pytest_ei.gates.declared.boundary import boundary
+from pytest_ei.gates.declared.firewall import firewall
+from pytest_ei.gates.declared.operationalisation import operationalisation
+from pytest_ei.gates.declared.source import source
 from pytest_ei.gates.evidence import evidence
-from pytest_ei.gates.firewall import firewall
 from pytest_ei.gates.guard import missing
 from pytest_ei.gates.intervention import intervention
-from pytest_ei.gates.invariance import invariance
-from pytest_ei.gates.ladder import ladder
-from pytest_ei.gates.operationalisation import operationalisation
-from pytest_ei.gates.selectivity import can_be_damaged
-from pytest_ei.gates.source import source
+from pytest_ei.gates.invariance.invariance import invariance
+from pytest_ei.gates.invariance.selectivity import can_be_damaged
+from pytest_ei.gates.ladder.ladder import ladder
+from pytest_ei.registration.fingerprint import models_of, weights_digest
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.fingerprint import models_of, weights_digest
-from pytest_ei.spec.model import Model, model_name
+from pytest_ei.spec.models.model import Model, model_name
 from pytest_ei.verdict import REFUTING_GATES, Beyond, Finding, Gate, Step
 
 _JUDGES: dict[Step, Callable[[Study], list[Finding]]] = {

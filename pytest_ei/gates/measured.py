@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from pytest_ei.gates.about import with_about
 from pytest_ei.gates.guard import guarded
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.checks import Check, PredictionSpec
-from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.coalition import is_found_by_clustering
+from pytest_ei.spec.claims.checks import Check, PredictionSpec
+from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.stats import Levels
+from pytest_ei.targets.coalition import is_found_by_clustering
 from pytest_ei.verdict import Finding
 
 if TYPE_CHECKING:

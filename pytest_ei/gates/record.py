@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pytest_ei.gates.about import about_rival
-from pytest_ei.gates.borrowing import borrowed_label
-from pytest_ei.gates.ladder import missing_rungs, surrogate_rung
-from pytest_ei.gates.wording import is_disclaimer, under_the_ceiling
-from pytest_ei.spec.ladder import Ladder
-from pytest_ei.spec.located import Located
+from pytest_ei.gates.declared.borrowing import borrowed_label
+from pytest_ei.gates.declared.wording import is_disclaimer, under_the_ceiling
+from pytest_ei.gates.ladder.ladder import missing_rungs, surrogate_rung
+from pytest_ei.spec.claims.ladder import Ladder
+from pytest_ei.spec.claims.located import Located
 from pytest_ei.verdict import (
     MEASURED_GATES,
     REFUTING_GATES,

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ei.cache.inputs import Inputs
-from pytest_ei.cache.shelf import Shelf
+from pytest_ei.cache.namespace import CacheNamespace
+from pytest_ei.cache.result_cache import deciding, reused
 from pytest_ei.cache.tampering import lent_out
+from pytest_ei.files.paths import Paths
 from pytest_ei.labels.entries import Json
 from pytest_ei.runtime.options import Options
-from pytest_ei.runtime.reuse import deciding, reused
-from pytest_ei.spec.baseline import baseline_path
-from pytest_ei.spec.paths import Paths
-from pytest_ei.spec.suite import Label, Origin, Suite
+from pytest_ei.spec.labels.baseline import baseline_path
+from pytest_ei.spec.labels.suite import Label, Origin, Suite
 from pytest_ei.verdict import strict_json
 
 
@@ -39,7 +39,7 @@ def judged_labels(
         return strict_json(run.update() if update else run.compare())
 
     describe = partial(_describe, source, chosen, options)
-    shelf = Shelf.open(describe) if options.cache and not update else None
+    shelf = CacheNamespace.open(describe) if options.cache and not update else None
     if shelf is None:
         with lent_out():
             return compute()

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from pytest_ei.labels.entries import Json, entry
-from pytest_ei.spec.baseline import Baseline
-from pytest_ei.spec.suite import Label, Listing, named_labels
+from pytest_ei.spec.labels.baseline import Baseline
+from pytest_ei.spec.labels.suite import Label, Listing, named_labels
 from pytest_ei.verdict import Status
 
 

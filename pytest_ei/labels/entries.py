@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from pytest_ei.gates.wording import refused_term, under_the_ceiling
-from pytest_ei.spec.suite import Label
+from pytest_ei.gates.declared.wording import refused_term, under_the_ceiling
+from pytest_ei.spec.labels.suite import Label
 from pytest_ei.verdict import Status
 
 Json = dict[str, Any]

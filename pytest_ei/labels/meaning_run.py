@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
+from pytest_ei.files.functions import loaded
+from pytest_ei.files.paths import Paths
 from pytest_ei.labels import meaning
 from pytest_ei.labels.decoys import DECOYS
 from pytest_ei.labels.entries import Json
-from pytest_ei.runtime import removal
-from pytest_ei.runtime.corpus import Corpus, Site
-from pytest_ei.runtime.embedding import EmbeddingJudge
-from pytest_ei.runtime.labelled import Labelled
-from pytest_ei.runtime.loading import untrained_copy
+from pytest_ei.runtime.inputs.corpus import Corpus, Site
+from pytest_ei.runtime.labelling import removal
+from pytest_ei.runtime.labelling.embedding import EmbeddingJudge
+from pytest_ei.runtime.labelling.labelled import Labelled
+from pytest_ei.runtime.labelling.survey import Survey, survey
 from pytest_ei.runtime.options import Options
-from pytest_ei.runtime.subject import Subject
-from pytest_ei.runtime.survey import Survey, survey
-from pytest_ei.spec.functions import loaded
-from pytest_ei.spec.model import resolve_model
-from pytest_ei.spec.paths import Paths
-from pytest_ei.spec.suite import Label, Meaning
+from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.subjects.loading import untrained_copy
+from pytest_ei.spec.labels.suite import Label, Meaning
+from pytest_ei.spec.models.model import resolve_model
 
 _DECOYS_FOR_OWN_JUDGE = 99  # each of its calls may cost money
 

@@ -7,10 +7,10 @@ import re
 from pathlib import Path
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.runtime.labelled import Labelled
-from pytest_ei.runtime.subject import Subject
-from pytest_ei.spec.model import Model, model_name
-from pytest_ei.spec.suite import Origin, Suite
+from pytest_ei.runtime.labelling.labelled import Labelled
+from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.spec.labels.suite import Origin, Suite
+from pytest_ei.spec.models.model import Model, model_name
 
 # A word in a model's name, and how transformers' name for its architecture starts.
 _FAMILIES = {

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from pytest_ei.gates.wording import under_the_ceiling
+from pytest_ei.gates.declared.wording import under_the_ceiling
 from pytest_ei.labels.entries import Json
-from pytest_ei.runtime.corpus import Corpus
-from pytest_ei.runtime.labelled import Labelled
-from pytest_ei.spec.model import Model
-from pytest_ei.spec.suite import Meaning, Suite
+from pytest_ei.runtime.inputs.corpus import Corpus
+from pytest_ei.runtime.labelling.labelled import Labelled
+from pytest_ei.spec.labels.suite import Meaning, Suite
+from pytest_ei.spec.models.model import Model
 
 
 def scope_of(suite: Suite, model: Model, features: Labelled, corpus: Corpus) -> Json:

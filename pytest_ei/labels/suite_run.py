@@ -6,20 +6,22 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from pytest_ei.errors import ClaimError, Unknown
+from pytest_ei.files.exclusive import alone_with
 from pytest_ei.labels.cached import SuiteSource
 from pytest_ei.labels.changes import Change, Features, output_change
 from pytest_ei.labels.entries import Json, entry, quoted
 from pytest_ei.labels.meaning_run import meanings_of
 from pytest_ei.labels.origin import require_own_labels
 from pytest_ei.labels.scope import scope_of
-from pytest_ei.runtime import removal
-from pytest_ei.runtime.corpus import Corpus, Site
-from pytest_ei.runtime.labelled import labelled
-from pytest_ei.runtime.loading import load_subject
+from pytest_ei.runtime.inputs.corpus import Corpus, Site
+from pytest_ei.runtime.labelling import removal
+from pytest_ei.runtime.labelling.labelled import labelled
+from pytest_ei.runtime.labelling.survey import Survey, survey
 from pytest_ei.runtime.options import Options
-from pytest_ei.runtime.survey import Survey, survey
-from pytest_ei.spec.alone import alone_with
-from pytest_ei.spec.baseline import (
+from pytest_ei.runtime.subjects.loading import load_subject
+from pytest_ei.spec.data.declared import Data
+from pytest_ei.spec.data.items import load_items
+from pytest_ei.spec.labels.baseline import (
     Baseline,
     Recorded,
     baseline_path,
@@ -28,10 +30,8 @@ from pytest_ei.spec.baseline import (
     unpack,
     write_baseline,
 )
-from pytest_ei.spec.data import Data
-from pytest_ei.spec.items import load_items
-from pytest_ei.spec.model import resolve_model
-from pytest_ei.spec.suite import Label
+from pytest_ei.spec.labels.suite import Label
+from pytest_ei.spec.models.model import resolve_model
 from pytest_ei.stats.design import finite
 from pytest_ei.verdict import Status
 

@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 from typing import Any, Self
 
 from pytest_ei.plugin.assertion_sites import asserting_instructions
-from pytest_ei.spec.code_digest import is_users_file
+from pytest_ei.registration.code_digest import is_users_file
 
 Tracer = Callable[[FrameType, str, Any], Any]
 

@@ -10,10 +10,10 @@ import pytest
 import pytest_ei.checks  # noqa: F401  (defines the built-in kinds)
 from pytest_ei.errors import ClaimError
 from pytest_ei.plugin.judging import LINKS, Judging, Link
-from pytest_ei.spec.checks import EVIDENCE, PREDICTIONS
-from pytest_ei.spec.claim import Claim, named_claims
-from pytest_ei.spec.located import Located, load_claim
-from pytest_ei.spec.targets import TARGETS
+from pytest_ei.spec.claims.checks import EVIDENCE, PREDICTIONS
+from pytest_ei.spec.claims.claim import Claim, named_claims
+from pytest_ei.spec.claims.located import Located, load_claim
+from pytest_ei.spec.claims.targets import TARGETS
 
 
 def add_kind(kind: Any) -> None:

@@ -96,7 +96,7 @@ def pytest_pycollect_makeitem(
     if inspect.isfunction(obj) and hasattr(obj, "ei_claims"):
         reclaim_fixtures(collector)
     made = yield
-    if "pytest_ei.spec.claim" not in sys.modules:
+    if "pytest_ei.spec.claims.claim" not in sys.modules:
         return made
     from pytest_ei.plugin import collection
 

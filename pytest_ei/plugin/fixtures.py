@@ -29,7 +29,7 @@ def ei_setup(request: pytest.FixtureRequest) -> Iterator[Setup]:
 def borrowed(study: Study) -> Iterator[Setup]:
     """The set-up reaches the model, so what is done through it ends with the test too."""
     from pytest_ei.cache.tampering import lent_out
-    from pytest_ei.runtime.lending import lent
+    from pytest_ei.runtime.model_sandbox import lent
 
     with lent_out() if study.model.is_source else lent(study.subject):
         yield study.setup
@@ -37,9 +37,9 @@ def borrowed(study: Study) -> Iterator[Setup]:
 
 def activations(ei_setup: Setup) -> Callable[..., Any]:
     """`activations(prompts=None, site=None, at=None)`: the target's, as [items, width]."""
-    from pytest_ei.runtime import lending
+    from pytest_ei.runtime import model_sandbox
 
-    return partial(lending.activations, ei_setup)
+    return partial(model_sandbox.activations, ei_setup)
 
 
 def model(ei_setup: Setup) -> Any:
@@ -49,9 +49,9 @@ def model(ei_setup: Setup) -> Any:
 
 def load_model(request: pytest.FixtureRequest) -> Iterator[Callable[[Any], Any]]:
     """`load_model("gpt2")`: any model as a TransformerBridge, in any test."""
+    from pytest_ei.files.paths import Paths
     from pytest_ei.plugin.judging import Judging
-    from pytest_ei.runtime.lending import lend_model
-    from pytest_ei.spec.paths import Paths
+    from pytest_ei.runtime.model_sandbox import lend_model
 
     judging, paths = Judging.of(request.config), Paths(request.path.parent, request.config.rootpath)
     with ExitStack() as stack:

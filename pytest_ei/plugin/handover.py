@@ -24,6 +24,6 @@ class Handover:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         config: Any = session.config
         if output := {k: v for k, v in config.workeroutput.items() if k.partition("_")[0] == "ei"}:
-            from pytest_ei.spec.paths import write_whole
+            from pytest_ei.files.paths import write_whole
 
             write_whole(Path(config.workerinput["ei_shared"], HANDOVER), json.dumps(output))

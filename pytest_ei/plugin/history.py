@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from pytest_ei.spec.located import Located
+    from pytest_ei.spec.claims.located import Located
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -50,7 +50,7 @@ class History:
         if not self.collected:
             return
         from pytest_ei.plugin.judging import LINKS
-        from pytest_ei.spec.earlier_runs import note_run
+        from pytest_ei.registration.earlier_runs import note_run
         from pytest_ei.verdict import MEASURED_GATES
 
         for link in item.stash.get(LINKS, []):
@@ -60,7 +60,7 @@ class History:
                 self._watch(located)
 
     def _watch(self, located: Located) -> None:
-        from pytest_ei.spec.fingerprint import running
+        from pytest_ei.registration.fingerprint import running
 
         if self.unwatched.pop(id(located.claim), None):
             self.watches.enter_context(running(located))
@@ -72,7 +72,7 @@ class History:
         return {each for each in self.with_locks if paths & {each, *each.parents}}
 
     def _send_ledger(self, folders: set[Path]) -> None:
-        from pytest_ei.spec.ledger import read_ledger
+        from pytest_ei.registration.ledger import read_ledger
 
         ledger = read_ledger(folders, self.config.rootpath)
         if hasattr(self.config, "workeroutput"):

@@ -14,14 +14,14 @@ from typing import Any
 import pytest
 
 from pytest_ei.gates.cached import judged
+from pytest_ei.gates.declared.wording import under_the_ceiling
 from pytest_ei.gates.record import ClaimRecord, Json, header, is_red
-from pytest_ei.gates.wording import under_the_ceiling
 from pytest_ei.plugin.outcomes import OwnRun, error_finding, report_checks
 from pytest_ei.runtime.options import Options, Progress
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.checks import OwnCheck
-from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.located import Located
+from pytest_ei.spec.claims.checks import OwnCheck
+from pytest_ei.spec.claims.claim import Claim
+from pytest_ei.spec.claims.located import Located
 from pytest_ei.verdict import Finding, Gate, Status, Step, strict_json
 
 

@@ -14,10 +14,10 @@ from pytest_ei.gates.guard import from_error, guarded
 from pytest_ei.gates.record import Json
 from pytest_ei.plugin.assertion_watch import AssertionWatch, is_asserter
 from pytest_ei.plugin.own_numbers import OwnNumber, collecting
+from pytest_ei.registration.code_digest import is_users_file
 from pytest_ei.report.redaction import Redactor
 from pytest_ei.report.words import describe
-from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.code_digest import is_users_file
+from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.stats import Levels
 from pytest_ei.verdict import Finding, Status, combine
 

@@ -17,7 +17,7 @@ from pytest_ei.plugin.handover import HANDOVER
 
 if TYPE_CHECKING:
     from pytest_ei.gates.record import ClaimRecord, Json
-    from pytest_ei.spec.ledger import Ledger
+    from pytest_ei.registration.ledger import Ledger
 
 
 class Recorder:
@@ -155,7 +155,7 @@ class Recorder:
         self.config.hook.pytest_ei_record(config=self.config, record=self.record)
 
     def so_far(self) -> Json:
-        from pytest_ei.cluster.history import with_history
+        from pytest_ei.distributed.history import with_history
         from pytest_ei.report.records import whole_record
 
         errors = self.errors + ["the run was interrupted"] * self.interrupted
@@ -164,8 +164,8 @@ class Recorder:
         return record | {"shard": self._share.stamp()} if self._share else record
 
     def write(self, record: Json) -> None:
+        from pytest_ei.files.paths import write_whole
         from pytest_ei.report.records import record_text
-        from pytest_ei.spec.paths import write_whole
 
         try:
             if self.file:

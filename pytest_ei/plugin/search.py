@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.files.paths import Paths
 from pytest_ei.plugin.filenames import is_claim_file, is_suite_file
 from pytest_ei.plugin.judging import Judging
-from pytest_ei.spec.located import Located
-from pytest_ei.spec.paths import Paths
+from pytest_ei.spec.claims.located import Located
 
 _WHAT_CLAIMS_ARE = "they are *.claim.yaml files, or ei.Claim objects at the top level of test_*.py"
 

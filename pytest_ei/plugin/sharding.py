@@ -7,7 +7,7 @@ from argparse import ArgumentTypeError
 
 import pytest
 
-from pytest_ei.cluster import MOST_SHARDS
+from pytest_ei.distributed import MOST_SHARDS
 
 pytest_plugins = ["pytest_ei.plugin.handover"]
 

@@ -10,16 +10,16 @@ from typing import Any
 
 import pytest
 
-from pytest_ei.cluster.plan import Member, assign, make_plan
-from pytest_ei.cluster.shards import Stamp
-from pytest_ei.cluster.task import THREAD_BUDGET, thread_limits
-from pytest_ei.cluster.versions import version_of
+from pytest_ei.distributed.plan import Member, assign, make_plan
+from pytest_ei.distributed.shards import Stamp
+from pytest_ei.distributed.task import THREAD_BUDGET, thread_limits
+from pytest_ei.distributed.versions import version_of
 from pytest_ei.gates.record import Json
 from pytest_ei.plugin.judging import Judging
 from pytest_ei.plugin.suites import selected_labels
+from pytest_ei.registration.fingerprint import digest
 from pytest_ei.report.redaction import Redactor
-from pytest_ei.spec.baseline import baseline_path
-from pytest_ei.spec.fingerprint import digest
+from pytest_ei.spec.labels.baseline import baseline_path
 
 
 class Share:

@@ -15,22 +15,22 @@ from typing import Any
 import pytest
 
 from pytest_ei.cache.tampering import lent_out
-from pytest_ei.cluster.history import with_history
+from pytest_ei.distributed.history import with_history
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.cached import judged
 from pytest_ei.gates.record import ClaimRecord, Json, header
 from pytest_ei.plugin.fixtures import borrowed
 from pytest_ei.plugin.outcomes import OwnRun
+from pytest_ei.registration import lock
+from pytest_ei.registration.fingerprint import running
+from pytest_ei.registration.ledger import read_ledger
 from pytest_ei.report.records import whole_record
 from pytest_ei.report.terminal import render
 from pytest_ei.runtime.options import Options, Progress
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec import lock
-from pytest_ei.spec.checks import OwnCheck
-from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.fingerprint import running
-from pytest_ei.spec.ledger import read_ledger
-from pytest_ei.spec.located import locate
+from pytest_ei.spec.claims.checks import OwnCheck
+from pytest_ei.spec.claims.claim import Claim
+from pytest_ei.spec.claims.located import locate
 from pytest_ei.verdict import Disposition, Finding, Status
 
 
@@ -102,7 +102,7 @@ def register(
 
 
 def _run_own(own: OwnCheck, study: Study) -> list[Finding]:
-    from pytest_ei.runtime import lending
+    from pytest_ei.runtime import model_sandbox
 
     parameters = inspect.signature(own.function).parameters.values()
     wanted = [each.name for each in parameters if each.default is each.empty]
@@ -112,10 +112,10 @@ def _run_own(own: OwnCheck, study: Study) -> list[Finding]:
             setup = lru_cache(lambda: stack.enter_context(borrowed(study)))
             fixtures: dict[str, Callable[[], Any]] = {
                 "ei_setup": setup,
-                "activations": lambda: partial(lending.activations, setup()),
+                "activations": lambda: partial(model_sandbox.activations, setup()),
                 "model": lambda: setup().subject.bridge,
                 "load_model": lambda: partial(
-                    lending.lend_model, stack, study.paths, study.options
+                    model_sandbox.lend_model, stack, study.paths, study.options
                 ),
             }
             if set(wanted) - set(fixtures) or hasattr(own.function, "pytestmark"):

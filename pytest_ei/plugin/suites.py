@@ -13,18 +13,18 @@ import pytest
 from filelock import FileLock
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.files.paths import Paths, write_whole
+from pytest_ei.files.yaml_file import load_yaml
 from pytest_ei.gates.guard import from_error
 from pytest_ei.labels.cached import SuiteSource, judged_labels
 from pytest_ei.labels.dropped import dropped_entry, dropped_labels
 from pytest_ei.labels.entries import Json, entry
 from pytest_ei.plugin.judging import Judging
 from pytest_ei.plugin.outcomes import set_outcome
+from pytest_ei.registration.fingerprint import digest
 from pytest_ei.report.labels import describe_label
-from pytest_ei.spec.baseline import baseline_path, read_baseline
-from pytest_ei.spec.fingerprint import digest
-from pytest_ei.spec.paths import Paths, write_whole
-from pytest_ei.spec.suite import Label, Suite, read_listing
-from pytest_ei.spec.yaml_file import load_yaml
+from pytest_ei.spec.labels.baseline import baseline_path, read_baseline
+from pytest_ei.spec.labels.suite import Label, Suite, read_listing
 from pytest_ei.verdict import Status, strict_json
 
 

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pytest_ei.errors import Unknown
-from pytest_ei.runtime.devices import sent
-from pytest_ei.runtime.engine import states_under
+from pytest_ei.runtime.compute.devices import sent
+from pytest_ei.runtime.compute.tables import Table, present, tokens_of
+from pytest_ei.runtime.discovery.untrained import Untrained
+from pytest_ei.runtime.engine.evaluation import states_under
+from pytest_ei.runtime.engine.passes import Condition
 from pytest_ei.runtime.parts import Part
-from pytest_ei.runtime.passes import Condition
 from pytest_ei.runtime.setup import Sample, Setup
-from pytest_ei.runtime.spill import Table, present, tokens_of
-from pytest_ei.runtime.untrained import Untrained
 from pytest_ei.stats.design import Design, Floats
 
 

@@ -13,13 +13,13 @@ import torch
 from torch import Tensor
 
 from pytest_ei.errors import ClaimError, NoSuchPartError, Unknown
-from pytest_ei.runtime.devices import sent
-from pytest_ei.runtime.dictionaries import Coder
+from pytest_ei.runtime.compute.devices import sent
+from pytest_ei.runtime.compute.tables import Table, mapped, present, tokens_of
+from pytest_ei.runtime.dictionaries.coder import Coder
 from pytest_ei.runtime.parts import Part, Span, Units, written_by
-from pytest_ei.runtime.spill import Table, mapped, present, tokens_of
-from pytest_ei.runtime.subject import Subject
-from pytest_ei.spec.latents import Selection
+from pytest_ei.runtime.subjects.language_model import Subject
 from pytest_ei.stats.pools import AMPLE_SETS, Pool
+from pytest_ei.targets.latents import Selection
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
@@ -160,7 +160,7 @@ def _by_firing_rate(firing: np.ndarray, own: Sequence[int]) -> list[list[int]]:
 def select(setup: Setup, coder: Coder, rule: Selection) -> list[int]:
     """By the difference of the two classes' means, in the stream's own units."""
     from pytest_ei.runtime import features
-    from pytest_ei.runtime.discovery import resampled_discovery
+    from pytest_ei.runtime.inputs.splits import resampled_discovery
 
     discovery = resampled_discovery(setup)
     labels = features.labels(discovery, rule.by)

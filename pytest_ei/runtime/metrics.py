@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pytest_ei.runtime.effects import Effect
-from pytest_ei.runtime.engine import Engine
-from pytest_ei.runtime.moves import Move
-from pytest_ei.runtime.positions import scored
-from pytest_ei.runtime.readouts import Answers, Divergence, Loss, OwnMetric, Readout
+from pytest_ei.runtime.engine.evaluation import Engine
+from pytest_ei.runtime.engine.readouts import Answers, Divergence, Loss, OwnMetric, Readout
+from pytest_ei.runtime.engine.source_engine import SourceEngine
+from pytest_ei.runtime.inputs.positions import scored
+from pytest_ei.runtime.inputs.tokens import Prompt, Tokens
+from pytest_ei.runtime.interventions.effects import Effect
+from pytest_ei.runtime.moves import Intervention
 from pytest_ei.runtime.setup import Setup
-from pytest_ei.runtime.source_engine import SourceEngine
-from pytest_ei.runtime.source_subject import SourceSubject
-from pytest_ei.runtime.tokens import Prompt, Tokens
+from pytest_ei.runtime.subjects.activation_source import SourceSubject
 
 
 def engine_for(setup: Setup, prompts: Sequence[Prompt]) -> Engine:
@@ -25,7 +25,7 @@ def engine_for(setup: Setup, prompts: Sequence[Prompt]) -> Engine:
     )
 
 
-def effect_of(setup: Setup, prompts: Sequence[Prompt], moves: Sequence[Move]) -> Effect:
+def effect_of(setup: Setup, prompts: Sequence[Prompt], moves: Sequence[Intervention]) -> Effect:
     engine = engine_for(setup, prompts)
     return Effect(
         setup, engine, engine.as_made(moves) if isinstance(engine, SourceEngine) else moves

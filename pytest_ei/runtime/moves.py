@@ -10,21 +10,21 @@ import torch
 from torch import Tensor
 
 from pytest_ei.errors import Unknown
-from pytest_ei.runtime.batches import padded
+from pytest_ei.runtime.compute.tables import Table, tokens_of
+from pytest_ei.runtime.engine.passes import Edit
+from pytest_ei.runtime.inputs.batches import padded
+from pytest_ei.runtime.inputs.tokens import Tokens
 from pytest_ei.runtime.parts import Part
-from pytest_ei.runtime.passes import Edit
 from pytest_ei.runtime.setup import Sample, Setup
-from pytest_ei.runtime.spill import Table, tokens_of
-from pytest_ei.runtime.tokens import Tokens
 
 Change = Callable[[Tensor, Tensor], Tensor]
 
 
-Recipe = Callable[[Setup, Sequence[Part]], list["Move"]]
+Recipe = Callable[[Setup, Sequence[Part]], list["Intervention"]]
 
 
 @dataclass(frozen=True, eq=False)
-class Move:
+class Intervention:
     """`recipe` makes the same move on other parts or other text, as controls need."""
 
     part: Part
@@ -33,7 +33,9 @@ class Move:
     recipe: Recipe | None = None
 
     @classmethod
-    def towards(cls, part: Part, positions: list[Tokens], donor: Table, dose: float = 1) -> Move:
+    def towards(
+        cls, part: Part, positions: list[Tokens], donor: Table, dose: float = 1
+    ) -> Intervention:
         """`donor` is [prompts, positions, width]."""
         seen = part.viewed(donor)
         return cls(part, positions, lambda x, prompts: dose * (seen[prompts] - x))
@@ -53,7 +55,7 @@ class Move:
         return Edit(self.part.site, positions, change, self.positions)
 
 
-def ablation(setup: Setup, kind: str, parts: Sequence[Part] | None = None) -> list[Move]:
+def ablation(setup: Setup, kind: str, parts: Sequence[Part] | None = None) -> list[Intervention]:
     if kind == "resample":
         return interchange(setup, parts=parts)
     return _made(partial(_replacing, kind=kind), setup, parts)
@@ -65,56 +67,58 @@ def interchange(
     into_counterfactual: bool = False,
     dose: float = 1,
     parts: Sequence[Part] | None = None,
-) -> list[Move]:
+) -> list[Intervention]:
     """Give the prompt the counterfactual's activations, or the reverse."""
     recipe = partial(_exchanging, into_counterfactual=into_counterfactual, dose=dose)
     return _made(recipe, setup, parts)
 
 
-def pushing(setup: Setup, dose: float) -> list[Move]:
+def pushing(setup: Setup, dose: float) -> list[Intervention]:
     """Add a multiple of each part's own direction."""
     return _made(partial(_adding, dose=dose), setup, None)
 
 
-def _made(recipe: Recipe, setup: Setup, parts: Sequence[Part] | None) -> list[Move]:
+def _made(recipe: Recipe, setup: Setup, parts: Sequence[Part] | None) -> list[Intervention]:
     return [replace(move, recipe=recipe) for move in recipe(setup, parts or setup.parts)]
 
 
-def _replacing(setup: Setup, parts: Sequence[Part], kind: str) -> list[Move]:
+def _replacing(setup: Setup, parts: Sequence[Part], kind: str) -> list[Intervention]:
     if kind == "zero":
-        return [Move(part, setup.places(part).edited, lambda x, _: -x) for part in parts]
+        return [Intervention(part, setup.places(part).edited, lambda x, _: -x) for part in parts]
     has_others = setup.items.has("counterfactual")
 
-    def to_mean(part: Part, seen: Sample) -> Move:
+    def to_mean(part: Part, seen: Sample) -> Intervention:
         """The mean has none of the answers' tokens, so it is the same for every metric."""
         tokens = tokens_of(seen.table, seen.ordinary)
         total = reduce(torch.add, (part.view(x).double().sum(0) for _, x in tokens))
         centre = (total / seen.ordinary.sum()).float()
-        return Move(part, setup.places(part).edited, lambda x, _: centre - x)
+        return Intervention(part, setup.places(part).edited, lambda x, _: centre - x)
 
     return list(map(to_mean, parts, setup.sites_of(parts, counterfactual=has_others)))
 
 
 def _exchanging(
     setup: Setup, parts: Sequence[Part], into_counterfactual: bool, dose: float
-) -> list[Move]:
+) -> list[Intervention]:
     sides = [setup.places(part).differing[:: -1 if into_counterfactual else 1] for part in parts]
     donors = setup.tables(
         setup.prompts if into_counterfactual else setup.counterfactuals,
         [(part.site, there) for part, (_, there) in zip(parts, sides, strict=True)],
     )
     return [
-        Move.towards(part, here, donor, dose)
+        Intervention.towards(part, here, donor, dose)
         for part, (here, _), donor in zip(parts, sides, donors, strict=True)
     ]
 
 
-def _adding(setup: Setup, parts: Sequence[Part], dose: float) -> list[Move]:
-    def along(part: Part) -> Move:
+def _adding(setup: Setup, parts: Sequence[Part], dose: float) -> list[Intervention]:
+    def along(part: Part) -> Intervention:
         if (push := part.push) is None:
             raise Unknown(
                 "this target has no single direction to add", "steer `along: counterfactual`"
             )
-        return Move(part, setup.places(part).edited, lambda x, _: (dose * push).expand_as(x))
+        return Intervention(
+            part, setup.places(part).edited, lambda x, _: (dose * push).expand_as(x)
+        )
 
     return list(map(along, parts))

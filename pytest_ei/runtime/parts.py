@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pytest_ei.runtime.devices import sent
-from pytest_ei.runtime.kernels import linear
-from pytest_ei.runtime.spill import Table
-from pytest_ei.runtime.subject import Subject, layer_of
+from pytest_ei.runtime.compute.devices import sent
+from pytest_ei.runtime.compute.kernels import linear
+from pytest_ei.runtime.compute.tables import Table
+from pytest_ei.runtime.subjects.language_model import Subject, layer_of
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup

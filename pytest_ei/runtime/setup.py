@@ -12,28 +12,28 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor
 
 from pytest_ei.errors import ClaimError, Unknown
-from pytest_ei.runtime.anatomy import ModelAnatomy
-from pytest_ei.runtime.answers import by_stem, choices
-from pytest_ei.runtime.branches import Branches, Stems, reach_stems
-from pytest_ei.runtime.clean import NORM
-from pytest_ei.runtime.discovery import discovery_items, held_out
-from pytest_ei.runtime.episodes import context_of
-from pytest_ei.runtime.outliers import ordinary, streams_of
+from pytest_ei.files.functions import UserFunction, loaded
+from pytest_ei.runtime.compute.tables import Table, present
+from pytest_ei.runtime.discovery.anatomy import ModelAnatomy
+from pytest_ei.runtime.engine.activation_cache import recalled
+from pytest_ei.runtime.engine.clean import NORM
+from pytest_ei.runtime.inputs.answers import by_stem, choices
+from pytest_ei.runtime.inputs.branches import Branches, Stems, reach_stems
+from pytest_ei.runtime.inputs.places import Places
+from pytest_ei.runtime.inputs.splits import discovery_items, held_out
+from pytest_ei.runtime.inputs.tokens import Prompt, Tokeniser, Tokens
+from pytest_ei.runtime.interventions.episodes import context_of
 from pytest_ei.runtime.parts import Part, Span, Units, Whole
-from pytest_ei.runtime.places import Places
-from pytest_ei.runtime.recall import recalled
-from pytest_ei.runtime.spill import Table, present
-from pytest_ei.runtime.subject import Subject
-from pytest_ei.runtime.tokens import Prompt, Tokeniser, Tokens
-from pytest_ei.spec.across import Basis
-from pytest_ei.spec.circuit import Circuit, dictionaries_of
-from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.data import Data
-from pytest_ei.spec.functions import UserFunction, loaded
-from pytest_ei.spec.items import Items
-from pytest_ei.spec.metric import SCORED_COLUMNS
-from pytest_ei.spec.targets import Target
+from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.subjects.outliers import ordinary, streams_of
+from pytest_ei.spec.claims.across import Basis
+from pytest_ei.spec.claims.claim import Claim
+from pytest_ei.spec.claims.metric import SCORED_COLUMNS
+from pytest_ei.spec.claims.targets import Target
+from pytest_ei.spec.data.declared import Data
+from pytest_ei.spec.data.items import Items
 from pytest_ei.stats import Design, Levels
+from pytest_ei.targets.circuit import Circuit, dictionaries_of
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.study import Study

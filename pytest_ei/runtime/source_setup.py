@@ -8,12 +8,12 @@ from functools import cached_property
 from torch.nn.utils.rnn import pad_sequence
 
 from pytest_ei.errors import ClaimError, Unknown
-from pytest_ei.runtime.batches import at_positions, padded
+from pytest_ei.runtime.compute.tables import Table
+from pytest_ei.runtime.inputs.batches import at_positions, padded
+from pytest_ei.runtime.inputs.tokens import Prompt, Tokeniser
 from pytest_ei.runtime.setup import Setup, Wanted
-from pytest_ei.runtime.source_subject import SourceSubject, needs_a_transformer
-from pytest_ei.runtime.spill import Table
-from pytest_ei.runtime.tokens import Prompt, Tokeniser
-from pytest_ei.spec.items import Items
+from pytest_ei.runtime.subjects.activation_source import SourceSubject, needs_a_transformer
+from pytest_ei.spec.data.items import Items
 from pytest_ei.stats import Design
 
 

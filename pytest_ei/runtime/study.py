@@ -9,20 +9,20 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from pytest_ei.errors import ClaimError, Unknown
+from pytest_ei.registration.lock import Registration, registration
 from pytest_ei.runtime.options import Options
-from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.data import Data
-from pytest_ei.spec.items import Items, load_items
-from pytest_ei.spec.located import Located
-from pytest_ei.spec.lock import Registration, registration
-from pytest_ei.spec.model import Model, listed_checkpoints, resolve_model
+from pytest_ei.spec.claims.claim import Claim
+from pytest_ei.spec.claims.located import Located
+from pytest_ei.spec.data.declared import Data
+from pytest_ei.spec.data.items import Items, load_items
+from pytest_ei.spec.models.model import Model, listed_checkpoints, resolve_model
 
 if TYPE_CHECKING:
-    from pytest_ei.runtime.dictionaries import Coder
+    from pytest_ei.runtime.dictionaries.coder import Coder
+    from pytest_ei.runtime.engine.trace import Traces
     from pytest_ei.runtime.setup import Setup
-    from pytest_ei.runtime.subject import Subject
-    from pytest_ei.runtime.trace import Traces
-    from pytest_ei.spec.dictionary import Dictionary
+    from pytest_ei.runtime.subjects.language_model import Subject
+    from pytest_ei.spec.models.dictionary import Dictionary
 
 
 class Study:
@@ -51,10 +51,10 @@ class Study:
     @cached_property
     def subject(self) -> Subject:
         if self.model.is_source:
-            from pytest_ei.runtime.source_subject import SourceSubject
+            from pytest_ei.runtime.subjects.activation_source import SourceSubject
 
             return SourceSubject(self.model.source, lambda: self.items().rows[0])
-        from pytest_ei.runtime.loading import load_subject
+        from pytest_ei.runtime.subjects.loading import load_subject
 
         return load_subject(self.model, self.options)
 
@@ -64,7 +64,7 @@ class Study:
 
     @cached_property
     def traces(self) -> Traces:
-        from pytest_ei.runtime.trace import Traces
+        from pytest_ei.runtime.engine.trace import Traces
 
         return Traces(self.subject)
 
@@ -86,7 +86,7 @@ class Study:
         return self.once(("items", data), partial(load_items, data, self.paths, self.claim.data))
 
     def coder(self, dictionary: str | Dictionary) -> Coder:
-        from pytest_ei.runtime.dictionaries import load_coder
+        from pytest_ei.runtime.dictionaries.coder import load_coder
 
         load = partial(load_coder, dictionary, self.paths, self.subject, self.options)
         return self.once(("dictionary", dictionary), load)

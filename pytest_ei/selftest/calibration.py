@@ -11,6 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.frozen import suggest
 from pytest_ei.gates.guard import guarded
 from pytest_ei.runtime.options import Progress
 from pytest_ei.selftest import (
@@ -30,7 +31,6 @@ from pytest_ei.selftest import (
 )
 from pytest_ei.selftest.rates import Tally, mark_faults, pooled
 from pytest_ei.selftest.world import World
-from pytest_ei.spec.base import suggest
 
 
 def all_worlds(folder: Path) -> list[World]:

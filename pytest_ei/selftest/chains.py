@@ -16,7 +16,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pytest_ei.selftest.world import Keys, judged
-from pytest_ei.spec.model import Model
+from pytest_ei.spec.models.model import Model
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding
 
@@ -59,7 +59,7 @@ class Chains:
 
     @cached_property
     def model(self) -> Model:
-        from pytest_ei.runtime.planted import Heads, linear_model
+        from pytest_ei.runtime.toys.planted import Heads, linear_model
 
         axes = np.eye(4 * CHAINS)
         inputs, first, second, _ = np.split(axes, 4)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import log_softmax, ndtri
 
+from pytest_ei.files.paths import Paths
 from pytest_ei.labels import meaning
 from pytest_ei.labels.cached import SuiteSource
 from pytest_ei.labels.entries import Json
@@ -31,8 +32,7 @@ from pytest_ei.selftest.topics import (
     mixed,
 )
 from pytest_ei.selftest.world import SLIGHT, Keys, World, either_side
-from pytest_ei.spec.paths import Paths
-from pytest_ei.spec.suite import Label, Suite
+from pytest_ei.spec.labels.suite import Label, Suite
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding
 

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from pytest_ei.runtime.options import Options
 from pytest_ei.selftest.world import Keys, World, judged
-from pytest_ei.spec.model import Model
+from pytest_ei.spec.models.model import Model
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding
 
@@ -27,8 +27,8 @@ def _units(key: str, letter: str, count: int, among: int) -> Pick:
 
 @cache
 def _activations(model: Model) -> Floats:
-    from pytest_ei.runtime.batches import padded
-    from pytest_ei.runtime.loading import load_subject
+    from pytest_ei.runtime.inputs.batches import padded
+    from pytest_ei.runtime.subjects.loading import load_subject
 
     subject = load_subject(model, Options(device="cpu"))
     prompts = np.random.default_rng(0).integers(1, _VOCABULARY, (200, 6)).tolist()
@@ -54,7 +54,7 @@ _TARGETS: dict[str, Pick] = {
 def worlds(folder: Path) -> Iterator[World]:
     @cache
     def model() -> Model:
-        from pytest_ei.runtime.planted import random_model
+        from pytest_ei.runtime.toys.planted import random_model
 
         return random_model(folder / "untrained", _VOCABULARY, _WIDTH, _HEADS, seed=0)
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pytest_ei.selftest.world import SLIGHT, World, judged
-from pytest_ei.spec.model import Model
+from pytest_ei.spec.models.model import Model
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding
 
@@ -64,7 +64,7 @@ _NULL_WORLDS: dict[str, tuple[str, Pick]] = {
 def worlds(folder: Path) -> Iterator[World]:
     @cache
     def model(gains: str) -> Model:
-        from pytest_ei.runtime.planted import Heads, linear_model
+        from pytest_ei.runtime.toys.planted import Heads, linear_model
 
         rng, axes = np.random.default_rng(0), np.eye(5 * _HEADS)
         inputs, outputs = axes[: 2 * _HEADS], axes[2 * _HEADS : 4 * _HEADS]

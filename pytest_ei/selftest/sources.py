@@ -12,10 +12,10 @@ from numpy.random import Generator
 
 from pytest_ei.analysis import worlds as known
 from pytest_ei.analysis.directions import fit_directions
-from pytest_ei.runtime import synthetic
-from pytest_ei.runtime.synthetic import SITE, Convolutional, Recurrent
+from pytest_ei.runtime.toys import synthetic
+from pytest_ei.runtime.toys.synthetic import SITE, Convolutional, Recurrent
 from pytest_ei.selftest.world import SLIGHT, Keys, World, either_side, findings, together
-from pytest_ei.spec.sources import Stored
+from pytest_ei.spec.models.sources import Stored
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Beyond, Finding, Gate
 

@@ -15,8 +15,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from pytest_ei.selftest.world import Keys, judged
-from pytest_ei.spec.dictionary import Dictionary
-from pytest_ei.spec.model import Model
+from pytest_ei.spec.models.dictionary import Dictionary
+from pytest_ei.spec.models.model import Model
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding
 
@@ -61,7 +61,7 @@ class Topics:
 
     @cached_property
     def dictionary(self) -> Dictionary:
-        from pytest_ei.runtime.planted import coordinate_dictionary
+        from pytest_ei.runtime.toys.planted import coordinate_dictionary
 
         site = "blocks.0.hook_resid_pre"
         return coordinate_dictionary(self.folder / "words", site, _WIDTH, WORDS)
@@ -93,7 +93,7 @@ class Topics:
         return judged(kind, check, rng, model=self.model, target=target, **keys)
 
     def _model(self, name: str, loudness: Floats) -> Model:
-        from pytest_ei.runtime.planted import Heads, linear_model
+        from pytest_ei.runtime.toys.planted import Heads, linear_model
 
         axes = np.eye(_WIDTH)
         words, outputs = axes[:WORDS], axes[WORDS : WORDS + 2]

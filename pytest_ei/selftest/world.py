@@ -13,9 +13,9 @@ import pytest_ei.checks  # noqa: F401  (defines the built-in kinds)
 from pytest_ei.gates.judge import judge
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.checks import EVIDENCE
-from pytest_ei.spec.claim import Claim
-from pytest_ei.spec.located import Located
+from pytest_ei.spec.claims.checks import EVIDENCE
+from pytest_ei.spec.claims.claim import Claim
+from pytest_ei.spec.claims.located import Located
 from pytest_ei.verdict import Finding, Gate, Step, combine
 
 # The fewest trials in which a check that never passes is caught.

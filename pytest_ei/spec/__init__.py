@@ -1,4 +1,1 @@
-"""Claims as frozen data, the files they are read from, and their registration. No torch."""
-
-# Each defines kinds of target.
-from pytest_ei.spec import circuit, coalition, components, latents, subspaces  # noqa: F401
+"""Claims, items, models and label suites as frozen data. No torch."""

@@ -39,7 +39,7 @@ def run(options: Namespace) -> int:
 def _explain(paths: list[str]) -> int:
     from functools import partial
 
-    from pytest_ei.cache.shelf import Shelf
+    from pytest_ei.cache.namespace import CacheNamespace
     from pytest_ei.cache.tampering import Uncacheable
     from pytest_ei.errors import ClaimError
     from pytest_ei.gates.cached import describe_claim
@@ -48,7 +48,7 @@ def _explain(paths: list[str]) -> int:
 
     for located in find_claims(paths):
         try:
-            Shelf(partial(describe_claim, located, Options()))
+            CacheNamespace(partial(describe_claim, located, Options()))
             print(f"{located.id}: can be cached")
         except (Uncacheable, ClaimError) as reason:
             print(f"{located.id}: always recomputed: {reason}")

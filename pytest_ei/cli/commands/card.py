@@ -47,8 +47,8 @@ def run(options: Namespace) -> int:
 
 
 def _write(options: Namespace, section: str) -> None:
+    from pytest_ei.files.paths import write_whole
     from pytest_ei.report.marked import END, START, marked_part, read_card, with_section
-    from pytest_ei.spec.paths import write_whole
 
     path = options.card
     old = read_card(path) if path.exists() else ""

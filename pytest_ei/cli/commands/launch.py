@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ei.cli.conventions import add_paths, say
-from pytest_ei.cluster import MOST_SHARDS
+from pytest_ei.distributed import MOST_SHARDS
 from pytest_ei.errors import ClaimError
 
 _CLUSTERS = ("ray", "slurm", "kubernetes")
@@ -66,11 +66,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from pytest_ei.cluster.engines import Request, detect, new_name, open_engine
-    from pytest_ei.cluster.engines.manifest import manifest
-    from pytest_ei.cluster.launching import Launch
-    from pytest_ei.cluster.merging import Merged
-    from pytest_ei.cluster.task import Task
+    from pytest_ei.distributed.engines import Request, detect, new_name, open_engine
+    from pytest_ei.distributed.engines.manifest import manifest
+    from pytest_ei.distributed.launching import Launch
+    from pytest_ei.distributed.merging import Merged
+    from pytest_ei.distributed.task import Task
     from pytest_ei.report.records import whole_record
 
     given = {key: value for key, value in vars(options).items() if key in _TAKEN_BY}

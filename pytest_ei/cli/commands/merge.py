@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from pytest_ei.cluster.merging import merge, read_shards
+    from pytest_ei.distributed.merging import merge, read_shards
 
     if options.out:
         _check_out(options.out, options.files)
@@ -27,7 +27,7 @@ def run(options: Namespace) -> int:
 
 
 def _check_out(out: Path, files: list[Path]) -> None:
-    from pytest_ei.cluster.shards import read_shard
+    from pytest_ei.distributed.shards import read_shard
     from pytest_ei.plugin.destinations import check_file
 
     check_file("-o", out, (".json",))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pytest_ei.cli.conventions import add_paths, say
 from pytest_ei.errors import ClaimError
-from pytest_ei.spec.one_line import one_line
+from pytest_ei.files.one_line import one_line
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,9 +27,9 @@ def run(options: Namespace) -> int:
 
 def _register(paths: list[str], reason: str | None) -> None:
     from pytest_ei.plugin.search import find_claims
-    from pytest_ei.spec.located import project_root
-    from pytest_ei.spec.lock import register
-    from pytest_ei.spec.orphans import folders_with_locks
+    from pytest_ei.registration.lock import register
+    from pytest_ei.registration.orphans import folders_with_locks
+    from pytest_ei.spec.claims.located import project_root
 
     named = [Path(os.path.abspath(path)) for path in paths]
     folders = {folder for path in named for folder in folders_with_locks(path)}
@@ -44,8 +44,8 @@ def _register(paths: list[str], reason: str | None) -> None:
 
 
 def _report_orphans(folders: set[Path], root: Path) -> None:
+    from pytest_ei.registration.ledger import read_ledger
     from pytest_ei.report.words import counted
-    from pytest_ei.spec.ledger import read_ledger
 
     orphaned = read_ledger(folders, root)["orphaned"]
     for each in orphaned:
@@ -58,7 +58,7 @@ def _report_orphans(folders: set[Path], root: Path) -> None:
 
 
 def _retire(ids: list[str], reason: str | None) -> None:
-    from pytest_ei.spec.lock import retire
+    from pytest_ei.registration.lock import retire
 
     retire(list(map(_entry_without_a_claim, ids)), reason)
     for name in ids:
@@ -68,8 +68,8 @@ def _retire(ids: list[str], reason: str | None) -> None:
 def _entry_without_a_claim(name: str) -> tuple[Path, str]:
     """Its folder and key. An id starts at the current folder or, as printed, at the rootdir."""
     from pytest_ei.plugin.search import find_claims
-    from pytest_ei.spec.located import project_root
-    from pytest_ei.spec.lock_file import read_lock
+    from pytest_ei.registration.lock_file import read_lock
+    from pytest_ei.spec.claims.located import project_root
 
     path, colons, variable = name.partition("::")
     for base in filter(None, [Path.cwd(), project_root(Path.cwd())]):

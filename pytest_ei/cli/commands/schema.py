@@ -11,11 +11,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     from pytest_ei.api import Claim, Dictionary, Model
+    from pytest_ei.frozen import Frozen
     from pytest_ei.plugin.search import add_project_kinds
-    from pytest_ei.spec.base import Frozen
-    from pytest_ei.spec.schema import schema_text
-    from pytest_ei.spec.suite import Suite
-    from pytest_ei.spec.taxonomy import Taxonomy
+    from pytest_ei.spec.claims.taxonomy import Taxonomy
+    from pytest_ei.spec.editor.schema import schema_text
+    from pytest_ei.spec.labels.suite import Suite
 
     add_project_kinds()
     classes: list[type[Frozen]] = [Claim, Suite, Model, Dictionary, Taxonomy]

@@ -26,15 +26,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from pytest_ei.spec.dictionary import Recipe
-    from pytest_ei.spec.paths import Paths
+    from pytest_ei.files.paths import Paths
+    from pytest_ei.spec.models.dictionary import Recipe
 
     recipe = Recipe.parse({k: v for k, v in vars(options).items() if k in Recipe.model_fields})
     if options.out.exists():
         raise ClaimError(f"{options.out} exists already; name a new folder")
     say(f"opening {options.model} ...")
+    from pytest_ei.runtime.dictionaries.training import train
     from pytest_ei.runtime.options import Options, Progress
-    from pytest_ei.runtime.training import train
 
     # Bound now, as the trainer runs with sys.stderr redirected.
     progress = Progress(partial(print, file=sys.stderr, flush=True))

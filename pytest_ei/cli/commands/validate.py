@@ -10,9 +10,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from pytest_ei.gates.outlook import outlook
+    from pytest_ei.gates.validate import outlook
     from pytest_ei.plugin.search import find_claims
-    from pytest_ei.report.outlook import outlook_lines
+    from pytest_ei.report.validate import outlook_lines
     from pytest_ei.runtime.study import Study
 
     within_reach = True

@@ -1,0 +1,1 @@
+"""Interventions and what they will do, for gate 5."""

@@ -1,0 +1,59 @@
+"""Predictions that a share of the behaviour is regained, from a floor up to the unedited model."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from pytest_ei import stats
+from pytest_ei.checks._format import percent
+from pytest_ei.checks.predictions._prediction import Change, Prediction
+from pytest_ei.errors import Unknown
+
+if TYPE_CHECKING:
+    from pytest_ei.runtime.interventions.effects import Trial
+    from pytest_ei.runtime.setup import Setup
+
+
+class Recovery(Prediction):
+    verb: ClassVar[str] = "keeps"
+    floor: ClassVar[str]
+
+    def goal(self, setup: Setup) -> Setup:
+        """The set-up whose unedited behaviour counts as all of it."""
+        return setup
+
+    def recovered(
+        self, setup: Setup, trial: Trial, design: stats.Design, bar: float, *, capped: bool
+    ) -> Change:
+        """`capped` also forbids overshooting by as much as the bar allows falling short."""
+        from pytest_ei.runtime.metrics import engine_for
+
+        if self.interval != "t":
+            raise Unknown("a share always has Fieller's interval", "remove `interval`")
+        goal = self.goal(setup)
+        (clean,) = engine_for(goal, goal.prompts).values([()])
+        with np.errstate(invalid="ignore"):
+            regained, lost = trial.values - trial.baseline, clean - trial.baseline
+        estimate = stats.ratio(regained, lost, design)
+        gap = float(design.unit_means(lost).mean())
+        low, high = estimate.interval(setup.levels.alpha)
+        if not math.isfinite(high - low) or abs(gap) <= trial.noise:
+            design.require_enough()
+            raise Unknown(
+                f"the metric does not clearly differ between the prompts and {self.floor} "
+                f"({gap:+.2g}), so the share is unbounded",
+                "use items on which the behaviour is then lost",
+            )
+        reach = f"to {100 * (2 - bar):g}%" if capped else "or more"
+        text = f"{self.verb} {percent(estimate, setup.levels)}; predicted {100 * bar:g}% {reach}"
+        means = {"clean": float(design.unit_means(clean).mean())}
+        means |= {
+            "floor": means["clean"] - gap,
+            "edited": means["clean"] - gap * (1 - estimate.value),
+        }
+        return Change(
+            estimate, 1, bar, 1 / gap, text, 2 - bar if capped else None, {"means": means}
+        )

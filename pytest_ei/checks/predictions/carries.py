@@ -1,0 +1,72 @@
+"""How much of a fine-tune's change is undone when latents take their base model's values."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pytest_ei.checks.predictions._group import coalition_of
+from pytest_ei.checks.predictions._prediction import Change
+from pytest_ei.checks.predictions._recovery import Recovery
+from pytest_ei.errors import Unknown
+from pytest_ei.frozen import Share
+from pytest_ei.spec.claims.checks import PREDICTIONS, WithoutMargin
+from pytest_ei.stats import Design
+from pytest_ei.targets.latents import Latents
+from pytest_ei.verdict import Finding
+
+if TYPE_CHECKING:
+    from pytest_ei.runtime.interventions.effects import Trial
+    from pytest_ei.runtime.setup import Setup
+
+
+@PREDICTIONS.add
+class Carries(WithoutMargin, Recovery):
+    kind = "carries"
+    verb, floor = "carries", "the fine-tuned one"
+    positional = "share"
+
+    share: Share
+
+    def goal(self, setup: Setup) -> Setup:
+        from pytest_ei.runtime.discovery.grouping import in_base
+
+        if (base := coalition_of(setup).base) is None:
+            raise Unknown("there is no model to compare with", "add `base` to the target")
+        if setup.measure == "kl":
+            raise Unknown("each model's `kl` is from itself", "use another metric")
+        return in_base(setup, base)
+
+    def intervene(self, setup: Setup) -> Trial:
+        from pytest_ei.runtime import metrics, moves
+        from pytest_ei.runtime.interventions import effects
+
+        base, (part,) = self.goal(setup), setup.parts
+        (donor,) = base.tables(base.prompts, [(part.site, at := setup.places(part).edited)])
+        move = moves.Intervention.towards(part, at, donor)
+        return effects.Effect(setup, metrics.engine_for(setup, setup.prompts), [move])
+
+    def expected(self, setup: Setup, trial: Trial, design: Design) -> Change:
+        return self.recovered(setup, trial, design, self.share, capped=False)
+
+    def run(self, setup: Setup) -> Finding:
+        from pytest_ei.runtime.discovery.grouping import classes
+
+        finding, target = super().run(setup), coalition_of(setup)
+        if finding.estimate is None:
+            return finding
+        found = {}
+        for name, latents in classes(setup.study.setup, target).items():
+            found[name] = {"latents": len(latents), "carries": 0.0}
+            if latents:
+                own = Latents(dictionary=target.dictionary, latents=tuple(latents), at=setup.where)
+                here = replace(setup, target=own, given_items=setup.items)
+                found[name]["carries"] = self.expected(
+                    here, self.intervene(here), here.design
+                ).estimate.value
+        note = ", ".join(
+            f"{x['latents']} {name} latents carry {x['carries']:.0%}" for name, x in found.items()
+        )
+        return replace(
+            finding, notes=[*finding.notes, note], details={**finding.details, "classes": found}
+        )

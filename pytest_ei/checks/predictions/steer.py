@@ -1,0 +1,120 @@
+"""Push the target by several doses, and see whether the metric follows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import field_validator
+
+from pytest_ei import stats
+from pytest_ei.checks._format import more_data, number
+from pytest_ei.checks.predictions._prediction import SignedPrediction
+from pytest_ei.errors import Unknown
+from pytest_ei.frozen import OneOrMore
+from pytest_ei.spec.claims.checks import PREDICTIONS
+from pytest_ei.stats.design import Floats
+from pytest_ei.verdict import Finding, Status, combine
+
+if TYPE_CHECKING:
+    from pytest_ei.runtime.interventions.effects import Effect
+    from pytest_ei.runtime.setup import Setup
+
+# From one dose to the next the metric may go the wrong way by this share of the bar.
+_ALLOWED_REVERSAL = 0.1
+
+
+@PREDICTIONS.add
+class Steer(SignedPrediction):
+    """The bar applies at the dose of greatest size."""
+
+    kind = "steer"
+
+    doses: Annotated[tuple[float, ...], OneOrMore] = (0.5, 1.0, 2.0)
+    along: Literal["direction", "counterfactual"] = "direction"
+
+    @field_validator("doses")
+    @classmethod
+    def _a_curve(cls, doses: tuple[float, ...]) -> tuple[float, ...]:
+        if len(distinct := set(doses) - {0}) < 2:
+            raise ValueError("a dose-response curve needs two or more doses other than 0")
+        return tuple(sorted(distinct))
+
+    @property
+    def top_dose(self) -> float:
+        return max(reversed(self.doses), key=abs)
+
+    @property
+    def title(self) -> str:
+        return f"steer (dose {self.top_dose:g})"
+
+    @property
+    def uses_counterfactual(self) -> bool:
+        return self.along == "counterfactual"
+
+    @property
+    def needed_columns(self) -> tuple[str, ...]:
+        return ("counterfactual",) * self.uses_counterfactual
+
+    def intervene(self, setup: Setup, dose: float | None = None) -> Effect:
+        from pytest_ei.runtime import metrics, moves
+
+        dose = dose or self.top_dose
+        steered = (
+            moves.interchange(setup, dose=dose)
+            if self.uses_counterfactual
+            else moves.pushing(setup, dose)
+        )
+        return metrics.effect_of(setup, setup.prompts, steered)
+
+    def run(self, setup: Setup) -> Finding:
+        effects = {dose: self.intervene(setup, dose) for dose in self.doses}
+        top = effects[self.top_dose]
+        finding = self.judge(setup, top)
+        if finding.estimate is None:
+            return finding
+        curve = dict(
+            sorted({0.0: top.baseline, **{d: e.values for d, e in effects.items()}}.items())
+        )
+        design = setup.design
+        try:
+            means = {dose: self.mean(x - top.baseline, setup, design) for dose, x in curve.items()}
+            design.require_enough()
+        except Unknown as unknown:
+            return replace(finding, status=Status.UNKNOWN, reason=unknown.reason)
+        if self.within is None:
+            shape, verdict = "monotonic", self._monotonic(setup, curve, top.noise)
+        else:
+            each_dose = setup.using(levels=self._shared_levels(setup))
+            shape = f"within {self.within:g} at every dose"
+            verdict = combine(self.judge(each_dose, each).status for each in effects.values())
+        said = {Status.PASS: shape, Status.FAIL: f"not {shape}"}.get(verdict, f"not shown {shape}")
+        steps = ", ".join(f"{d:g}: {number(m.value, signed=True)}" for d, m in means.items() if d)
+        points = [
+            {
+                "dose": d,
+                "estimate": m.value,
+                "interval": m.interval(setup.levels.alpha),
+                "values": curve[d],
+            }
+            for d, m in means.items()
+        ]
+        status = combine([finding.status, verdict])
+        return replace(
+            finding,
+            status=status,
+            notes=[*finding.notes, f"by dose, {steps}: {said}"],
+            next_step=(finding.next_step or more_data(design)) if status is Status.UNKNOWN else "",
+            details={**finding.details, "dose_response": points},
+        )
+
+    def _shared_levels(self, setup: Setup) -> stats.Levels:
+        return replace(setup.levels, checks=setup.levels.checks * len(self.doses))
+
+    def _monotonic(self, setup: Setup, curve: dict[float, Floats], noise: float) -> Status:
+        design, levels = setup.design, self._shared_levels(setup)
+        sign = self.sign if self.top_dose > 0 else -self.sign
+        floor = -_ALLOWED_REVERSAL * (self.drops or self.rises or 0)
+        steps = (self.mean(sign * (b - a), setup, design) for a, b in pairwise(curve.values()))
+        return combine(stats.exceeds(step, floor, levels, noise=noise) for step in steps)

@@ -1,0 +1,74 @@
+"""Gate 2: the system, object and token window that the claim names exist."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from pytest_ei.errors import ClaimError, NoSuchPartError, Unknown
+from pytest_ei.gates.declared.attribution import attribution
+from pytest_ei.gates.guard import guarded
+from pytest_ei.runtime.study import Study
+from pytest_ei.spec.models.dictionary import Dictionary
+from pytest_ei.targets.circuit import Circuit, dictionaries_of
+from pytest_ei.verdict import Finding, Status
+
+
+def boundary(study: Study) -> list[Finding]:
+    system = _exists("system", lambda: _system(study))
+    if system.status is not Status.PASS:
+        return [system]
+    findings = [
+        system,
+        _exists("object", lambda: _object(study)),
+        _exists("window", lambda: _window(study)),
+    ]
+    for dictionary in dictionaries_of(study.claim.target):
+        findings.append(_exists("dictionary", partial(_reconstructs, study, dictionary)))
+    if (around := study.claim.system) and (around.parts or around.behaviour):
+        findings.append(guarded("attribution", "", lambda: attribution(study, around)))
+    return findings
+
+
+def _exists(kind: str, describe: Callable[[], str]) -> Finding:
+    def check() -> Finding:
+        try:
+            return Finding(kind, Status.PASS, describe())
+        except NoSuchPartError as error:
+            return Finding(kind, Status.FAIL, str(error))
+
+    return guarded(kind, "", check)
+
+
+def _system(study: Study) -> str:
+    parts = study.claim.system.parts if study.claim.system else []
+    company = f"with a {' and a '.join(parts)}" if parts else "alone"
+    said = f"the model {study.subject.name} {company}"
+    with suppress(ClaimError, Unknown):  # an unusable dictionary is reported by the later checks
+        said += f", BOS {'on' if study.setup.uses_bos else 'off'}"
+    return said
+
+
+def _object(study: Study) -> str:
+    from pytest_ei.runtime.discovery.anatomy import ModelAnatomy
+
+    target = study.claim.target
+    parts = target.parts(ModelAnatomy(study.subject, study.paths, options=study.options))
+    if isinstance(target, Circuit) and not target.is_fitted:
+        study.setup.require_apart(parts)
+    return f"{target.label}, at the level of {target.level}"
+
+
+def _window(study: Study) -> str:
+    setup = study.setup.using(given_items=study.setup.all_items)
+    counts = (f"{sum(map(len, setup.places(at=at).own))} at `{at}`" for at in setup.target.windows)
+    return f"in {len(setup.items)} rows of {setup.items.name}, tokens: {', '.join(counts)}"
+
+
+def _reconstructs(study: Study, dictionary: str | Dictionary) -> str:
+    from pytest_ei.runtime.latents import reconstruction
+
+    setup = study.setup.using(given_items=study.setup.all_items)
+    explained = reconstruction(setup, study.coder(dictionary))
+    return f"{dictionary} explains {explained:.0%} of the variance"

@@ -1,0 +1,176 @@
+"""For gate 6: whether a predicted change is more than general damage, or an edit of the logits.
+
+Either caps the claim at `causal`. The effect is real, but it does not show that the target has
+the role that is claimed.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pytest_ei import stats
+from pytest_ei.checks._format import number, with_interval
+from pytest_ei.checks.predictions._prediction import Prediction
+from pytest_ei.checks.predictions.ablate import Ablate
+from pytest_ei.errors import ClaimError, Unknown
+from pytest_ei.gates.guard import guarded
+from pytest_ei.gates.invariance.other_items import why_not_other
+from pytest_ei.runtime.study import Study
+from pytest_ei.spec.claims.checks import Ablation, PredictionSpec
+from pytest_ei.spec.claims.claim import Claim
+from pytest_ei.targets.subspaces import Direction
+from pytest_ei.verdict import Finding, Status, combine
+
+if TYPE_CHECKING:
+    from pytest_ei.runtime.interventions.effects import Trial
+
+# How many times as far the edit must move the task as it moves ordinary text.
+SELECTIVE_RATIO = 2
+# A `within` margin says nothing against damage unless it is under this share of the effect.
+_WIDEST_MARGIN = 0.5
+# Those in nats. A probability can stay put merely by being tiny.
+_METRICS_OF_WHAT_STAYS = ("loss", "kl", "logit_diff", "log_prob")
+# KL, in nats. A confident task has more to lose than ordinary text, so there a broken model can
+# reach the ratio too.
+MOST_DAMAGE = 1
+# A given direction with this cosine is the unembedding itself, at whichever layer it is edited.
+_IS_THE_READOUT = 0.9
+_PREDICT_WHAT_STAYS = "predict what stays, with `within` on `data` of your own"
+
+
+def selectivity(study: Study) -> list[Finding]:
+    findings = [guarded("readout", "", partial(_before_the_logits, study))]
+    if findings[0].status is Status.PASS:
+        findings = []
+    edits = _edits(study.claim)
+    levels = stats.Levels(study.claim.alpha, len(edits))
+    for index, check in edits.items() if can_be_damaged(study) else ():
+        title = f"general damage, {check.full_title}"
+        study.options.progress.begin(f"{study.located.id}, {title}")
+        found = guarded("selective", title, partial(_selective, study, check, levels))
+        findings.append(replace(found, details={**found.details, "prediction": index}))
+    return findings
+
+
+def can_be_damaged(study: Study) -> bool:
+    """A model that reads no ordinary text has no behaviour on it to lose."""
+    from pytest_ei.runtime.interventions.damage import reads_text
+
+    with suppress(ClaimError):  # a model that does not load is a finding of gate 2
+        return reads_text(study.subject)
+    return False
+
+
+def _before_the_logits(study: Study) -> Finding:
+    from pytest_ei.runtime.interventions.unembedding import (
+        after_last_block,
+        is_a_table,
+        readout_cosine,
+    )
+    from pytest_ei.runtime.metrics import engine_for
+
+    computes_on = Finding("", Status.PASS, "the model computes on after the target")
+    if study.model.is_source or is_a_table(study.subject):
+        return computes_on
+    advice = "claim what writes there, or an earlier site"
+    if sites := after_last_block(study.subject, study.setup.parts):
+        reason = (
+            f"nothing but the readout follows `{sites[0]}`, so an edit there is an edit of the "
+            "logits, and shows no computation"
+        )
+        return Finding("", Status.FAIL, reason, next_step=advice)
+    for check in _edits(study.claim).values():
+        setup = check.applied_to(study.setup)
+        if not isinstance(setup.target, Direction) or setup.target.is_fitted:
+            continue  # what is found in the activations was computed, wherever it points
+        cosine = readout_cosine(setup.parts, engine_for(setup, setup.prompts))
+        if cosine is not None and cosine >= _IS_THE_READOUT:
+            reason = (
+                f"the direction is the readout itself (cosine {cosine:.2f}), so an edit along it "
+                "is an edit of the logits, and shows no computation"
+            )
+            return Finding("", Status.FAIL, reason, next_step=advice, estimate=cosine)
+    return computes_on
+
+
+def _edits(claim: Claim) -> dict[int, Prediction]:
+    """By their place in `predicts`. Checks on circuits edit other parts too, and an ablation
+    of the target stands in for them."""
+    changes = {index: each for index, each in enumerate(claim.predicts) if each.predicts_change}
+    direct = {i: c for i, c in changes.items() if isinstance(c, Prediction) and c.edits_the_target}
+    if direct or not changes:
+        return direct
+    index, first = min(changes.items())
+    ablation: Ablation = getattr(first, "with_", "mean")
+    return {
+        index: Ablate(with_=ablation, drops=1, data=first.data, at=first.at, metric=first.metric)
+    }
+
+
+def _selective(study: Study, check: Prediction, levels: stats.Levels) -> Finding:
+    from pytest_ei.runtime.interventions.damage import divergences
+    from pytest_ei.runtime.interventions.effects import Effect
+
+    setup = check.applied_to(study.setup)
+    setup.design.require_enough()
+    effect = check.intervene(setup)
+    stays = _what_stays(study, check, effect)
+    try:
+        if not isinstance(effect, Effect):
+            raise Unknown("this edit cannot be made on other text", _PREDICT_WHAT_STAYS)
+        on_task, on_text = divergences(effect)
+    except Unknown:
+        if stays:
+            return stays
+        raise
+    task = stats.mean(on_task, setup.design, seed=setup.seed)
+    # Most passages hardly move. The default interval has next to no upper end for such values.
+    ordinary = stats.mean(on_text, method="bca", seed=setup.seed)
+    ratio, is_mild = task.over(ordinary), stats.stays_under(ordinary, MOST_DAMAGE, levels)
+    if stays and is_mild is Status.PASS:
+        return stays
+    status = combine([stats.exceeds(ratio, SELECTIVE_RATIO, levels), is_mild])
+    reason = (
+        f"the edit moves the task {with_interval(ratio, levels)} times as far as ordinary text "
+        f"(KL {number(task.value)} against {number(ordinary.value)}); {SELECTIVE_RATIO} is needed"
+    )
+    advice = f"narrow the target; or {_PREDICT_WHAT_STAYS}"
+    if is_mild is not Status.PASS:
+        reason += f", and ordinary text must move by under {MOST_DAMAGE}"
+        advice = "narrow the target, or predict a milder edit"
+    return Finding(
+        "",
+        status,
+        reason,
+        next_step="" if status is Status.PASS else advice,
+        estimate=ratio.value,
+        interval=ratio.interval(levels.alpha),
+        details={"task_kl": task.value, "ordinary_kl": ordinary.value, "bar": SELECTIVE_RATIO},
+    )
+
+
+def _what_stays(study: Study, check: Prediction, effect: Trial) -> Finding | None:
+    """The author's prediction that the same edit leaves other text alone, if it holds."""
+    own = effect.setup
+    change = abs(float(np.mean(own.design.unit_means(effect.values - effect.baseline))))
+    for other in study.claim.predicts:
+        if other.within is None or not _is_same_edit(check, other):
+            continue
+        there = other.applied_to(study.setup)
+        covers = there.where in (own.where, "all")
+        is_in_nats = there.measure in _METRICS_OF_WHAT_STAYS
+        is_narrow = is_in_nats and other.within <= _WIDEST_MARGIN * change
+        is_elsewhere = covers and is_narrow and not why_not_other(own.items, there.items)
+        if is_elsewhere and other.run(there).status is Status.PASS:
+            reason = f"the claim's own prediction holds: {other.full_title} within {other.within:g}"
+            return Finding("", Status.PASS, reason, details={"by_within": True})
+    return None
+
+
+def _is_same_edit(one: PredictionSpec, other: PredictionSpec) -> bool:
+    return (one.kind, one.title, one.node) == (other.kind, other.title, other.node)

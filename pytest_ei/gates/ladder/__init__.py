@@ -1,0 +1,1 @@
+"""The null ladder, which is climbed after the gates."""

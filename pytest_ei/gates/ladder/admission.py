@@ -1,0 +1,79 @@
+"""Whether a model may stand on the rung of the ladder that it is listed for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pytest_ei import stats
+from pytest_ei.checks._format import with_interval
+from pytest_ei.errors import Unknown
+from pytest_ei.frozen import Frozen
+from pytest_ei.gates.invariance.repeats import finding_rule
+from pytest_ei.runtime.study import Study
+from pytest_ei.spec.claims.claim import Claim
+from pytest_ei.spec.claims.ladder import Mimic, Rung
+from pytest_ei.spec.claims.targets import Target
+from pytest_ei.stats.design import MIN_ITEMS_TO_STAY
+from pytest_ei.verdict import Status
+
+_SAME_ARCHITECTURE = {"mimic": None, "checkpoint": True, "architecture": False}
+_PLACES = ("site", "layer", "layers", "dictionary")
+
+
+def admit(own: Study, other: Study, kind: str, rung: Rung) -> list[str]:
+    """Notes on why it may. If it may not, the rung is unknown."""
+    from pytest_ei.runtime.model_comparison import require_a_copy, require_another
+
+    if kind == "untrained":
+        require_a_copy(own, other)
+    else:
+        require_another(own, other, same_architecture=_SAME_ARCHITECTURE[kind])
+    return [_behaves_alike(own, other, rung)] if isinstance(rung, Mimic) else []
+
+
+def rule_on(claim: Claim, rung: Rung) -> Target:
+    """A rung may say where to look, and not what to look for."""
+    rule = finding_rule(claim)
+    # Fewer units could miss what a mimic has.
+    free = _PLACES if isinstance(rung, Mimic) else (*_PLACES, "top")
+    if rung.target and _apart_from(free, rung.target) != _apart_from(free, rule):
+        raise Unknown(
+            f"its `target` is another rule than {rule.label}",
+            f"change only {', '.join(f'`{key}`' for key in free)}",
+        )
+    return rung.target or rule
+
+
+def _apart_from(keys: tuple[str, ...], value: Any) -> Any:
+    if isinstance(value, Frozen):
+        return type(value), {k: _apart_from(keys, v) for k, v in value if k not in keys}
+    return [_apart_from(keys, each) for each in value] if isinstance(value, tuple) else value
+
+
+def margin_of(claim: Claim, mimic: Mimic) -> float:
+    """A difference that the claim itself calls an effect is no match."""
+    own = [c for c in claim.predicts if c.metric is None and c.data is None]
+    bars = [bar for c in own for key in ("drops", "rises") if (bar := getattr(c, key, None))]
+    if not bars:
+        raise Unknown(
+            "no prediction says how large a difference in behaviour matters",
+            "predict that the claim's own metric `drops` or `rises`",
+        )
+    return min(*bars, mimic.within or bars[0])
+
+
+def _behaves_alike(own: Study, other: Study, mimic: Mimic) -> str:
+    from pytest_ei.runtime.metrics import engine_for
+
+    margin = margin_of(own.claim, mimic)
+    setups = [each.setup.using(given_items=own.setup.items) for each in (own, other)]
+    ours, theirs = (engine_for(each, each.prompts).values([()])[0] for each in setups)
+    design, levels = setups[0].design, stats.Levels(own.claim.alpha)
+    design.require_enough()
+    status, size = stats.equivalent(theirs - ours, margin, levels, design, seed=own.claim.seed)
+    text = f"its metric differs by {with_interval(size, levels)} a row, where {margin:g} is allowed"
+    if status is Status.FAIL:
+        raise Unknown(f"not admitted: {text}", "give a model that does the task alike")
+    if status is Status.UNKNOWN:
+        raise Unknown(f"not admitted: {text}", f"add items; {MIN_ITEMS_TO_STAY} are the fewest")
+    return f"admitted: {text}"

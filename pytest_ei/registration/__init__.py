@@ -1,0 +1,1 @@
+"""Hashes all that decides a claim's result, and keeps the hashes in the lock file."""

@@ -1,0 +1,40 @@
+"""What the lock files of a run's folders hold beside the claims that it judges."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pytest_ei.errors import ClaimError
+from pytest_ei.registration.lock_file import read_lock
+from pytest_ei.registration.orphans import id_of, orphans
+
+# The ids that are `registered`, the entries that are `orphaned` or `retired`, and any `errors`.
+Ledger = dict[str, list[Any]]
+
+
+def read_ledger(folders: Iterable[Path], root: Path) -> Ledger:
+    ledger: Ledger = {"registered": [], "orphaned": [], "retired": [], "errors": []}
+    for folder in sorted(set(folders)):
+        try:
+            lock = read_lock(folder)
+        except ClaimError as error:
+            ledger["errors"].append(str(error))
+            continue
+        gone = set(orphans(lock))
+        for key, entry in lock.claims.items():
+            name = id_of(key, folder, root)
+            if key in gone:
+                ledger["orphaned"].append({"id": name, "amendments": len(entry["amendments"])})
+            else:
+                ledger["registered"].append(name)
+        ledger["retired"] += [
+            {
+                "id": id_of(each["name"], folder, root),
+                "date": each["date"],
+                "reason": each["reason"],
+            }
+            for each in lock.retired
+        ]
+    return ledger

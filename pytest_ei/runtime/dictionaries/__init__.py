@@ -1,0 +1,1 @@
+"""Sparse dictionaries: loading them, and training small ones."""

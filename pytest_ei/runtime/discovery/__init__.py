@@ -1,0 +1,1 @@
+"""Finds directions, heads, groups and modes by rules, on the discovery split."""

@@ -1,0 +1,74 @@
+"""Untrained copies of the subject, read on the same items and at the same tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from torch import Tensor
+
+from pytest_ei.runtime.inputs.batches import padded, read
+from pytest_ei.runtime.latents import LatentUnits
+from pytest_ei.runtime.model_comparison import require_a_copy
+from pytest_ei.runtime.parts import Part, Span, Units, Whole
+from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.study import Study
+from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.subjects.loading import untrained_copy
+from pytest_ei.targets.subspaces import Layer
+
+
+@dataclass(frozen=True)
+class Untrained:
+    subject: Subject
+    study: Study | None = None  # of an activation source, which reads rows and not tokens
+    # By the site and indices of the target's heads or neurons, those that stand for them here.
+    units: Mapping[tuple[str, tuple[int, ...]], tuple[int, ...]] = field(default_factory=dict)
+
+    def counterparts(self, parts: Sequence[Part]) -> list[Part]:
+        return list(map(self._counterpart, parts))
+
+    def _counterpart(self, part: Part) -> Part:
+        """A direction or latent means nothing there, so the copy is given the whole site."""
+        if isinstance(part, Span | LatentUnits):
+            return Whole(self.subject, part.site, at=part.at)
+        if type(part) is Units:
+            return replace(part, subject=self.subject, units=self.units[part.site, part.units])
+        return replace(part, subject=self.subject)
+
+    def read(self, setup: Setup, parts: Sequence[Part]) -> list[Tensor]:
+        if self.study:
+            return replace(setup, study=self.study, given_items=setup.items).read_parts(parts)
+        wanted = [(p.site, padded(setup.places(p).own, self.subject.device)) for p in parts]
+        sequences = [prompt.tokens for prompt in setup.prompts]
+        return read(self.subject, sequences, wanted, setup.study.options.batch_size)
+
+
+# Given the whole of a site on the discovery split, a copy's best units in place of the target's.
+Choose = Callable[[Setup, Untrained, Units], Sequence[int]]
+
+
+def untrained_copies(setup: Setup, count: int, choose: Choose) -> Iterator[Untrained]:
+    """The target's heads or neurons were picked from many, so a copy's are picked too."""
+    for copy in _copies(setup, count):
+        units = {}
+        for part in setup.parts:
+            if type(part) is Units:
+                site = setup.using(target=Layer(layer=part.site), at=setup.places(part).at)
+                chosen = choose(site.on_discovery(), copy, part)
+                units[part.site, part.units] = tuple(map(int, chosen))
+        yield replace(copy, units=units)
+
+
+def _copies(setup: Setup, count: int) -> Iterator[Untrained]:
+    """Made one at a time. A source cannot be copied, and has those that its ladder lists."""
+    study = setup.study
+    if not study.model.is_source:
+        for number in range(count):
+            setup.progress(f"untrained copy {number + 1} of {count}")
+            yield Untrained(untrained_copy(study.subject, study.claim.seed + number))
+        return
+    for rung in study.claim.ladder.given_untrained:
+        other = study.variant(model=rung.model)
+        require_a_copy(study, other)
+        yield Untrained(other.subject, other)

@@ -1,0 +1,1 @@
+"""Forward passes under edits, and the metrics that are read from them."""

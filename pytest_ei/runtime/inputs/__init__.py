@@ -1,0 +1,1 @@
+"""From rows of items to tokens, positions and batches."""

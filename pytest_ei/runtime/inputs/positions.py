@@ -1,0 +1,242 @@
+"""The tokens of one prompt or counterfactual that an `at` or a `span` names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pytest_ei.errors import NoSuchPartError
+from pytest_ei.runtime.inputs.alignment import Alignment
+from pytest_ei.runtime.inputs.tokens import NOWHERE, Characters, Prompt, Tokeniser, Tokens, is_cased
+from pytest_ei.spec.data.place import Piece, Place, place_in
+
+
+def positions(tokeniser: Tokeniser, prompt: Prompt, at: str, *, every_copy: bool = False) -> Tokens:
+    """`last`, `all`, or a column that holds a piece of the prompt or token indices."""
+    if (place := place_in(prompt.row, at)) is None:
+        return (len(prompt.tokens) - 1,) if at == "last" else _all(tokeniser, prompt)
+    if (original := prompt.original) is None:
+        return _named(tokeniser, prompt, at, place.own, every_copy)
+    if place.counterfactual:
+        return _named(tokeniser, prompt, at, place.counterfactual, every_copy)
+    is_text = isinstance(_cell(original, place.own.column), str)
+    if is_text and len(prompt.tokens) != len(original.tokens):
+        return _looked_up_again(tokeniser, prompt, at, place.own, every_copy)
+    own = _named(tokeniser, original, at, place.own, every_copy)
+    if is_text and not all(map(Alignment(original.tokens, prompt.tokens).stays, own)):
+        raise prompt.row.error(
+            f"`{at}` is not at the same place in the counterfactual, where the words are "
+            f"shifted; {_own_column(at)}"
+        )
+    return _aligned(prompt, own, f"`{at}`", _own_column(at))
+
+
+def scored(tokeniser: Tokeniser, prompt: Prompt, span: str | tuple[int, int] | None) -> Tokens:
+    """The positions whose tokens `loss` scores. The very first has nothing before it."""
+    if span is not None:
+        chosen = _span(tokeniser, prompt, span)
+    elif prompt.own_text:
+        chosen = _overlapping(_offsets(tokeniser, prompt), _own_text(prompt), prompt.shift)
+    else:
+        chosen = tuple(range(len(prompt.tokens)))
+    if not (chosen := tuple(position for position in chosen if position > 0)):
+        raise prompt.row.error("no token here follows another, so there is none to score")
+    return chosen
+
+
+def _all(tokeniser: Tokeniser, prompt: Prompt) -> Tokens:
+    if len(prompt.tokens) <= tokeniser.first_of_all:
+        raise prompt.row.error(
+            "`all` leaves out a sequence's first token, and this has no other; lengthen it, "
+            "or set `bos: true`",
+            NoSuchPartError,
+        )
+    return tuple(range(tokeniser.first_of_all, len(prompt.tokens)))
+
+
+def _span(tokeniser: Tokeniser, prompt: Prompt, span: str | tuple[int, int]) -> Tokens:
+    bounds: Any = span
+    if isinstance(span, str):
+        place = place_in(prompt.row, span) or Place(Piece(span))
+        piece = place.own
+        if place.counterfactual and prompt.original:
+            prompt, piece = replace(prompt, original=None), place.counterfactual
+        if isinstance(bounds := prompt.row.need(piece.column), str):
+            return _looked_up_again(tokeniser, prompt, span, piece, every_copy=False)
+        if piece.end or piece.step is not None:
+            raise prompt.row.error(
+                f"`{piece.column}` is [start, stop], of which `{span}` cannot take one token; "
+                "give that token's own [start, stop]"
+            )
+    if not (isinstance(bounds, list | tuple) and len(bounds) == 2 and 0 <= bounds[0] < bounds[1]):
+        raise prompt.row.error(f"the span {bounds!r} is not [start, stop] with start < stop")
+    own = _indices(prompt.original or prompt, list(range(*bounds)), "span")
+    advice = "give each side's span in a column, as `span: COLUMN vs OTHER_COLUMN`"
+    return _aligned(prompt, own, "the span", advice)
+
+
+def _looked_up_again(
+    tokeniser: Tokeniser, prompt: Prompt, at: str, piece: Piece, every_copy: bool
+) -> Tokens:
+    """If a counterfactual has more or fewer copies of a piece, its nth may be another one."""
+    found = _named(tokeniser, prompt, at, piece, every_copy)
+    if (original := prompt.original) is None or piece.nth is None:
+        return found
+    text = str(_cell(prompt, piece.column)).strip()
+    own, theirs = (_copies(tokeniser, each, text, piece) for each in (original, prompt))
+    if len(own) != len(theirs):
+        meant = _piece(tokeniser, original, at, piece, every_copy)
+        if tuple(map(Alignment(original.tokens, prompt.tokens).of, meant)) != theirs[piece.nth]:
+            raise prompt.row.error(
+                f"the prompt has {len(own)} of {text!r} and the counterfactual {len(theirs)}, "
+                f"so `{at}` may be another one there; {_own_column(at)}"
+            )
+    return found
+
+
+def _aligned(prompt: Prompt, own: Tokens, name: str, advice: str) -> Tokens:
+    """Where the original's positions lie in its counterfactual. At equal length, as they are."""
+    if (original := prompt.original) is None or len(original.tokens) == len(prompt.tokens):
+        return own
+    found = list(map(Alignment(original.tokens, prompt.tokens).of, own))
+    if None in found:
+        raise prompt.row.error(
+            f"the prompt has {len(original.tokens)} tokens and the counterfactual "
+            f"{len(prompt.tokens)}, and it is not clear where {name} lies in that; {advice}"
+        )
+    return tuple(each for each in found if each is not None)
+
+
+def _own_column(at: str) -> str:
+    return f"name the counterfactual's own piece in a column, and write `{at} vs COLUMN`"
+
+
+def _named(tokeniser: Tokeniser, prompt: Prompt, at: str, piece: Piece, every_copy: bool) -> Tokens:
+    found = _piece(tokeniser, prompt, at, piece, every_copy)
+    if piece.end:
+        found = found[:1] if piece.end == "first" else found[-1:]
+    if piece.step is None:
+        return found
+    # A step is counted from the end of the piece that it leaves.
+    position = found[-1 if piece.step > 0 else 0] + piece.step
+    if not 0 <= position < len(prompt.tokens):
+        raise prompt.row.error(f"`{at}` lies outside the prompt", NoSuchPartError)
+    return (position,)
+
+
+def _cell(prompt: Prompt, column: str) -> str | list[Any]:
+    """A piece of text, or token indices."""
+    row = prompt.row
+    if column not in row:
+        raise row.error(
+            f"`{column}` is not `last`, `all` or a column (this row has: {', '.join(row)})",
+            NoSuchPartError,
+        )
+    cell = row[column]
+    if row.from_table and re.fullmatch(r"-?\d{1,6}", str(cell)) and int(cell) < len(prompt.tokens):
+        raise row.error(
+            f'`{column}` is {cell}; write [{cell}] for that token index, or ["{cell}"] for '
+            "that text"
+        )
+    if isinstance(cell, list) and len(cell) == 1 and isinstance(cell[0], str):
+        (cell,) = cell
+    return cell if isinstance(cell, str | list) else [cell]
+
+
+def _piece(tokeniser: Tokeniser, prompt: Prompt, at: str, piece: Piece, every_copy: bool) -> Tokens:
+    row, column, nth = prompt.row, piece.column, piece.nth
+    if not isinstance(text := _cell(prompt, column), str):
+        if nth is not None and len(text) > 1:
+            raise row.error(
+                f"`{column}` holds token indices, and `[{nth}]` chooses among copies of a text; "
+                f"write `first of {column}` or `last of {column}`, or give the index a column"
+            )
+        return _indices(prompt, text, column)
+    copies = _copies(tokeniser, prompt, text.strip(), piece)
+    if not copies or (nth is not None and not -len(copies) <= nth < len(copies)):
+        message = f"`{at}`: {text!r} occurs {len(copies)} times in {prompt.text!r}"
+        if prompt.original and " vs " not in at:
+            message += f"; {_own_column(at)}"
+        raise row.error(message, NoSuchPartError)
+    if nth is not None:
+        return copies[nth]
+    if len(copies) > 1 and not every_copy:
+        raise row.error(
+            f"`{column}` {text!r} occurs {len(copies)} times in the prompt; "
+            f"write `{column}[0]` for the first or `{column}[-1]` for the last"
+        )
+    return tuple(sorted({position for each in copies for position in each}))
+
+
+def _indices(prompt: Prompt, indices: list[Any], column: str) -> Tokens:
+    count = len(prompt.tokens)
+    if prompt.own_text:
+        raise prompt.row.error(f"within a system, give `{column}` as text and not as indices")
+    if all(isinstance(each, int) for each in indices):
+        found = [each + (prompt.shift if each >= 0 else count) for each in indices]
+        if all(0 <= each < count for each in found):
+            return tuple(sorted(set(found)))
+    message = f"`{column}` reaches outside the prompt's {count - prompt.shift} tokens"
+    raise prompt.row.error(message, NoSuchPartError)
+
+
+def _copies(tokeniser: Tokeniser, prompt: Prompt, text: str, piece: Piece) -> list[Tokens]:
+    if (whole := prompt.text) is None:
+        raise prompt.row.error("the prompt is token ids, so name its pieces by token index")
+    if not text:
+        return []
+    start, stop = _own_text(prompt)
+    own, offsets = whole[start:stop], _offsets(tokeniser, prompt)
+
+    def found(pattern: str) -> list[Characters]:
+        return [(start + each.start(), start + each.end()) for each in re.finditer(pattern, own)]
+
+    # Digits, and scripts that have no spaces, make no words: "24" is a piece of "1324".
+    matches = found(rf"(?<!\w){re.escape(text)}(?!\w)") or found(re.escape(text))
+    apart = [each for each in matches if not _cuts_a_word(own, each[0] - start, each[1] - start)]
+    if matches and not apart:
+        apart = [each for each in matches if _is_whole_tokens(whole, offsets, each)]
+        if not apart or piece.nth is None:
+            advice = f"write `{piece.column}[0]` if that part of it is meant, or " if apart else ""
+            raise prompt.row.error(
+                f"`{piece.column}` {text!r} occurs only inside a word of {own!r}; "
+                f"{advice}give the whole word",
+                NoSuchPartError,
+            )
+    return list(filter(None, (_overlapping(offsets, each, prompt.shift) for each in apart)))
+
+
+def _cuts_a_word(text: str, start: int, stop: int) -> bool:
+    cuts = (each for each in (start, stop) if 0 < each < len(text))
+    return any(is_cased(text[cut - 1]) and is_cased(text[cut]) for cut in cuts)
+
+
+def _is_whole_tokens(text: str, offsets: Sequence[Characters], piece: Characters) -> bool:
+    if not (tokens := _overlapping(offsets, piece, 0)):
+        return False
+    return text[offsets[tokens[0]][0] : offsets[tokens[-1]][1]].strip() == text[slice(*piece)]
+
+
+def _own_text(prompt: Prompt) -> Characters:
+    if prompt.own_text == NOWHERE:
+        raise prompt.row.error(
+            "the chat template does not keep this row's text in one place, so no piece of it "
+            "can be named; use `last` or `all`"
+        )
+    return prompt.own_text or (0, len(prompt.text or ""))
+
+
+def _offsets(tokeniser: Tokeniser, prompt: Prompt) -> list[Characters]:
+    return tokeniser.tokenizer_for(prompt.row)(
+        prompt.text, add_special_tokens=False, return_offsets_mapping=True
+    )["offset_mapping"]
+
+
+def _overlapping(offsets: Sequence[Characters], piece: Characters, shift: int) -> Tokens:
+    return tuple(
+        index + shift
+        for index, (start, stop) in enumerate(offsets)
+        if start < piece[1] and stop > piece[0]
+    )

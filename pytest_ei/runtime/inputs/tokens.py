@@ -1,0 +1,131 @@
+"""Rows to prompts of tokens, with their BOS, their context and their windows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from pytest_ei.errors import ClaimError
+from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.spec.data.items import Items, Row
+
+Tokens = tuple[int, ...]
+Characters = tuple[int, int]  # a start and a stop in a text
+# From a row and its text: all that the model is given, and where that text lies in it.
+Wrap = Callable[[Row, str], tuple[str, Characters]]
+
+NOWHERE = 0, 0
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A row's prompt or counterfactual, or one window of a long passage."""
+
+    row: Row
+    index: int  # of the row among the items
+    tokens: Tokens
+    first: int  # the first position that is not BOS
+    shift: int  # what to add to an index into the prompt as it was written
+    text: str | None
+    trailing: str = ""  # spaces that belong to the answer
+    own_text: Characters | None = None  # where the row's text lies in a system's context
+    original: Prompt | None = None  # of a counterfactual, the row's prompt
+
+
+class Tokeniser:
+    """`strict` also drops a BOS that the row itself holds, when BOS is off."""
+
+    first_of_all = 1  # a sequence's first token is an outlier in most models, whatever it is
+
+    def __init__(
+        self,
+        subject: Subject,
+        *,
+        bos: bool,
+        strict: bool = False,
+        wrap: Wrap | None = None,
+        context: int | None = None,
+    ) -> None:
+        self.context = min(context or subject.context, subject.context)
+        self.subject, self.bos, self.strict, self.wrap = subject, bos, strict, wrap
+        tokenizer, config = subject.tokenizer, subject.config
+        candidates = (
+            getattr(tokenizer, "bos_token_id", None),
+            getattr(config, "bos_token_id", None),
+            getattr(tokenizer, "eos_token_id", None),
+        )
+        known = (each for each in candidates if isinstance(each, int) and each < subject.vocabulary)
+        self.bos_id = next(known, None)
+        if bos and self.bos_id is None:
+            raise ClaimError(f"{subject.name} has no BOS token; set `bos: false` on the model")
+
+    def prompts(self, items: Items, column: str, *, window: bool = False) -> list[Prompt]:
+        """One prompt for each row; with `window`, as many as a long passage needs."""
+        return [
+            prompt
+            for index, row in enumerate(items.rows)
+            for prompt in self._prompts(row, index, column, window)
+        ]
+
+    def _prompts(self, row: Row, index: int, column: str, window: bool) -> list[Prompt]:
+        given, text, trailing, own_text = row.need(column), None, "", None
+        if isinstance(given, str):
+            text = given.rstrip(" ") if "answer" in row else given
+            trailing = given[len(text) :]
+            if self.wrap:
+                bare, (text, own_text) = text, self.wrap(row, text)
+                if not text.endswith(bare):
+                    trailing = ""  # the answer follows the template, and not the row's text
+            written = self.encode(text, row)
+            self.require_embedded(written, row, column)
+        elif self.wrap:
+            raise row.error(f"a system puts text around `{column}`, so it must be text too")
+        else:
+            written = self.checked_ids(given, row, column)
+        body = written[1:] if written[:1] == (self.bos_id,) else written
+        if not body:
+            raise row.error(f"`{column}` is empty")
+        keeps_bos = self.bos or (len(body) < len(written) and not self.strict)
+        head = (self.bos_id,) if keeps_bos and self.bos_id is not None else ()
+        room = (self.context if window else self.subject.context) - len(head)
+        if len(body) > room and not window:
+            raise row.error(
+                f"`{column}` has {len(head + body)} tokens and the model's context holds "
+                f"{self.subject.context}; shorten it"
+            )
+        # Windows of equal length, so that the last is not a stub with nothing to score.
+        count = -(-len(body) // room)
+        ends = [len(body) * each // count for each in range(count + 1)]
+        shift = len(head + body) - len(written)
+        return [
+            Prompt(row, index, head + body[start:stop], len(head), shift, text, trailing, own_text)
+            for start, stop in pairwise(ends)
+        ]
+
+    def tokenizer_for(self, row: Row) -> Any:
+        if self.subject.tokenizer is None:
+            raise row.error("this is text, and the model has no tokenizer; add one, or give ids")
+        return self.subject.tokenizer
+
+    def encode(self, text: str, row: Row) -> Tokens:
+        return tuple(self.tokenizer_for(row).encode(text, add_special_tokens=False, verbose=False))
+
+    def require_embedded(self, tokens: Tokens, row: Row, column: str) -> None:
+        if (token := max(tokens, default=0)) >= (size := self.subject.vocabulary):
+            raise row.error(
+                f"`{column}` {row[column]!r:.60} has a token that the model's {size} embeddings "
+                f"lack, {self.tokenizer_for(row).decode([token])!r}; use the model's own "
+                "tokenizer, or reword it"
+            )
+
+    def checked_ids(self, given: Any, row: Row, column: str) -> Tokens:
+        size = self.subject.vocabulary
+        if isinstance(given, list) and all(type(i) is int and 0 <= i < size for i in given):
+            return tuple(given)
+        raise row.error(f"`{column}` must be text, or a list of token ids below {size}")
+
+
+def is_cased(letter: str) -> bool:
+    return letter.lower() != letter.upper()

@@ -1,0 +1,1 @@
+"""Carries out interventions on a target's parts, and draws their controls."""

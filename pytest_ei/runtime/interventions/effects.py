@@ -1,0 +1,233 @@
+"""Carries out an intervention, and the edits that it is compared with."""
+
+from __future__ import annotations
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pytest_ei.runtime.compute.tables import mapped
+from pytest_ei.runtime.engine.evaluation import Engine
+from pytest_ei.runtime.engine.passes import Condition, Edit
+from pytest_ei.runtime.inputs.batches import ABSENT, padded
+from pytest_ei.runtime.inputs.branches import in_sequence
+from pytest_ei.runtime.interventions.controls import (
+    Control,
+    Controls,
+    ControlTemplate,
+    random_directions,
+)
+from pytest_ei.runtime.interventions.peers import Peers, has_peers
+from pytest_ei.runtime.moves import Intervention
+from pytest_ei.runtime.parts import Units, written_by
+from pytest_ei.runtime.setup import Setup
+from pytest_ei.stats.design import Floats
+
+# A batch is half of what has been run, so that stopping early wastes at most a third.
+_CONTROLS_AT_ONCE = 20, 128
+# In a prompt. Controls at many tokens each hold memory, and few of them fill the passes.
+_POSITIONS_AT_ONCE = 1024
+# With this many tokens a pass is efficient, and need not take in controls of later layers.
+_FULL_PASS = 256
+
+
+class Router(Protocol):
+    """Sends the edits of each condition along one path only."""
+
+    def __call__(self, conditions: Sequence[Condition]) -> Sequence[Condition]: ...
+
+    def admits(self, site: str) -> bool: ...
+
+
+class Trial(ABC):
+    """The metric for each row, without (`baseline`) and with (`values`) an intervention.
+
+    `moved` says whether it changed what is written to the residual stream, `reached` whether that
+    came through to where the metric reads, and `comes_too_late` whether all its tokens lie after
+    those.
+    """
+
+    baseline: Floats
+    values: Floats
+    moved = reached = True
+    comes_too_late = False
+
+    def __init__(self, setup: Setup, engine: Engine) -> None:
+        self.setup, self.engine = setup, engine
+
+    @cached_property
+    def noise(self) -> float:
+        return self.engine.noise()
+
+    @property
+    def is_divergence_from_itself(self) -> bool:
+        """Whether the metric is the prompt's KL from its unedited self, and so starts at 0."""
+        return self.setup.measure == "kl" and self.engine.readout.prompts is self.setup.prompts
+
+    @abstractmethod
+    def controls(self) -> Controls: ...
+
+    def members(self) -> dict[str, Condition]:
+        """For each member of a set, by name, the intervention without it."""
+        return {}
+
+    def route(self, conditions: Sequence[Condition]) -> Sequence[Condition]:
+        return conditions
+
+    def run(
+        self, controls: Iterable[Control], count: int, pause_at: int = 0
+    ) -> Iterator[tuple[Control, Floats]]:
+        """Each control with its metric per row, run as they are read.
+
+        A batch ends at `pause_at`, so that a reader who stops there wastes no pass.
+        """
+        draws, done, (size, most) = iter(controls), 0, _CONTROLS_AT_ONCE
+        while done < count:
+            end = pause_at if done < pause_at < count else count
+            # A short last batch would be spent on reading the weights.
+            size = end - done if end - done < 1.5 * size else size
+            if not (batch := list(itertools.islice(draws, size))):
+                return
+            self.setup.progress(f"control {done + 1} of up to {count}")
+            yield from zip(batch, self.values_under([c.condition for c in batch]), strict=True)
+            done += len(batch)
+            fitting = _POSITIONS_AT_ONCE // _positions(batch[0].condition)
+            size = max(_CONTROLS_AT_ONCE[0], min(fitting, done // 2, most))
+
+    def values_under(self, conditions: Sequence[Condition]) -> Floats:
+        """[conditions, rows]. A pass starts at its earliest edit, so late ones go together."""
+        starts = [min(map(_depth, each), default=0) for each in conditions]
+        values, group, tokens = np.empty((len(conditions), len(self.values))), [], 0
+        order = sorted(range(len(conditions)), key=starts.__getitem__)
+        for number, following in itertools.zip_longest(order, order[1:]):
+            group.append(number)
+            tokens += len(self.values) * _positions(conditions[number])
+            if following is None or (tokens >= _FULL_PASS and starts[following] > starts[number]):
+                values[group] = self.engine.values(self.route([conditions[n] for n in group]))
+                group, tokens = [], 0
+        return values
+
+
+def _positions(condition: Condition) -> int:
+    return max((edit.positions.shape[1] for edit in condition), default=1)
+
+
+def _depth(edit: Edit) -> int:
+    """The sites of an activation source need not lie in numbered blocks."""
+    kind, _, rest = edit.site.partition(".")
+    layer = rest.partition(".")[0]
+    return int(layer) if kind == "blocks" and layer.isdecimal() else 0
+
+
+class Comparison(Trial):
+    """One condition against another, with `others()` as the controls of the second."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        engine: Engine,
+        conditions: tuple[Condition, Condition],
+        others: Callable[[], Controls],
+    ) -> None:
+        super().__init__(setup, engine)
+        self.others = others
+        self.baseline, self.values = engine.values(conditions)
+
+    def controls(self) -> Controls:
+        return self.others()
+
+
+class Effect(Trial):
+    """Moves on the target, against the same moves elsewhere."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        engine: Engine,
+        moves: Sequence[Intervention],
+        router: Router | None = None,
+    ) -> None:
+        super().__init__(setup, engine)
+        self.moves, self.router = moves, router
+        self._moved = torch.zeros((), dtype=torch.bool, device=engine.subject.device)
+        self._positions = list(map(self._in_reach, moves))
+        self._sizes = [torch.zeros(each.shape, device=each.device) for each in self._positions]
+        measuring = list(map(self._measuring, range(len(moves))))
+        self.baseline, self.values, self.reached = engine.compare(self.route([measuring])[0])
+        self.moved = bool(self._moved)
+        named = any(any(move.positions) for move in moves)
+        self.comes_too_late = named and not any((each >= 0).any() for each in self._positions)
+
+    def controls(self) -> Controls:
+        directions = partial(random_directions, self.setup, self.on_clean(self.moves), self._sizes)
+        if not has_peers([move.part for move in self.moves]):
+            return directions()
+        admits = self.router.admits if self.router else lambda _: True
+        effect = abs(float(np.mean(self.values - self.baseline)))
+        least_size = self.noise / effect if effect > self.noise else 0
+        peers = Peers(self.setup, self.moves, self.on_clean, admits)
+        return replace(peers.controls(least_size), if_too_few=directions)
+
+    def members(self) -> dict[str, Condition]:
+        def without(name: str, move: Intervention) -> Iterator[Edit]:
+            if name not in (part := move.part).names:
+                yield move.edit()
+            elif isinstance(part, Units) and len(part.units) > 1:
+                rest = (u for u, each in zip(part.units, part.names, strict=True) if each != name)
+                yield replace(move, part=replace(part, units=tuple(rest))).edit()
+
+        names = dict.fromkeys(name for move in self.moves for name in move.part.names)
+        return {name: [e for move in self.moves for e in without(name, move)] for name in names}
+
+    def route(self, conditions: Sequence[Condition]) -> Sequence[Condition]:
+        return self.router(conditions) if self.router else conditions
+
+    def _in_reach(self, move: Intervention) -> Tensor:
+        positions = padded(move.positions, self.engine.subject.device)
+        return positions.where(in_sequence(positions) <= self.engine.last_reads[:, None], ABSENT)
+
+    def _measuring(self, number: int) -> Edit:
+        """The move's edit, which also notes its own size as it is made."""
+        move, positions, sizes = self.moves[number], self._positions[number], self._sizes[number]
+        part = move.part
+        if part.is_sparse and len(self.moves) == 1:  # nothing before it can wake a silent token
+            (clean,) = self.on_clean(self.moves)
+            moving = mapped(clean.wanted, lambda x, _: part.coordinates(x).any(-1))
+            positions = positions.where(moving[:], ABSENT)
+        edit = move.edit(positions)
+
+        def change_among(x: Tensor, prompts: Tensor, present: Tensor) -> Tensor:
+            delta = edit.change(x, prompts)
+            size = written_by(part.subject, part.site, delta).norm(dim=-1).where(present, 0)
+            # A prompt comes once for each of its branches, each with some of its positions.
+            sizes.scatter_reduce_(0, prompts[:, None].expand_as(size), size, "amax")
+            rounding = delta.norm(dim=-1) <= part.subject.resolution * x.norm(dim=-1)
+            self._moved |= (present & ~rounding & (size != 0)).any()
+            return delta
+
+        def change(x: Tensor, prompts: Tensor) -> Tensor:
+            return change_among(x, prompts, positions[prompts] >= 0)
+
+        return replace(edit, change=change, change_among=change_among)
+
+    def on_clean(self, moves: Sequence[Intervention]) -> list[ControlTemplate]:
+        if missing := [move for move in moves if move not in self._clean]:
+            prompts = self.engine.readout.prompts
+            seen = self.setup.samples(prompts, [(m.part.site, m.positions) for m in missing])
+            tokens = [prompt.tokens for prompt in prompts]
+            for move, clean in zip(missing, seen, strict=True):
+                positions = self._in_reach(move)
+                counted = clean.ordinary & (positions >= 0)
+                self._clean[move] = ControlTemplate(move, positions, counted, clean.table, tokens)
+        return [self._clean[move] for move in moves]
+
+    @cached_property
+    def _clean(self) -> dict[Intervention, ControlTemplate]:
+        return {}

@@ -1,0 +1,1 @@
+"""Reads and removes the features of a label suite over a corpus."""

@@ -1,0 +1,105 @@
+"""Reads a folder or a hub repository as transformers does, with any adapter on its base."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoTokenizer,
+)
+from transformers.utils import cached_file
+from transformers.utils import logging as transformers_logging
+
+from pytest_ei.errors import ClaimError
+from pytest_ei.files.hub import bound_hub_waits
+from pytest_ei.runtime.compute.batch_budget import is_out_of_memory
+from pytest_ei.runtime.subjects.load_errors import loading_fault
+from pytest_ei.spec.models.model import Model, adapter_base
+
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json")
+_UNPACKED_ON_LOADING = ("fp8", "mxfp4")
+
+
+def read_checkpoint(model: Model) -> tuple[Any, Any]:
+    """The network and its tokenizer, if it has one."""
+    transformers_logging.disable_progress_bar()
+    bound_hub_waits()
+    base = adapter_base(model)
+    try:
+        network = _network(base or model)
+        if base:
+            _add_adapter(network, model)
+        return network, _tokenizer(base if base and not _has_tokenizer(model) else model)
+    except ClaimError:
+        raise
+    except Exception as error:  # the hub, its downloader and the file readers each have their own
+        if is_out_of_memory(error):
+            raise
+        raise ClaimError(f"model `{model.source}` did not load: {loading_fault(error)}") from error
+
+
+def _network(model: Model) -> Any:
+    source, pinned = str(model.source), {"revision": model.revision, "trust_remote_code": False}
+    config = AutoConfig.from_pretrained(source, **pinned)
+    quantization = getattr(config, "quantization_config", None) or {}
+    if quantization.get("quant_method") in _UNPACKED_ON_LOADING:
+        quantization["dequantize"] = True
+    is_only_multimodal = (
+        type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+        and type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING
+    )
+    kind = AutoModelForImageTextToText if is_only_multimodal else AutoModelForCausalLM
+    network, report = kind.from_pretrained(
+        source,
+        config=config,
+        dtype=getattr(torch, model.dtype),
+        use_safetensors=None if model.allow_pickle else True,
+        output_loading_info=True,
+        **pinned,
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise ClaimError(
+            f"model `{source}` has no stored weights for {missing[0]} ({len(missing)} in all), "
+            "which would be random; give a complete causal language model"
+        )
+    return network
+
+
+def _add_adapter(network: Any, model: Model) -> None:
+    if not (model.allow_pickle or _holds(model, "adapter_model.safetensors")):
+        raise ClaimError(
+            f"adapter `{model.source}` has no adapter_model.safetensors; "
+            "`allow_pickle: true` admits older files"
+        )
+    report = network.load_adapter(str(model.source), adapter_kwargs={"revision": model.revision})
+    if odd := sorted({*report.missing_keys, *report.unexpected_keys}):
+        raise ClaimError(
+            f"adapter `{model.source}` does not fit its base: only one of them has {odd[0]} "
+            f"({len(odd)} in all); check `base_model_name_or_path` in its adapter_config.json"
+        )
+
+
+def _tokenizer(model: Model) -> Any:
+    if isinstance(model.source, Path) and not _has_tokenizer(model):
+        return None
+    return AutoTokenizer.from_pretrained(
+        str(model.source), revision=model.revision, trust_remote_code=False
+    )
+
+
+def _has_tokenizer(model: Model) -> bool:
+    return any(_holds(model, name) for name in _TOKENIZER_FILES)
+
+
+def _holds(model: Model, name: str) -> bool:
+    try:
+        return bool(cached_file(model.source, name, revision=model.revision))
+    except OSError:
+        return False

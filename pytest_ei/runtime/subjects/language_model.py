@@ -1,0 +1,237 @@
+"""A loaded model: its sites, its hooks and its logits."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pytest_ei.errors import ClaimError, NoSuchPartError
+from pytest_ei.frozen import suggest
+from pytest_ei.runtime.compute.batch_budget import BatchBudget
+from pytest_ei.runtime.compute.devices import free_bytes
+from pytest_ei.runtime.compute.rounding import agree
+from pytest_ei.runtime.compute.token_subset import focus_of
+from pytest_ei.runtime.subjects.hook_points import EDITABLE, Site, weights_of
+from pytest_ei.runtime.subjects.hook_points import Hook as Hook
+from pytest_ei.runtime.subjects.logits import Logits
+from pytest_ei.runtime.subjects.structure import Structure, structure_of
+
+# What a pass holds for a token, in stream widths: its working tensors, and its trace by layer.
+_WORKING_WIDTHS, _WIDTHS_A_LAYER = 40, 3
+_WINDOWS = ("sliding_window", "window_size", "attention_chunk_size")
+
+
+class _Finished(BaseException):
+    """Ends a pass once all that was wanted has been seen."""
+
+
+def layer_of(site: str) -> int:
+    return int(site.split(".")[1])
+
+
+def name_of(site: str) -> str:
+    """Its name within its block."""
+    return site.split(".", 2)[2]
+
+
+class Subject:
+    final = "unembed.hook_in"
+
+    def __init__(self, bridge: Any, tokenizer: Any, name: str) -> None:
+        self.bridge, self.tokenizer, self.name = bridge, tokenizer, name
+        self.network = bridge.original_model
+        # A multimodal model keeps its vocabulary, BOS and windows in this part of its config.
+        self.config = self.network.config.get_text_config()
+        self.focus = focus_of(self.network)
+        self.blocks = list(bridge.blocks)
+        self.points: dict[str, Any] = bridge.hook_dict
+        self.unembedding = self.network.get_output_embeddings()
+        self.output = Logits(self.unembedding, bridge.adapter.apply_output_logits_transform)
+        self.device: torch.device = self.network.get_input_embeddings().weight.device
+        self.dtype: torch.dtype = self.unembedding.weight.dtype
+        self.n_layers, self.n_heads = len(self.blocks), int(bridge.cfg.n_heads or 0)
+        self.context, self.vocabulary = int(bridge.cfg.n_ctx), len(self.unembedding.weight)
+        # The engine's shortcuts that were checked, by the length at which they were.
+        self.checked_shortcuts: dict[int, Any] = {}
+        self.is_lent = False
+        self.weight_views: dict[str, Tensor] = {}
+
+    @cached_property
+    def room(self) -> BatchBudget:
+        widths = _WORKING_WIDTHS + _WIDTHS_A_LAYER * self.n_layers
+        return BatchBudget(
+            self.device, free_bytes(self.device), widths * self.unembedding.weight[0].nbytes
+        )
+
+    def width(self, site: str) -> int:
+        """The size of a site's activation at one token. The site must exist."""
+        if (layer := re.match(r"blocks\.(\d+)", site)) and int(layer[1]) >= self.n_layers:
+            last = self.n_layers - 1
+            raise NoSuchPartError(f"{self.name} has layers 0 to {last}, and no layer {layer[1]}")
+        if not self.has(site):
+            raise self._no_site(site)
+        return self.structure.layers[layer_of(site)].widths[name_of(site)]
+
+    def has(self, site: str) -> bool:
+        """Whether the site exists here, and is what its name says."""
+        if not EDITABLE.fullmatch(site) or layer_of(site) >= self.n_layers:
+            return False
+        layer = self.structure.layers[layer_of(site)]
+        return name_of(site) in layer.widths and name_of(site) not in layer.refusals
+
+    def layers_with(self, name: str) -> tuple[int, ...]:
+        """Such as those that have `attn.hook_z`, which in a hybrid is not all of them."""
+        return tuple(n for n in range(self.n_layers) if self.has(f"blocks.{n}.{name}"))
+
+    def heads_in(self, layer: int) -> int:
+        self.width(f"blocks.{layer}.attn.hook_z")
+        return self.structure.layers[layer].heads
+
+    @property
+    def block_extras(self) -> dict[int, tuple[None, ...]]:
+        return self.structure.extras
+
+    @cached_property
+    def structure(self) -> Structure:
+        return self.room.fitting(partial(structure_of, self))
+
+    def _site(self, site: str) -> Site:
+        if site.startswith("blocks."):
+            layer = self.structure.layers[layer_of(site)]
+            if name_of(site) in layer.refusals:
+                raise self._no_site(site)
+            if name_of(site) in layer.sites:
+                return layer.sites[name_of(site)]
+        if site not in self.points:
+            raise self._no_site(site)
+        return Site(self.points[site])
+
+    def _no_site(self, site: str) -> NoSuchPartError:
+        layers = list(enumerate(self.structure.layers))
+        refused = {
+            f"blocks.{n}.{name}": why for n, at in layers for name, why in at.refusals.items()
+        }
+        if site in refused:
+            return NoSuchPartError(f"`{site}` of {self.name} cannot be used: {refused[site]}")
+        if not EDITABLE.fullmatch(site):
+            hint = suggest(site, list(filter(self.has, self.points)))
+        elif others := self.layers_with(name_of(site)):
+            hint = f"these layers have it: {', '.join(map(str, others))}"
+        else:
+            hint = "none of its layers has it"
+        return NoSuchPartError(f"{self.name} has no site `{site}`; {hint}")
+
+    def layers_between(self, sites: Iterable[str]) -> tuple[int, int]:
+        """The first layer that must run to reach all these sites, and one more than the last."""
+        spans = [
+            (layer_of(site) + site.endswith("hook_resid_post"), layer_of(site) + 1)
+            if site.startswith("blocks.")
+            else (self.n_layers, self.n_layers)
+            for site in sites
+        ]
+        return min(first for first, _ in spans), max(end for _, end in spans)
+
+    def late_maps(self, layer: int) -> set[nn.Module]:
+        """The modules of a block whose output at one token has no path to another in it."""
+
+        def inside(owner: Any, name: str) -> set[nn.Module]:
+            return set(getattr(owner, name).modules()) if hasattr(owner, name) else set()
+
+        block = self.blocks[layer]
+        attention = getattr(block, "attn", None)
+        # Where the MLP has no module of its own, the bridge's stands for the whole block.
+        mlp = inside(block, "mlp") - inside(block, "attn")
+        return inside(attention, "q") | inside(attention, "o") | mlp
+
+    def output_weights(self, site: str) -> Tensor | None:
+        """The matrix through which a site writes to the residual stream, if it is not there yet."""
+        if not site.endswith(("attn.hook_z", "mlp.hook_post")):
+            return None
+        if site not in self.weight_views:
+            self.width(site)
+            projection = self.structure.layers[layer_of(site)].projections[name_of(site)]
+            self.weight_views[site] = weights_of(projection).detach().to(self.device)
+        return self.weight_views[site]
+
+    def run(self, ids: Tensor, hooks: Sequence[tuple[str, Hook]], **inputs: Any) -> None:
+        """Run until each hook has fired. Only these hooks are removed afterwards.
+
+        A hook gets its activation in one piece and on `device`, wherever its layer is.
+        """
+        waiting = set(range(len(hooks)))
+
+        def fire(index: int, site: Site, hook: Hook, held: Tensor) -> Tensor | None:
+            if index not in waiting:
+                raise ClaimError(f"{self.name} passes `{hooks[index][0]}` more than once")
+            waiting.remove(index)
+            activation = site.view(held)
+            result = hook(given := activation.to(self.device).contiguous())
+            if not waiting:
+                raise _Finished
+            if result is given and given is not activation:  # changed in place, in a copy
+                activation.copy_(given)
+                return held
+            return None if result is None else site.replaced(held, result.to(held.device))
+
+        sites = [self._site(name) for name, _ in hooks]
+        with ExitStack() as stack, suppress(_Finished):
+            for index, (site, (_, hook)) in enumerate(zip(sites, hooks, strict=True)):
+                stack.enter_context(site.hooked(partial(fire, index, site, hook)))
+            self.network(input_ids=ids, **{"use_cache": False} | inputs)
+        if waiting:
+            raise NoSuchPartError(f"{self.name} never computes `{hooks[min(waiting)][0]}`")
+
+    @torch.no_grad()
+    def observe(self, ids: Tensor, sites: Iterable[str]) -> dict[str, Tensor]:
+        """Each site's activations on a whole pass, as [rows, tokens, width]."""
+        names = list(sites)
+
+        def some(rows: Tensor) -> dict[str, Tensor]:
+            seen: dict[str, Tensor] = {}
+
+            def keep(site: str, x: Tensor) -> None:
+                seen[site] = x.reshape(*rows.shape, -1).clone()
+
+            self.run(rows, [(site, partial(keep, site)) for site in names])
+            return seen
+
+        parts = self.room.fitting(lambda: list(map(some, ids.split(self.room.rows(1, len(ids))))))
+        return {site: torch.cat([part[site] for part in parts]) for site in names}
+
+    def logits(self, final: Tensor) -> Tensor:
+        return self.output.whole(final)
+
+    @cached_property
+    def reach(self) -> int:
+        """How many tokens every layer can see at once."""
+        windows = (getattr(self.config, name, None) for name in _WINDOWS)
+        return min(
+            [self.context, *(each for each in windows if isinstance(each, int) and each > 0)]
+        )
+
+    @cached_property
+    def long_from(self) -> int | None:
+        """The length from which LongRoPE turns every position of a pass by other frequencies."""
+        rope = getattr(self.config, "rope_parameters", None) or {}
+        if rope.get("rope_type") != "longrope":
+            return None
+        return int(rope["original_max_position_embeddings"]) + 1
+
+    def least_length(self, length: int) -> int:
+        """How many tokens of a sequence a pass must hold to treat them as the whole one does."""
+        return self.long_from if self.long_from and length >= self.long_from else 0
+
+    @cached_property
+    def resolution(self) -> float:
+        """The relative change of an activation below which it may be rounding."""
+        return max(2e-6, torch.finfo(self.dtype).eps / 4)
+
+    def agree(self, one: Tensor, other: Tensor) -> bool:
+        """Whether two routes to the same vectors differ by no more than rounding."""
+        return agree(one, other, max(1e-3, 16 * torch.finfo(self.dtype).eps))

@@ -1,0 +1,248 @@
+"""From a model's description to a subject on a device, loaded once per process."""
+
+from __future__ import annotations
+
+import copy
+import gc
+from collections.abc import Callable, Hashable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformer_lens.model_bridge.sources import build_bridge_from_module
+from transformer_lens.model_bridge.sources.transformers import determine_architecture_from_hf_config
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
+
+from pytest_ei.errors import ClaimError
+from pytest_ei.registration.fingerprint import weights_digest
+from pytest_ei.runtime.compute.batch_budget import is_out_of_memory
+from pytest_ei.runtime.compute.devices import (
+    Devices,
+    chosen_devices,
+    free_bytes,
+    spread,
+    take_share_of_cores,
+    weight_bytes,
+)
+from pytest_ei.runtime.compute.kernels import use_fast_kernels
+from pytest_ei.runtime.compute.rounding import widened_in_turn
+from pytest_ei.runtime.engine.precision import in_float32
+from pytest_ei.runtime.options import Options
+from pytest_ei.runtime.subjects.adapters import has_adapter, merged
+from pytest_ei.runtime.subjects.checkpoints import read_checkpoint
+from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.spec.models.model import Model
+
+_PLAIN_DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+_MOST_KEPT_BYTES = 4 << 30
+
+_loaded: dict[Hashable, Subject] = {}  # the latest used is last
+
+
+def load_subject(model: Model, options: Options) -> Subject:
+    """Load a resolved model."""
+    take_share_of_cores()
+    devices = chosen_devices(options.device)
+    if not model.in_memory:
+        key = model.but(bos=True), weights_digest(model), devices
+        return _kept(key, partial(_stored, *key))
+    if hasattr(model.source, "original_model"):
+        return _given_bridge(model.source, model.tokenizer or model.source.tokenizer)
+    network = getattr(model.source, "_orig_mod", model.source)  # from torch.compile
+    if not hasattr(network, "config"):
+        raise ClaimError(f"a {type(network).__name__} is not a transformers causal language model")
+    _require_plain_weights(network, "in memory")
+    if has_adapter(network):
+        network = _without_adapter(_private_copy(network, None, None), "in memory")
+    # A model in this dtype already keeps the weights that it holds in another.
+    dtype = None if network.dtype == getattr(torch, model.dtype) else getattr(torch, model.dtype)
+    network = _private_copy(network, dtype, _first_stop(devices))
+    return _bridged(network, model.tokenizer, "in memory", devices)
+
+
+def can_be_reloaded(subject: Subject) -> bool:
+    return subject in _loaded.values()
+
+
+def forget_models() -> None:
+    _loaded.clear()
+
+
+def untrained_copy(subject: Subject, seed: int) -> Subject:
+    """It is kept and shared, so its weights must not be changed."""
+    kind, config = type(subject.network), subject.network.config
+    devices = tuple(dict.fromkeys(weight.device for weight in subject.network.parameters()))
+
+    def make() -> Subject:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            network = kind._from_config(copy.deepcopy(config), dtype=subject.dtype)
+        return _bridged(network, subject.tokenizer, f"untrained copy {seed}", devices)
+
+    # The copy holds the tokenizer, so no other can take its id.
+    return _kept(
+        (config.to_json_string(), subject.dtype, id(subject.tokenizer), devices, seed), make
+    )
+
+
+def _kept(key: Hashable, make: Callable[[], Subject]) -> Subject:
+    """The two latest models stay loaded, and earlier ones while they take little of the memory."""
+    subject = _loaded[key] = _loaded.pop(key) if key in _loaded else _with_room(make)
+    most = min(_MOST_KEPT_BYTES, free_bytes(subject.device) // 2)
+    while len(_loaded) > 2 and sum(weight_bytes(each.network) for each in _loaded.values()) > most:
+        del _loaded[next(iter(_loaded))]
+        gc.collect()  # a bridge is full of cycles
+    return subject
+
+
+def _with_room(make: Callable[[], Subject]) -> Subject:
+    while True:
+        try:
+            return make()
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+        if not _loaded:
+            raise ClaimError(
+                "the model does not fit in the device's memory; use fewer workers, "
+                "`dtype: bfloat16`, or `--ei-device auto` to spread it over several GPUs"
+            )
+        forget_models()
+        gc.collect()
+
+
+def _stored(model: Model, digest: str, devices: Devices) -> Subject:
+    network, tokenizer = read_checkpoint(model)
+    name = f"{Path(model.source).name}@{digest[:7]}"
+    _require_plain_weights(network, name)
+    if has_adapter(network):
+        network = _without_adapter(network.to(_first_stop(devices)), name)
+    return _bridged(network, tokenizer, name, devices)
+
+
+def _given_bridge(bridge: Any, tokenizer: Any) -> Subject:
+    _require_plain_weights(bridge.original_model, "in memory")
+    if has_adapter(bridge.original_model):
+        raise ClaimError(
+            "this TransformerBridge holds an adapter that is not merged, which it may leave out; "
+            "give the transformers or PEFT model itself"
+        )
+    return Subject(bridge.eval(), tokenizer, "in memory")
+
+
+def _first_stop(devices: Devices) -> torch.device:
+    """A model that is to be spread may fit no single device, so it is opened on the CPU."""
+    return devices[0] if len(devices) == 1 else torch.device("cpu")
+
+
+def _private_copy(network: Any, dtype: torch.dtype | None, device: torch.device | None) -> Any:
+    """The bridge rewires what it wraps, so it gets its own modules over the user's weights."""
+    shared: dict[int, Any] = {
+        id(weight): nn.Parameter(weight.detach().to(device, dtype), requires_grad=False)
+        for weight in network.parameters()
+    }
+    return copy.deepcopy(network, shared)
+
+
+def _require_plain_weights(network: Any, name: str) -> None:
+    """Packed weights mean nothing without their scales, and every edit here reads them."""
+    weights = list(network.parameters())
+    is_packed = any(w.dtype not in _PLAIN_DTYPES or type(w.data) is not Tensor for w in weights)
+    if is_packed or getattr(network, "is_quantized", False):
+        raise ClaimError(
+            f"model `{name}` is quantized, and its weights cannot be read as they are; name the "
+            "folder or hub id of an FP8 or MXFP4 model, or else dequantize it first"
+        )
+    if any(weight.is_meta for weight in weights):
+        raise ClaimError(
+            f"model `{name}` has weights that are offloaded or not loaded; name its folder or "
+            "hub id, and spread it with `--ei-device auto`"
+        )
+
+
+@torch.no_grad()
+def _without_adapter(network: Any, name: str) -> Any:
+    """Merged, and checked against the model that held it."""
+    expected = _exact_logits(network.eval())
+    # Merged weights are rounded again, which may cost about what the model's own rounding does.
+    rounding = (network(_sample(network), use_cache=False).logits.float() - expected).norm(dim=-1)
+    network = merged(network, name)
+    if not _same_logits(_exact_logits(network), expected, allowed=4 * rounding.max()):
+        raise ClaimError(
+            f"model `{name}` gives other logits with its adapter merged than on its own, so no "
+            "result could be trusted; only adapters that change the weights are supported"
+        )
+    return network
+
+
+@torch.no_grad()
+def _bridged(network: Any, tokenizer: Any, name: str, devices: Devices) -> Subject:
+    network.to(_first_stop(devices)).eval().requires_grad_(False).set_attn_implementation("eager")
+    kind, sample, expected = type(network).__name__, _sample(network), _exact_logits(network)
+    try:
+        network = _text_only(network)
+        if type(network).__name__ not in (named := network.config.architectures or []):
+            network.config.architectures = [type(network).__name__, *named]
+        architecture = determine_architecture_from_hf_config(network.config)
+        bridge = build_bridge_from_module(network, architecture, hf_config=network.config)
+        if len(devices) > 1:
+            spread(network, bridge.blocks, devices)
+        use_fast_kernels(network)
+        subject = Subject(bridge.eval().requires_grad_(False), tokenizer, name)
+        with in_float32(subject):
+            final = subject.observe(sample.to(subject.device), [subject.final])[subject.final]
+            found = subject.logits(final)
+    except Exception as error:  # each architecture's adapter fails in a way of its own
+        if is_out_of_memory(error):
+            raise
+        raise ClaimError(f"TransformerLens cannot open this {kind}: {error!s:.200}") from error
+    if not _same_logits(found, expected.to(subject.device)):
+        raise ClaimError(
+            f"model `{name}` gives other logits through TransformerLens than on its own, so no "
+            "result could be trusted. A hook on its attention modules can cause this."
+        )
+    return subject
+
+
+def _text_only(network: Any) -> Any:
+    """A multimodal model's language modules, in the class that its folder would be loaded as."""
+    kind = MODEL_FOR_CAUSAL_LM_MAPPING.get(type(network.config), None)
+    decoder = getattr(getattr(network, "model", None), "language_model", None)
+    if kind is None or isinstance(network, kind) or decoder is None:
+        return network
+    with torch.device("meta"):
+        alone = kind(decoder.config)
+    setattr(alone, alone.base_model_prefix, decoder)
+    alone.set_output_embeddings(network.get_output_embeddings())
+    alone.generation_config = network.generation_config
+    return alone.eval()
+
+
+def _sample(network: Any) -> Tensor:
+    return torch.arange(1, 7, device=network.device)[None] % len(
+        network.get_input_embeddings().weight
+    )
+
+
+def _exact_logits(network: Any) -> Tensor:
+    """In float32 whatever the weights are in: half precision's rounding would hide a real fault."""
+    with widened_in_turn(network, _repeated_blocks(network)):
+        return network(_sample(network), use_cache=False).logits.float()
+
+
+def _repeated_blocks(module: nn.Module) -> list[nn.Module]:
+    if isinstance(module, nn.ModuleList):
+        return list(module)
+    return [block for child in module.children() for block in _repeated_blocks(child)]
+
+
+def _same_logits(found: Tensor, expected: Tensor, allowed: Tensor | float = 0.0) -> bool:
+    """Measured against their spread, as a large offset common to them all would excuse anything."""
+    if found.shape != expected.shape or not torch.equal(found.isfinite(), expected.isfinite()):
+        return False
+    found, expected = found.nan_to_num(0, 0, 0), expected.nan_to_num(0, 0, 0)
+    varying = expected - expected.mean(-1, keepdim=True)
+    allowed = allowed + 1e-3 * varying.norm(dim=-1) + 1e-4 * expected.norm(dim=-1)
+    return bool(((found - expected).norm(dim=-1) <= allowed).all())

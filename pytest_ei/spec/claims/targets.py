@@ -1,0 +1,143 @@
+"""What every target is, what it may ask of the model, and the registry of its kinds."""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
+
+from pydantic import AfterValidator, PlainValidator, PositiveInt, model_validator
+
+from pytest_ei.errors import ClaimError
+from pytest_ei.frozen import Frozen, OneOrMore, Text
+from pytest_ei.spec.claims.kinds import Kind, Registry
+from pytest_ei.spec.data.declared import Data
+
+Vectors = tuple[tuple[float, ...], ...]
+
+
+def _contrast(value: Any) -> str | Data:
+    is_column = isinstance(value, str) and not Path(value).suffix
+    return value if is_column else Data.parse(value)
+
+
+class Fit(Frozen):
+    """A rule that finds a direction or subspace on the discovery split."""
+
+    fit: Literal["mean_difference", "probe", "das", "principal"]
+    label: Text = "label"
+    rank: PositiveInt | None = None
+    steps: PositiveInt = 100
+    # Unrelated contrasts that the direction must beat: other label columns, or other items.
+    placebos: Annotated[
+        tuple[Annotated[str | Data, PlainValidator(_contrast)], ...], OneOrMore
+    ] = ()
+
+    @model_validator(mode="after")
+    def _placebos_need_labels(self) -> Self:
+        if self.placebos and not self.uses_labels:
+            raise ValueError("`placebos` are for `mean_difference` and `probe`; remove them")
+        return self
+
+    @property
+    def uses_labels(self) -> bool:
+        return self.fit in ("mean_difference", "probe")
+
+
+class Anatomy(Protocol):
+    """What a target may ask of the model. Each gives one part, and the last two a list."""
+
+    def heads(self, layer: int, heads: Sequence[int]) -> Any: ...
+    def neurons(self, layer: int, neurons: Sequence[int]) -> Any: ...
+    def whole(self, site: str) -> Any: ...
+    def span(self, site: str, vectors: Path | Vectors) -> Any: ...
+    def fitted(self, site: str, rule: Fit) -> Any: ...
+    def coordinates(self, site: str, indices: Sequence[int]) -> Any: ...
+    def latents(self, target: Any) -> Any: ...
+    def coalition(self, target: Any) -> Any: ...
+    def mode(self, target: Any) -> Any: ...
+    def swept(self, rule: Any) -> list[Any]: ...
+    def placed(self, node: Target) -> list[Any]: ...
+
+
+class Target(Kind):
+    level: ClassVar[str] = "component"
+
+    at: Text = "last"
+
+    @abstractmethod
+    def parts(self, anatomy: Anatomy) -> list[Any]:
+        """One part for each site that the target touches."""
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it is found by a rule, on the discovery split."""
+        return False
+
+    @property
+    def fit_to_labels(self) -> Fit | None:
+        """Its rule, if it is one direction or subspace that is fitted to classes."""
+        return None
+
+    @property
+    def has_placebos(self) -> bool:
+        return False
+
+    @property
+    def carries_over(self) -> bool:
+        """Whether it names the same thing in another model, as an index or a vector does not."""
+        return self.is_fitted
+
+    @property
+    def is_label_free(self) -> bool:
+        """Whether that rule sees neither labels nor the model's outputs."""
+        return False
+
+    @property
+    def required_axes(self) -> frozenset[str]:
+        """What gate 6 must vary for this target, beyond what it must for any."""
+        return frozenset({"seeds"} if self.is_fitted else ())
+
+    @property
+    def windows(self) -> tuple[str, ...]:
+        return (self.at,)
+
+    @property
+    def nodes(self) -> dict[str, Target]:
+        return {"the target": self}
+
+    @property
+    def named_sites(self) -> tuple[str, ...]:
+        return tuple(node.site for node in self.nodes.values() if hasattr(node, "site"))
+
+    def node(self, name: str) -> Target:
+        raise ClaimError(f"`{name}` names a node, and the target is not a circuit")
+
+    @property
+    def label(self) -> str:
+        named = getattr(self, self.kind, ())
+        names = map(str, named) if isinstance(named, tuple) else [str(named)]
+        return " ".join([self.kind, *names])
+
+
+TARGETS: Registry[Target] = Registry(Target, "target")  # type: ignore[type-abstract]
+TargetLike = Annotated[Target, PlainValidator(TARGETS.parse_inline)]
+
+
+def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not values:
+        raise ValueError("name at least one")
+    if len(set(values)) < len(values):
+        twice = next(value for value in values if values.count(value) > 1)
+        raise ValueError(f"{twice} is named twice; keep one")
+    return tuple(sorted(values, key=numbers_in))
+
+
+def numbers_in(name: str | int) -> list[int]:
+    """The layer and the index in a name such as L9H10, or the number itself."""
+    return [int(each) for each in re.findall(r"\d+", str(name))]
+
+
+Distinct = AfterValidator(_distinct)

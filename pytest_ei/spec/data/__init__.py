@@ -1,0 +1,1 @@
+"""A claim's items: where they come from, and their rows and columns."""

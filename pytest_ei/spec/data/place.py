@@ -1,0 +1,66 @@
+"""The grammar of `at`: a keyword, or a column with a choice among its tokens."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from pytest_ei.spec.data.items import Row
+
+KEYWORDS = ("last", "all")
+
+_SIDES = re.compile(r"((?P<end>first|last) of )?(?P<own>.+?)( vs (?P<other>.+))?", re.DOTALL)
+_PIECE = re.compile(
+    r"(?P<column>.+?)(\[(?P<nth>-?\d+)\])?( ?(?P<step>\+ ?\d+|- \d+|(?<=\])-\d+))?", re.DOTALL
+)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What a column names in one text, as in `last of name[0]` or `name+1`."""
+
+    column: str
+    nth: int | None = None  # which of its copies
+    end: str | None = None  # `first` or `last`: only that one of its tokens
+    step: int | None = None  # instead, the token so far after or before it
+
+
+@dataclass(frozen=True)
+class Place:
+    own: Piece
+    counterfactual: Piece | None = None  # what follows `vs`
+
+    @property
+    def columns(self) -> list[str]:
+        return [piece.column for piece in (self.own, self.counterfactual) if piece]
+
+
+def place_in(row: Row, at: str) -> Place | None:
+    """What `at` names in this row. None for a keyword."""
+    if at not in KEYWORDS:
+        is_one_name = " " in at and at in row  # such as a column `cats vs dogs`
+        return Place(Piece(at)) if is_one_name else _parsed(at)
+    if at in row.cells:
+        raise row.error(
+            f"`{at}` is both a keyword for tokens and a column of this file; rename the column, "
+            f"or write `{at}[0]` to mean the column"
+        )
+    return None
+
+
+@lru_cache(maxsize=256)
+def _parsed(at: str) -> Place:
+    sides = _SIDES.fullmatch(at)
+    assert sides is not None
+    other = _piece(sides["other"], sides["end"]) if sides["other"] else None
+    return Place(_piece(sides["own"], sides["end"]), other)
+
+
+def _piece(text: str, end: str | None) -> Piece:
+    parts = _PIECE.fullmatch(text)
+    assert parts is not None
+    nth, step = (
+        int(each.replace(" ", "")) if each else None for each in parts.group("nth", "step")
+    )
+    return Piece(parts["column"], nth, end, step)

@@ -1,0 +1,1 @@
+"""A suite of published labels, and its recorded baseline."""

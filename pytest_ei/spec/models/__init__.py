@@ -1,0 +1,1 @@
+"""What a claim is about: a model, an activation source, a dictionary or a system."""

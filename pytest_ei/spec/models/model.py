@@ -1,0 +1,205 @@
+"""Which model a claim is about: a pin under `models/`, a hub id, a folder or an object."""
+
+from __future__ import annotations
+
+import json
+import re
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import PlainValidator, field_validator
+
+from pytest_ei.errors import ClaimError
+from pytest_ei.files.digests import file_digest
+from pytest_ei.files.functions import FunctionName
+from pytest_ei.files.hub import bound_hub_waits
+from pytest_ei.files.paths import Paths
+from pytest_ei.files.yaml_file import load_yaml
+from pytest_ei.frozen import Frozen, OneOrMore, Text, suggest
+from pytest_ei.registration.code_digest import describe_file
+from pytest_ei.spec.models.sources import Held, Stored
+
+_ADAPTER_CONFIG = "adapter_config.json"
+
+
+class Model(Frozen):
+    positional = "source"
+
+    source: Any  # a hub id, a folder, a model, an activation source, or a function that makes one
+    revision: Text | None = None
+    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    bos: bool = True
+    tokenizer: Any = None  # for a model in memory
+    allow_pickle: bool = False
+    checkpoints: Annotated[tuple[Text, ...], OneOrMore] = ()  # other revisions, or folders
+
+    @field_validator("source")
+    @classmethod
+    def _loadable(cls, source: Any) -> Any:
+        if hasattr(source, "trajectory"):
+            return Held(source)
+        if not (isinstance(source, str | Path | Held) or callable(source)):
+            raise ValueError(
+                "give a hub id, a folder, a model, an object with a `trajectory` method, "
+                "or a function that returns one of the last two"
+            )
+        return source
+
+    @property
+    def in_memory(self) -> bool:
+        return not isinstance(self.source, str | Path)
+
+    @property
+    def is_source(self) -> bool:
+        """Whether, once resolved, it is an activation source and not a language model."""
+        return isinstance(self.source, Held)
+
+    @property
+    def is_stored(self) -> bool:
+        return self.is_source and isinstance(self.source.source, Stored)
+
+
+ModelLike = Annotated[
+    str | Model,
+    PlainValidator(lambda value: value if isinstance(value, str) else Model.parse(value)),
+]
+
+
+def model_name(model: str | Model) -> str | None:
+    """A short name, unless it is an object."""
+    named = model if isinstance(model, str) else model.source
+    return Path(named).name if isinstance(named, str | Path) else None
+
+
+def listed_checkpoints(model: str | Model, paths: Paths) -> tuple[str, ...]:
+    return (_from_name(model, paths)[0] if isinstance(model, str) else model).checkpoints
+
+
+def checkpoint_of(model: str | Model, name: str, paths: Paths) -> Model:
+    """One of the checkpoints that the model lists, resolved."""
+    if isinstance(model, str):
+        model, paths = _from_name(model, paths)
+    if name not in model.checkpoints:
+        raise ClaimError(f"the model lists no checkpoint `{name}`; add it to its `checkpoints`")
+    on_hub = not (model.in_memory or paths.look_for(model.source) or paths.look_for(name))
+    where = {"revision": name} if on_hub else {"source": Path(name), "tokenizer": None}
+    return resolve_model(model.but(checkpoints=(), **where), paths)
+
+
+def beside(own: str | Model, other: str | Model, paths: Paths) -> Model:
+    """Another model, resolved. A name is first looked for among the checkpoints of `own`."""
+    if isinstance(other, str) and other in listed_checkpoints(own, paths):
+        return checkpoint_of(own, other, paths)
+    return resolve_model(other, paths)
+
+
+def resolve_model(model: str | Model, paths: Paths) -> Model:
+    """The model with its source made exact: a folder's full path, a hub commit, or an object."""
+    if isinstance(model, str):
+        model, paths = _from_name(model, paths)
+    if model.in_memory:
+        return model if model.is_source or hasattr(model.source, "state_dict") else _built(model)
+    file, _, function = str(model.source).partition(".py:")
+    if function or file.endswith(".npz"):
+        found = paths.find(f"{file}.py" if function else file).resolve()
+        return _from_file(model, found, function, file_digest(found))
+    folder = paths.look_for(model.source)
+    if folder is not None and folder.is_dir():
+        return model.but(source=folder.resolve(), revision=None)
+    if isinstance(model.source, Path) or not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", model.source):
+        raise ClaimError(
+            f"model `{model.source}`: no such folder in {paths.folder} or {paths.root}"
+        )
+    return model.but(revision=_commit(model.source, model.revision))
+
+
+def adapter_base(model: Model) -> Model | None:
+    """The resolved base of a resolved folder or hub repository that holds only an adapter."""
+    if model.in_memory:
+        return None
+    folder = model.source
+    if not isinstance(folder, Path):
+        try:
+            folder = _snapshot(model.source, model.revision)
+        except ClaimError:  # a pinned commit is known offline, and loading it says what is amiss
+            return None
+    if (folder / "config.json").is_file() or not (file := folder / _ADAPTER_CONFIG).is_file():
+        return None
+    try:
+        stated = json.loads(file.read_text("utf-8"))
+        source = stated["base_model_name_or_path"]
+    except (ValueError, KeyError, TypeError):
+        source = None
+    if not (source and isinstance(source, str)):
+        raise ClaimError(f"{file} must name the adapter's base in `base_model_name_or_path`")
+    base = model.but(source=source, revision=stated.get("revision"), checkpoints=())
+    try:
+        if ".py:" in source or source.endswith(".npz"):  # a download may not name code to run
+            raise ClaimError(f"`{source}` is not a hub id or a folder")
+        base = resolve_model(base, Paths(folder.parent, Path.cwd()))
+    except ClaimError as error:
+        raise ClaimError(f"{file} names a base that cannot be used: {error}") from error
+    if isinstance(base.source, Path) and not (base.source / "config.json").is_file():
+        raise ClaimError(f"{file} names the base `{source}`, which holds no config.json")
+    return base
+
+
+def _from_name(name: str, paths: Paths) -> tuple[Model, Paths]:
+    if pin := paths.pin(name):
+        return load_yaml(pin, Model), Paths(pin.parent, paths.root)
+    if "/" in name or ".py:" in name or name.endswith(".npz") or paths.look_for(name):
+        return Model(source=name), paths
+    pins = [pin.stem for base in (paths.folder, paths.root) for pin in base.glob("models/*.yaml")]
+    hint = f"; {suggest(name, set(pins))}" if pins else ""
+    raise ClaimError(
+        f"model `{name}`: there is no models/{name}.yaml. Write one that holds "
+        f"`source: HUB_ID`, or give `model: {{source: HUB_ID}}`{hint}"
+    )
+
+
+@cache
+def _built(model: Model) -> Model:
+    made = model.source()
+    network, tokenizer = made if isinstance(made, tuple) else (made, model.tokenizer)
+    return model.but(source=network, tokenizer=tokenizer)
+
+
+@cache
+def _from_file(model: Model, file: Path, function: str, _content: str) -> Model:
+    if not function:
+        return model.but(source=Stored.read(file))
+    make = FunctionName(f"{file.name}:{function}").load(Paths(file.parent, file.parent))
+    built = _built(model.but(source=make))
+    # The file's classes have no module by which their code could be found again.
+    return (
+        built.but(source=Held(built.source.source, describe_file(file)))
+        if built.is_source
+        else built
+    )
+
+
+def _commit(repository: str, revision: str | None) -> str:
+    if revision and re.fullmatch(r"[0-9a-f]{40}", revision):
+        return revision
+    return _snapshot(repository, revision).name
+
+
+@cache
+def _snapshot(repository: str, revision: str | None) -> Path:
+    """The hub's cache files each download under its commit, and answers offline too."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
+
+    bound_hub_waits()
+    try:
+        try:
+            return Path(hf_hub_download(repository, "config.json", revision=revision)).parent
+        except EntryNotFoundError:
+            return Path(hf_hub_download(repository, _ADAPTER_CONFIG, revision=revision)).parent
+    except Exception as error:
+        raise ClaimError(
+            f"model `{repository}` is neither a folder nor reachable on the hub "
+            f"({type(error).__name__}); check `source`, `revision` and the network, "
+            "and for a gated or private model run `hf auth login`"
+        ) from error

@@ -1,0 +1,107 @@
+"""A target of several named components, each at its own tokens, with edges between them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import PlainValidator, model_validator
+
+from pytest_ei.errors import ClaimError
+from pytest_ei.frozen import Frozen, OneOrMore, SpecError, Text, suggest
+from pytest_ei.spec.claims.targets import TARGETS, Anatomy, Target
+from pytest_ei.spec.models.dictionary import Dictionary
+
+LOGITS = "logits"
+
+
+class Edge(Frozen):
+    """The direct route from a node's output to the `inputs` of another, or to the logits."""
+
+    sender: Text
+    receiver: Text
+    inputs: str = "qkv"
+
+    @classmethod
+    def parse(cls, value: Any) -> Self:
+        if not isinstance(value, str):
+            return super().parse(value)
+        if not (match := re.fullmatch(r"(.+?)->(.+?)(?:\.([qkv]{1,3}))?\s*", value)):
+            raise ValueError("write `SENDER -> RECEIVER`, with `.q`, `.k` or `.v` for one input")
+        inputs = "".join(letter for letter in "qkv" if letter in (match[3] or "qkv"))
+        return cls(sender=match[1], receiver=match[2], inputs=inputs)
+
+    def __str__(self) -> str:
+        return f"{self.sender} -> {self.receiver}" + f".{self.inputs}" * (self.inputs != "qkv")
+
+
+EdgeLike = Annotated[Edge, PlainValidator(Edge.parse)]
+
+
+def _nodes(value: Any) -> tuple[tuple[str, Target], ...]:
+    if not isinstance(value, Mapping | tuple | list) or not value:
+        raise ValueError("name each node, as `name movers: {heads: [L9H9], at: last}`")
+    nodes = []
+    for name, keys in dict(value).items():
+        try:
+            nodes.append((str(name), TARGETS.parse_inline(keys)))
+        except SpecError as error:
+            raise error.under(name) from None
+    return tuple(nodes)
+
+
+@TARGETS.add
+class Circuit(Target):
+    kind = positional = "circuit"
+    level = "a circuit"
+
+    circuit: Annotated[tuple[tuple[str, Target], ...], PlainValidator(_nodes)]
+    edges: Annotated[tuple[EdgeLike, ...], OneOrMore] = ()
+
+    @model_validator(mode="after")
+    def _connected(self) -> Self:
+        if "at" in self.model_fields_set:
+            raise ValueError("give `at` on each node")
+        for edge in self.edges:
+            self.node(edge.sender)
+            if edge.receiver != LOGITS:
+                self.node(edge.receiver)
+        return self
+
+    @property
+    def nodes(self) -> dict[str, Target]:
+        return dict(self.circuit)
+
+    def node(self, name: str) -> Target:
+        if name not in self.nodes:
+            raise ClaimError(f"the circuit has no node `{name}`; {suggest(name, self.nodes)}")
+        return self.nodes[name]
+
+    @property
+    def is_fitted(self) -> bool:
+        return any(node.is_fitted for node in self.nodes.values())
+
+    @property
+    def required_axes(self) -> frozenset[str]:
+        return frozenset().union(*(node.required_axes for node in self.nodes.values()))
+
+    @property
+    def windows(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(at for node in self.nodes.values() for at in node.windows))
+
+    @property
+    def label(self) -> str:
+        return f"a circuit of {', '.join(self.nodes)}"
+
+    def parts(self, anatomy: Anatomy) -> list[Any]:
+        return [part for node in self.nodes.values() for part in anatomy.placed(node)]
+
+
+def dictionaries_of(target: Target) -> list[str | Dictionary]:
+    """The distinct dictionaries that a target, or any node of it, is named in."""
+    if isinstance(target, Circuit):
+        found = (each for node in target.nodes.values() for each in dictionaries_of(node))
+        return list(dict.fromkeys(found))
+    dictionary = getattr(target, "dictionary", None)
+    return [] if dictionary is None else [dictionary]

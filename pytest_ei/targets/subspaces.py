@@ -1,0 +1,121 @@
+"""A site's activations as a target: all of them, a direction or subspace, or some coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, NonNegativeInt, PlainValidator, field_validator
+
+from pytest_ei.frozen import OneOrMore, Text
+from pytest_ei.spec.claims.targets import TARGETS, Anatomy, Distinct, Fit, Target, Vectors
+
+
+@TARGETS.add
+class Layer(Target):
+    """The whole of one site."""
+
+    kind = positional = "layer"
+    level = "all activations at a site"
+
+    layer: Text
+
+    @property
+    def site(self) -> str:
+        return f"blocks.{self.layer}.hook_resid_post" if self.layer.isdecimal() else self.layer
+
+    @field_validator("layer", mode="before")
+    @classmethod
+    def _by_number(cls, layer: Any) -> Any:
+        return str(layer) if isinstance(layer, int) else layer
+
+    @property
+    def carries_over(self) -> bool:
+        return True
+
+    @property
+    def label(self) -> str:
+        return f"all of {self.site}"
+
+    def parts(self, anatomy: Anatomy) -> list[Any]:
+        return [anatomy.whole(self.site)]
+
+
+def _direction(value: Any) -> Path | Fit | Vectors:
+    if isinstance(value, Fit | Mapping):
+        return Fit.parse(value)
+    if isinstance(value, str | Path):
+        if Path(value).suffix != ".npy":
+            raise ValueError("give a .npy file, or a rule such as {fit: mean_difference}")
+        return Path(value)
+    numbers = value.tolist() if hasattr(value, "tolist") else value
+    try:
+        rows = numbers if isinstance(numbers[0], list | tuple) else [numbers]
+        return tuple(tuple(map(float, row)) for row in rows)
+    except (TypeError, IndexError):
+        raise ValueError("give a .npy file, a fitting rule, or an array [d] or [k, d]") from None
+
+
+@TARGETS.add
+class Direction(Target):
+    """A direction or subspace at a site."""
+
+    kind, positional = "direction", "site"
+    level = "a linear subspace of activations"
+
+    site: Text
+    direction: Annotated[Path | Fit | Vectors, PlainValidator(_direction), Field(repr=False)]
+
+    @property
+    def is_fitted(self) -> bool:
+        return isinstance(self.direction, Fit)
+
+    @property
+    def fit_to_labels(self) -> Fit | None:
+        rule = self.direction
+        return rule if isinstance(rule, Fit) and rule.uses_labels else None
+
+    @property
+    def has_placebos(self) -> bool:
+        return not self.is_fitted or self.fit_to_labels is not None
+
+    @property
+    def is_label_free(self) -> bool:
+        return isinstance(self.direction, Fit) and self.direction.fit == "principal"
+
+    @property
+    def required_axes(self) -> frozenset[str]:
+        return frozenset({"seeds", "basis"} if self.is_fitted else ())
+
+    @property
+    def label(self) -> str:
+        how = self.direction.fit if isinstance(self.direction, Fit) else "given"
+        return f"a direction ({how}) at {self.site}"
+
+    def parts(self, anatomy: Anatomy) -> list[Any]:
+        if isinstance(self.direction, Fit):
+            return [anatomy.fitted(self.site, self.direction)]
+        return [anatomy.span(self.site, self.direction)]
+
+
+@TARGETS.add
+class Coordinates(Target):
+    """Coordinates of a site, by index. In another basis the same indices are other directions."""
+
+    kind, positional = "coordinates", "site"
+    level = "coordinates of activations"
+
+    site: Text
+    coordinates: Annotated[tuple[NonNegativeInt, ...], OneOrMore, Distinct]
+
+    @property
+    def required_axes(self) -> frozenset[str]:
+        return frozenset({"basis"})
+
+    @property
+    def label(self) -> str:
+        return f"{super().label} of {self.site}"
+
+    def parts(self, anatomy: Anatomy) -> list[Any]:
+        return [anatomy.coordinates(self.site, self.coordinates)]
