@@ -31,12 +31,13 @@ from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.ladder import Ladder, Mimic, Rung, Student
 from pytest_ei.spec.claims.located import load_claim as load
 from pytest_ei.spec.claims.signature import Signature, Source
-from pytest_ei.spec.claims.targets import Fit, Target
+from pytest_ei.spec.claims.targets import Fit
 from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.models.dictionary import Dictionary
 from pytest_ei.spec.models.model import Model
 from pytest_ei.spec.models.sources import ActivationSource, Stored
 from pytest_ei.spec.models.system import System
+from pytest_ei.targets.base import Target
 from pytest_ei.targets.circuit import Circuit
 from pytest_ei.targets.coalition import Coalition
 from pytest_ei.targets.components import Heads, MLPs, Neurons, Sweep

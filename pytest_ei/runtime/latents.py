@@ -12,14 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pytest_ei.errors import ClaimError, NoSuchPartError, Unknown
+from pytest_ei.errors import NoSuchPartError, Unknown
 from pytest_ei.runtime.compute.devices import sent
 from pytest_ei.runtime.compute.tables import Table, mapped, present, tokens_of
 from pytest_ei.runtime.dictionaries.coder import Coder
 from pytest_ei.runtime.parts import Part, Span, Units, written_by
 from pytest_ei.runtime.subjects.language_model import Subject
 from pytest_ei.stats.pools import AMPLE_SETS, Pool
-from pytest_ei.targets.latents import Selection
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
@@ -155,23 +154,3 @@ def _by_firing_rate(firing: np.ndarray, own: Sequence[int]) -> list[list[int]]:
     silent = np.flatnonzero(firing == 0)
     strata += [each.tolist() for each in np.array_split(silent, max(1, len(silent) // most))]
     return [stratum for stratum in strata if not set(own).isdisjoint(stratum)]
-
-
-def select(setup: Setup, coder: Coder, rule: Selection) -> list[int]:
-    """By the difference of the two classes' means, in the stream's own units."""
-    from pytest_ei.runtime import features
-    from pytest_ei.runtime.inputs.splits import resampled_discovery
-
-    discovery = resampled_discovery(setup)
-    labels = features.labels(discovery, rule.by)
-    if set(labels) != {"0", "1"}:
-        raise ClaimError(f"`{rule.by}` must hold 1 where the latent should fire, and 0 elsewhere")
-    every = LatentUnits.of(setup.subject, coder, range(coder.size))
-    x = features.coordinates(discovery, [every]) * every.rows.norm(dim=-1).cpu().numpy()
-    kept = features.ordinary_rows(discovery, every, labels)
-    x, labels = x[kept], labels[kept]
-    gaps = x[labels == "1"].mean(axis=0) - x[labels == "0"].mean(axis=0)
-    chosen = [int(each) for each in np.argsort(-gaps, kind="stable")[: rule.top] if gaps[each] > 0]
-    if not chosen:
-        raise Unknown(f"no latent is raised where `{rule.by}` is 1", "try another position")
-    return sorted(chosen)

@@ -14,7 +14,6 @@ from torch import Tensor
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.files.functions import UserFunction, loaded
 from pytest_ei.runtime.compute.tables import Table, present
-from pytest_ei.runtime.discovery.anatomy import ModelAnatomy
 from pytest_ei.runtime.engine.activation_cache import recalled
 from pytest_ei.runtime.engine.clean import NORM
 from pytest_ei.runtime.inputs.answers import by_stem, choices
@@ -33,7 +32,6 @@ from pytest_ei.spec.claims.targets import Target
 from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.data.items import Items
 from pytest_ei.stats import Design, Levels
-from pytest_ei.targets.circuit import Circuit, dictionaries_of
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.study import Study
@@ -83,6 +81,10 @@ class Setup:
         return self.study.subject
 
     @property
+    def model(self) -> Subject:
+        return self.study.subject
+
+    @property
     def seed(self) -> int:
         return self.claim.seed if self.fitting_seed is None else self.fitting_seed
 
@@ -129,10 +131,9 @@ class Setup:
         # Other items, positions and BOS test the same target; a seed or a basis finds it afresh.
         seed = self.fitting_seed if self.target.is_fitted else None
         as_claimed = self.study.setup.using(target=self.target, fitting_seed=seed, basis=self.basis)
-        anatomy = ModelAnatomy(self.subject, self.study.paths, as_claimed, self.study.options)
         key = "parts", self.target, seed, self.basis
-        parts = self.study.once(key, lambda: self.target.parts(anatomy))
-        if isinstance(self.target, Circuit):
+        parts = self.study.once(key, lambda: self.target.resolve(as_claimed))
+        if any(part.at for part in parts):
             self.require_apart(parts)
         parts = [part.bound(self) for part in parts]
         if self.readable_only:
@@ -160,7 +161,7 @@ class Setup:
         if self.bos is not None:
             return self.bos
         # A dictionary holds only for text that begins as its training text did.
-        coders = map(self.study.coder, dictionaries_of(self.claim.target))
+        coders = map(self.study.coder, self.claim.target.dictionaries)
         stated = {coder.bos: coder.name for coder in coders if coder.bos is not None}
         if len(stated) > 1:
             raise ClaimError(

@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Self, cast
 
 from pydantic import PlainValidator, model_validator
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.frozen import Frozen, OneOrMore, SpecError, Text, suggest
-from pytest_ei.spec.claims.targets import TARGETS, Anatomy, Target
+from pytest_ei.spec.claims import targets
+from pytest_ei.spec.claims.targets import TARGETS
 from pytest_ei.spec.models.dictionary import Dictionary
+from pytest_ei.targets.base import Target
+
+if TYPE_CHECKING:
+    from pytest_ei.runtime.discovery.anatomy import Anatomy
+    from pytest_ei.runtime.parts import Part
 
 LOGITS = "logits"
 
@@ -39,7 +46,7 @@ class Edge(Frozen):
 EdgeLike = Annotated[Edge, PlainValidator(Edge.parse)]
 
 
-def _nodes(value: Any) -> tuple[tuple[str, Target], ...]:
+def _nodes(value: Any) -> tuple[tuple[str, targets.Target], ...]:
     if not isinstance(value, Mapping | tuple | list) or not value:
         raise ValueError("name each node, as `name movers: {heads: [L9H9], at: last}`")
     nodes = []
@@ -56,7 +63,7 @@ class Circuit(Target):
     kind = positional = "circuit"
     level = "a circuit"
 
-    circuit: Annotated[tuple[tuple[str, Target], ...], PlainValidator(_nodes)]
+    circuit: Annotated[tuple[tuple[str, targets.Target], ...], PlainValidator(_nodes)]
     edges: Annotated[tuple[EdgeLike, ...], OneOrMore] = ()
 
     @model_validator(mode="after")
@@ -70,10 +77,10 @@ class Circuit(Target):
         return self
 
     @property
-    def nodes(self) -> dict[str, Target]:
+    def nodes(self) -> dict[str, targets.Target]:
         return dict(self.circuit)
 
-    def node(self, name: str) -> Target:
+    def node(self, name: str) -> targets.Target:
         if name not in self.nodes:
             raise ClaimError(f"the circuit has no node `{name}`; {suggest(name, self.nodes)}")
         return self.nodes[name]
@@ -94,14 +101,14 @@ class Circuit(Target):
     def label(self) -> str:
         return f"a circuit of {', '.join(self.nodes)}"
 
-    def parts(self, anatomy: Anatomy) -> list[Any]:
-        return [part for node in self.nodes.values() for part in anatomy.placed(node)]
-
-
-def dictionaries_of(target: Target) -> list[str | Dictionary]:
-    """The distinct dictionaries that a target, or any node of it, is named in."""
-    if isinstance(target, Circuit):
-        found = (each for node in target.nodes.values() for each in dictionaries_of(node))
+    @property
+    def dictionaries(self) -> list[str | Dictionary]:
+        found = (each for node in self.nodes.values() for each in node.dictionaries)
         return list(dict.fromkeys(found))
-    dictionary = getattr(target, "dictionary", None)
-    return [] if dictionary is None else [dictionary]
+
+    def parts(self, anatomy: Anatomy) -> list[Part]:
+        return [
+            replace(part, at=part.at or node.at)
+            for node in self.nodes.values()
+            for part in cast(Target, node).parts(anatomy.for_node(node))
+        ]

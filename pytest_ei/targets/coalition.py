@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Literal, Self, TypeGuard, get_args
+from typing import TYPE_CHECKING, ClassVar, Literal, Self, TypeGuard, get_args
 
 from pydantic import model_validator
 
 from pytest_ei.frozen import Text
 from pytest_ei.spec.claims.across import GroupCount
-from pytest_ei.spec.claims.targets import TARGETS, Anatomy, Target
+from pytest_ei.spec.claims.targets import TARGETS
 from pytest_ei.spec.models.dictionary import DictionaryLike
 from pytest_ei.spec.models.model import ModelLike
+from pytest_ei.targets.base import Target
+
+if TYPE_CHECKING:
+    from pytest_ei.runtime.discovery.anatomy import Anatomy
+    from pytest_ei.runtime.parts import Part
 
 FeatureClass = Literal["shared", "new", "lost", "reweighted"]
 FEATURE_CLASSES: tuple[str, ...] = get_args(FeatureClass)
@@ -58,10 +63,14 @@ class Coalition(Target):
         which = f"the {self.coalition} group of" if self.is_clustered else "all"
         return " ".join(filter(None, [which, self.among, f"latents of {self.dictionary}"]))
 
-    def parts(self, anatomy: Anatomy) -> list[Any]:
-        return [anatomy.coalition(self)]
+    def parts(self, anatomy: Anatomy) -> list[Part]:
+        from pytest_ei.runtime.discovery import grouping
+
+        coder = anatomy.coder(self.dictionary)
+        members = [0] if anatomy.setup is None else grouping.chosen(anatomy.setup, self)
+        return [anatomy.latents(coder, members)]
 
 
-def is_found_by_clustering(target: Target) -> TypeGuard[Coalition]:
+def is_found_by_clustering(target: object) -> TypeGuard[Coalition]:
     """Such a target adds a check to gate 4: that its clustering is real."""
     return isinstance(target, Coalition) and target.is_clustered

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import PlainValidator, PositiveInt
 
 from pytest_ei.frozen import Frozen, OneOrMore, Text, listed
-from pytest_ei.spec.claims.targets import TARGETS, Anatomy, Target
+from pytest_ei.spec.claims.targets import TARGETS
 from pytest_ei.spec.models.dictionary import DictionaryLike
+from pytest_ei.targets.base import Target
+
+if TYPE_CHECKING:
+    from pytest_ei.runtime.discovery.anatomy import Anatomy
+    from pytest_ei.runtime.parts import Part
 
 
 class Selection(Frozen):
@@ -58,5 +63,15 @@ class Latents(Target):
         )
         return "the subspace of " * bool(self.span_with) + f"latents {named} of {self.dictionary}"
 
-    def parts(self, anatomy: Anatomy) -> list[Any]:
-        return [anatomy.latents(self)]
+    def parts(self, anatomy: Anatomy) -> list[Part]:
+        from pytest_ei.runtime.discovery import matching, selection
+
+        coder, setup, chosen = anatomy.coder(self.dictionary), anatomy.setup, self.latents
+        if isinstance(chosen, Selection):
+            if setup is None:
+                return [anatomy.latents(coder, [0])]
+            chosen = tuple(selection.most_raised(setup, coder, chosen.by, chosen.top))
+        own = anatomy.latents(coder, chosen)
+        if setup is None or not self.span_with:
+            return [own]
+        return [matching.span_with(setup, own, map(setup.study.coder, self.span_with))]

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, Self
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
 from pytest_ei.frozen import AnyCase, Text
-from pytest_ei.spec.claims.targets import TARGETS, Anatomy, Target
+from pytest_ei.spec.claims.targets import TARGETS
+from pytest_ei.targets.base import Target
+
+if TYPE_CHECKING:
+    from pytest_ei.runtime.discovery.anatomy import Anatomy
+    from pytest_ei.runtime.parts import Part
 
 Rank = Annotated[int, Field(ge=1, le=32)]
 
@@ -54,5 +60,8 @@ class Mode(Target):
         }
         return f"{names.get(self.mode, f'eigenmode {self.mode}')} at {self.site}"
 
-    def parts(self, anatomy: Anatomy) -> list[Any]:
-        return [anatomy.mode(self)]
+    def parts(self, anatomy: Anatomy) -> list[Part]:
+        from pytest_ei.runtime.discovery.dynamics import mode_vectors
+
+        find = partial(mode_vectors, mode=self.mode, rank=self.rank, statistic=self.statistic)
+        return [anatomy.found(self.site, find)]

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, NonNegativeInt, PlainValidator, field_validator
 
 from pytest_ei.frozen import OneOrMore, Text
-from pytest_ei.spec.claims.targets import TARGETS, Anatomy, Distinct, Fit, Target, Vectors
+from pytest_ei.spec.claims.targets import TARGETS, Distinct, Fit, Vectors
+from pytest_ei.spec.site import Hook, Site
+from pytest_ei.targets.base import Target
+
+if TYPE_CHECKING:
+    from pytest_ei.runtime.discovery.anatomy import Anatomy
+    from pytest_ei.runtime.parts import Part
 
 
 @TARGETS.add
@@ -22,8 +28,10 @@ class Layer(Target):
     layer: Text
 
     @property
-    def site(self) -> str:
-        return f"blocks.{self.layer}.hook_resid_post" if self.layer.isdecimal() else self.layer
+    def site(self) -> Site:
+        if self.layer.isdecimal():
+            return Site.at(int(self.layer), Hook.RESID_POST)
+        return Site(self.layer)
 
     @field_validator("layer", mode="before")
     @classmethod
@@ -38,7 +46,7 @@ class Layer(Target):
     def label(self) -> str:
         return f"all of {self.site}"
 
-    def parts(self, anatomy: Anatomy) -> list[Any]:
+    def parts(self, anatomy: Anatomy) -> list[Part]:
         return [anatomy.whole(self.site)]
 
 
@@ -93,7 +101,7 @@ class Direction(Target):
         how = self.direction.fit if isinstance(self.direction, Fit) else "given"
         return f"a direction ({how}) at {self.site}"
 
-    def parts(self, anatomy: Anatomy) -> list[Any]:
+    def parts(self, anatomy: Anatomy) -> list[Part]:
         if isinstance(self.direction, Fit):
             return [anatomy.fitted(self.site, self.direction)]
         return [anatomy.span(self.site, self.direction)]
@@ -117,5 +125,5 @@ class Coordinates(Target):
     def label(self) -> str:
         return f"{super().label} of {self.site}"
 
-    def parts(self, anatomy: Anatomy) -> list[Any]:
+    def parts(self, anatomy: Anatomy) -> list[Part]:
         return [anatomy.coordinates(self.site, self.coordinates)]

@@ -11,7 +11,7 @@ from pytest_ei.gates.declared.attribution import attribution
 from pytest_ei.gates.guard import guarded
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.models.dictionary import Dictionary
-from pytest_ei.targets.circuit import Circuit, dictionaries_of
+from pytest_ei.targets.circuit import Circuit
 from pytest_ei.verdict import Finding, Status
 
 
@@ -24,7 +24,7 @@ def boundary(study: Study) -> list[Finding]:
         _exists("object", lambda: _object(study)),
         _exists("window", lambda: _window(study)),
     ]
-    for dictionary in dictionaries_of(study.claim.target):
+    for dictionary in study.claim.target.dictionaries:
         findings.append(_exists("dictionary", partial(_reconstructs, study, dictionary)))
     if (around := study.claim.system) and (around.parts or around.behaviour):
         findings.append(guarded("attribution", "", lambda: attribution(study, around)))
@@ -51,10 +51,8 @@ def _system(study: Study) -> str:
 
 
 def _object(study: Study) -> str:
-    from pytest_ei.runtime.discovery.anatomy import ModelAnatomy
-
     target = study.claim.target
-    parts = target.parts(ModelAnatomy(study.subject, study.paths, options=study.options))
+    parts = target.locate(study)
     if isinstance(target, Circuit) and not target.is_fitted:
         study.setup.require_apart(parts)
     return f"{target.label}, at the level of {target.level}"

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import methodcaller
 
 from pytest_ei.errors import NoSuchPartError
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.targets import Target
-from pytest_ei.targets.circuit import Circuit, dictionaries_of
+from pytest_ei.targets.circuit import Circuit
 from pytest_ei.targets.components import Sweep
 from pytest_ei.targets.subspaces import Layer
 
@@ -18,17 +19,15 @@ _EMBEDDING = "blocks.0.hook_resid_pre"
 
 def searches(there: Study, rule: Target, *, anywhere: bool) -> dict[Target, str]:
     """The rung's own target, and others by name. `rule` is as it is used on the claim's model."""
-    from pytest_ei.runtime.discovery.sweeping import keeping_its_best
-
     given = there.claim.target
     named = [(given, ""), (_each_node(_best_alone, given), "the best alone")]
-    if anywhere and not dictionaries_of(rule):
+    if anywhere and not rule.dictionaries:
         moved = [] if there.model.is_source else _in_every_layer(rule, there.subject.n_layers)
         others = [(rule, "where the model has it"), *moved]
         named += [(target, name) for target, name in others if _fits(target, there)]
     found: dict[Target, str] = {}
     for target, name in named:
-        found.setdefault(_each_node(keeping_its_best, target), name)
+        found.setdefault(_each_node(methodcaller("keeping_its_best"), target), name)
     return found
 
 
@@ -45,10 +44,8 @@ def _best_alone(target: Target) -> Target:
 
 
 def _fits(rule: Target, there: Study) -> bool:
-    from pytest_ei.runtime.discovery.anatomy import ModelAnatomy
-
     try:
-        rule.parts(ModelAnatomy(there.subject, there.paths))
+        rule.locate(there)
     except NoSuchPartError:
         return False
     return True

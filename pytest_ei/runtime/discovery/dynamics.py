@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import torch
@@ -17,8 +18,8 @@ from pytest_ei.runtime.discovery.untrained import Untrained
 from pytest_ei.runtime.inputs.splits import resampled_discovery
 from pytest_ei.runtime.parts import Part, Span, Whole
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.spec.site import Site
 from pytest_ei.stats.design import Floats, finite
-from pytest_ei.targets.mode import Mode
 
 
 def along_tokens(setup: Setup) -> Setup:
@@ -40,18 +41,23 @@ def trajectories(
     return features.trajectories(setup, theirs, copy.read(setup, theirs))
 
 
-def mode_vectors(setup: Setup, target: Mode, frame: Tensor) -> Tensor:
+def mode_vectors(
+    setup: Setup,
+    site: Site,
+    frame: Tensor,
+    mode: str | int,
+    rank: int,
+    statistic: Literal["gap", "rotation"],
+) -> Tensor:
     """[rank, width]. The site is seen only along the axes that are the columns of `frame`."""
     discovery, axes = along_tokens(resampled_discovery(setup)), frame.double().cpu().numpy()
-    x = [
-        finite(each) @ axes for each in trajectories(discovery, [Whole(setup.subject, target.site)])
-    ]
-    if isinstance(target.mode, str):
-        basis = fit_directions(x, target.rank, target.statistic).basis
-    elif len(found := analysis.modes(x, seed=setup.seed)) < target.mode:
+    x = [finite(each) @ axes for each in trajectories(discovery, [Whole(setup.subject, site)])]
+    if isinstance(mode, str):
+        basis = fit_directions(x, rank, statistic).basis
+    elif len(found := analysis.modes(x, seed=setup.seed)) < mode:
         raise Unknown(f"{len(found)} modes stand above the noise floor", "name a slower one")
     else:
-        basis = found[target.mode - 1].basis
+        basis = found[mode - 1].basis
     inside = np.vstack(x) @ basis.T
     vectors = principal(inside - inside.mean(axis=0), len(basis)) @ basis
     return torch.tensor(vectors @ axes.T, dtype=torch.float32, device=frame.device)

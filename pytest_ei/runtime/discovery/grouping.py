@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import torch
@@ -20,14 +20,33 @@ from pytest_ei.runtime.inputs.tokens import Prompt
 from pytest_ei.runtime.interventions.members import Members
 from pytest_ei.runtime.latents import reconstruction
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.spec.models.dictionary import Dictionary
 from pytest_ei.spec.models.model import Model
 from pytest_ei.stats.design import Floats
-from pytest_ei.targets.coalition import FEATURE_CLASSES, Coalition
 from pytest_ei.verdict import Status
 
 _LEAST_FIRING = 10
 _NEW_FACTOR, _REWEIGHTED_FACTOR = 5, 1.5
 _ROWS_FOR_CHOOSING = 32
+
+
+class GroupingRule(Protocol):
+    """How a group of latents is to be found. It must be hashable."""
+
+    @property
+    def dictionary(self) -> str | Dictionary: ...
+    @property
+    def base(self) -> str | Model | None: ...
+    @property
+    def among(self) -> str | None: ...
+    @property
+    def method(self) -> Literal["kmeans", "hierarchical"]: ...
+    @property
+    def k(self) -> int | None: ...
+    @property
+    def coalition(self) -> str: ...
+    @property
+    def is_clustered(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -84,11 +103,11 @@ def in_base(setup: Setup, base: str | Model) -> Setup:
     return other
 
 
-def classes(setup: Setup, target: Coalition) -> dict[str, list[int]]:
+def classes(setup: Setup, rule: GroupingRule) -> dict[str, list[int]]:
     """On the discovery split. A latent that hardly fires in either model has no class."""
-    assert target.base is not None
-    here, coder = resampled_discovery(setup), setup.study.coder(target.dictionary)
-    tuned, base = activity(here, coder), activity(in_base(here, target.base), coder)
+    assert rule.base is not None
+    here, coder = resampled_discovery(setup), setup.study.coder(rule.dictionary)
+    tuned, base = activity(here, coder), activity(in_base(here, rule.base), coder)
     now, before = tuned.counts.sum(axis=0), base.counts.sum(axis=0)
     weight, old_weight = np.abs(tuned.means).sum(axis=0), np.abs(base.means).sum(axis=0)
     named = np.select(
@@ -101,26 +120,29 @@ def classes(setup: Setup, target: Coalition) -> dict[str, list[int]]:
         ["", "new", "lost", "reweighted"],
         "shared",
     )
-    return {name: np.flatnonzero(named == name).tolist() for name in FEATURE_CLASSES}
+    return {
+        name: np.flatnonzero(named == name).tolist()
+        for name in ("shared", "new", "lost", "reweighted")
+    }
 
 
-def clustering(setup: Setup, target: Coalition, *, tested: bool = False) -> analysis.Coalitions:
+def clustering(setup: Setup, rule: GroupingRule, *, tested: bool = False) -> analysis.Coalitions:
     """The groups on the discovery split, as latents. Only if `tested` is their null drawn."""
 
     def find() -> analysis.Coalitions:
-        coder = setup.study.coder(target.dictionary)
-        among = classes(setup, target)[target.among] if target.among else range(coder.size)
-        if not target.is_clustered:
+        coder = setup.study.coder(rule.dictionary)
+        among = classes(setup, rule)[rule.among] if rule.among else range(coder.size)
+        if not rule.is_clustered:
             return analysis.Coalitions(
-                Status.UNKNOWN, None, f"no latent is {target.among}", [list(among)] * bool(among)
+                Status.UNKNOWN, None, f"no latent is {rule.among}", [list(among)] * bool(among)
             )
         here = resampled_discovery(setup)
         x = activity(here, coder).means[:, among]
         draws = max(39, math.ceil(1 / setup.claim.alpha) - 1) if tested else 0
         found = analysis.coalitions(
             x,
-            k=target.k,
-            method=target.method,
+            k=rule.k,
+            method=rule.method,
             draws=draws,
             alpha=setup.claim.alpha,
             checks=setup.levels.checks,
@@ -128,18 +150,18 @@ def clustering(setup: Setup, target: Coalition, *, tested: bool = False) -> anal
         )
         return replace(found, groups=[[among[i] for i in group] for group in found.groups])
 
-    found = setup.study.once(("clustering", target, setup.fitting_seed, tested), find)
+    found = setup.study.once(("clustering", rule, setup.fitting_seed, tested), find)
     if not found.groups:
         raise Unknown(f"no group could be formed: {found.reason}", "add discovery items")
     return found
 
 
-def chosen(setup: Setup, target: Coalition) -> list[int]:
-    groups, coder = clustering(setup, target).groups, setup.study.coder(target.dictionary)
+def chosen(setup: Setup, rule: GroupingRule) -> list[int]:
+    groups, coder = clustering(setup, rule).groups, setup.study.coder(rule.dictionary)
     if len(groups) == 1:
         return groups[0]
     here = resampled_discovery(setup)
-    if target.coalition == "loudest":
+    if rule.coalition == "loudest":
         means = np.abs(activity(here, coder).means)
         return max(groups, key=lambda group: means[:, group].sum())
     sample = sampled(here)
@@ -156,5 +178,4 @@ def sampled(discovery: Setup) -> Setup:
 
 def coder_of(setup: Setup) -> Coder:
     """The dictionary in which the claim's coalition was found."""
-    assert isinstance(setup.claim.target, Coalition)
-    return setup.study.coder(setup.claim.target.dictionary)
+    return setup.study.coder(setup.claim.target.dictionaries[0])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +10,8 @@ import torch
 
 from pytest_ei.errors import NoSuchPartError, Unknown
 from pytest_ei.runtime.dictionaries.coder import Coder
-from pytest_ei.runtime.latents import all_tokens, reconstruction
+from pytest_ei.runtime.latents import LatentUnits, all_tokens, reconstruction
+from pytest_ei.runtime.parts import Span
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.stats.sketches import likeness, pieces
 
@@ -66,3 +68,17 @@ def match(setup: Setup, coder: Coder, latent: int, other: Coder) -> Match:
     if len(found) == 1 or cosines[found[0]] < _PIECE_DIRECTION:
         return Match("missing", found, together)
     return Match("absorbed" if is_like and missed < 0.35 else "split", found, together)
+
+
+def span_with(setup: Setup, own: LatentUnits, others: Iterable[Coder]) -> Span:
+    """The subspace that these latents and their matches in the other dictionaries write to."""
+    rows = [own.rows]
+    for other in others:
+        found = [i for each in own.latents for i in match(setup, own.coder, each, other).latents]
+        rows.append(other.rows(torch.tensor(found, dtype=torch.long, device=own.rows.device)))
+    # Rows that nearly coincide give one direction, and not also their slight difference.
+    _, lengths, axes = torch.linalg.svd(
+        torch.nn.functional.normalize(torch.cat(rows)), full_matrices=False
+    )
+    axes = axes[lengths > 0.3]
+    return Span(own.subject, own.site, axes.where((axes @ own.rows[0] >= 0)[:, None], -axes))

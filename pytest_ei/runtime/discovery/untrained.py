@@ -15,7 +15,8 @@ from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.runtime.subjects.language_model import Subject
 from pytest_ei.runtime.subjects.loading import untrained_copy
-from pytest_ei.targets.subspaces import Layer
+from pytest_ei.spec.claims.targets import Target
+from pytest_ei.spec.site import Site
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,19 @@ class Untrained:
         return read(self.subject, sequences, wanted, setup.study.options.batch_size)
 
 
+class _WholeSite(Target):
+    """All of one site, among whose units a copy's are chosen."""
+
+    kind = "site"
+    site: str
+
+    def resolve(self, setup: Setup) -> list[Part]:
+        return self.locate(setup.study)
+
+    def locate(self, study: Study) -> list[Part]:
+        return [Whole(study.subject, Site(self.site))]
+
+
 # Given the whole of a site on the discovery split, a copy's best units in place of the target's.
 Choose = Callable[[Setup, Untrained, Units], Sequence[int]]
 
@@ -54,7 +68,7 @@ def untrained_copies(setup: Setup, count: int, choose: Choose) -> Iterator[Untra
         units = {}
         for part in setup.parts:
             if type(part) is Units:
-                site = setup.using(target=Layer(layer=part.site), at=setup.places(part).at)
+                site = setup.using(target=_WholeSite(site=part.site), at=setup.places(part).at)
                 chosen = choose(site.on_discovery(), copy, part)
                 units[part.site, part.units] = tuple(map(int, chosen))
         yield replace(copy, units=units)

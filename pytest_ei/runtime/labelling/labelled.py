@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pytest_ei.files.paths import Paths
 from pytest_ei.runtime.dictionaries.coder import Coder, load_coder
-from pytest_ei.runtime.discovery.anatomy import ModelAnatomy
+from pytest_ei.runtime.discovery.anatomy import Anatomy
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.subjects.language_model import Subject
 from pytest_ei.spec.labels.suite import Suite
@@ -40,7 +40,7 @@ def labelled(suite: Suite, paths: Paths, subject: Subject, options: Options) -> 
         return Labelled(
             "latent", coder.site, coder.output_site, coder.size, coder.weights, coder.rows, coder
         )
-    anatomy = ModelAnatomy(subject, paths)
+    anatomy = Anatomy(subject, paths)
     if suite.neurons is not None:
         site = anatomy.neurons(suite.neurons, [0]).site
         size = subject.width(site)

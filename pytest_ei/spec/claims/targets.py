@@ -1,12 +1,11 @@
-"""What every target is, what it may ask of the model, and the registry of its kinds."""
+"""What every target is, and the registry of its kinds."""
 
 from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, PlainValidator, PositiveInt, model_validator
 
@@ -14,6 +13,7 @@ from pytest_ei.errors import ClaimError
 from pytest_ei.frozen import Frozen, OneOrMore, Text
 from pytest_ei.spec.claims.kinds import Kind, Registry
 from pytest_ei.spec.data.declared import Data
+from pytest_ei.spec.models.dictionary import Dictionary
 
 Vectors = tuple[tuple[float, ...], ...]
 
@@ -46,30 +46,18 @@ class Fit(Frozen):
         return self.fit in ("mean_difference", "probe")
 
 
-class Anatomy(Protocol):
-    """What a target may ask of the model. Each gives one part, and the last two a list."""
-
-    def heads(self, layer: int, heads: Sequence[int]) -> Any: ...
-    def neurons(self, layer: int, neurons: Sequence[int]) -> Any: ...
-    def whole(self, site: str) -> Any: ...
-    def span(self, site: str, vectors: Path | Vectors) -> Any: ...
-    def fitted(self, site: str, rule: Fit) -> Any: ...
-    def coordinates(self, site: str, indices: Sequence[int]) -> Any: ...
-    def latents(self, target: Any) -> Any: ...
-    def coalition(self, target: Any) -> Any: ...
-    def mode(self, target: Any) -> Any: ...
-    def swept(self, rule: Any) -> list[Any]: ...
-    def placed(self, node: Target) -> list[Any]: ...
-
-
 class Target(Kind):
     level: ClassVar[str] = "component"
 
     at: Text = "last"
 
     @abstractmethod
-    def parts(self, anatomy: Anatomy) -> list[Any]:
-        """One part for each site that the target touches."""
+    def resolve(self, setup: Any) -> list[Any]:
+        """Its parts in the set-up's subject, with any rule applied to the discovery items."""
+
+    @abstractmethod
+    def locate(self, study: Any) -> list[Any]:
+        """Its parts as far as they are known before any rule is applied, if they exist."""
 
     @property
     def is_fitted(self) -> bool:
@@ -111,6 +99,19 @@ class Target(Kind):
     @property
     def named_sites(self) -> tuple[str, ...]:
         return tuple(node.site for node in self.nodes.values() if hasattr(node, "site"))
+
+    @property
+    def dictionaries(self) -> list[str | Dictionary]:
+        """The distinct dictionaries that it is named in."""
+        dictionary = getattr(self, "dictionary", None)
+        return [] if dictionary is None else [dictionary]
+
+    def keeping_its_best(self) -> Target:
+        """The same rule, but giving candidates even where none stands out from chance.
+
+        To show that a structure is absent, there must be candidates that can fail the test.
+        """
+        return self
 
     def node(self, name: str) -> Target:
         raise ClaimError(f"`{name}` names a node, and the target is not a circuit")
