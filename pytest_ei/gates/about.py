@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.spec.claims.checks import Check, Rival
-from pytest_ei.spec.claims.metric import metric_name
+from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.targets.circuit import LOGITS, Edge
 from pytest_ei.verdict import Finding
 
@@ -30,7 +30,7 @@ def with_about(finding: Finding, check: Check, setup: Setup) -> Finding:
         "at": setup.where,
     }
     if metric := setup.metric or setup.claim.metric:
-        about["metric"] = metric_name(metric)
+        about["metric"] = metric_of(metric).name
     if isinstance(edge := getattr(check, "edge", None), Edge):
         about |= _ends(edge, setup)
     # A check of weights alone has no items.

@@ -23,7 +23,7 @@ from pytest_ei.runtime.inputs import splits
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import Check, PredictionSpec
 from pytest_ei.spec.claims.ladder import Mimic, Rung
-from pytest_ei.spec.claims.metric import SCORED_COLUMNS
+from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.spec.claims.targets import Fit
 from pytest_ei.spec.data.declared import Columns, Data
 from pytest_ei.spec.data.items import Items
@@ -158,7 +158,7 @@ def _scored_columns(study: Study, check: Check) -> tuple[str, ...]:
         return ()
     if (metric := check.metric or study.claim.metric) is None:
         raise Unknown("no metric is named", "add `metric: logit_diff`, or another")
-    return SCORED_COLUMNS.get(metric, ()) if isinstance(metric, str) else ()
+    return metric_of(metric).scored_columns
 
 
 def _require_classes_to_fit(study: Study) -> None:

@@ -16,7 +16,7 @@ from pytest_ei.checks._format import counts, more_data, number, with_interval
 from pytest_ei.checks.predictions._controls import against_controls
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.claims.checks import PredictionSpec
-from pytest_ei.spec.claims.metric import metric_name
+from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.stats import Design, Estimate
 from pytest_ei.stats.decisions import share_at_most
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY, Floats
@@ -71,7 +71,7 @@ class Prediction(PredictionSpec):
         with np.errstate(invalid="ignore"):
             changes = trial.values - trial.baseline
         details: dict[str, Any] = counts(design) | {
-            "metric": metric_name(setup.measure),
+            "metric": metric_of(setup.measure).name,
             "data": setup.items.name,
             "rows": [row.number for row in setup.items.rows],
             "not_finite": int((~np.isfinite(changes)).sum()),

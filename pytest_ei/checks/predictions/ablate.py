@@ -11,6 +11,7 @@ from pytest_ei.checks._format import number
 from pytest_ei.checks.predictions._prediction import SignedPrediction
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.claims.checks import PREDICTIONS, Ablation
+from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.verdict import Finding
 
 if TYPE_CHECKING:
@@ -45,7 +46,8 @@ class Ablate(SignedPrediction):
     def run(self, setup: Setup) -> Finding:
         effect = self.intervene(setup)
         finding = self.judge(setup, effect)
-        if setup.measure != "logit_diff" or finding.estimate is None or not effect.moved:
+        has_direct_effect = metric_of(setup.measure).has_direct_effect
+        if not has_direct_effect or finding.estimate is None or not effect.moved:
             return finding
         try:
             return self._explained(finding, finding.estimate, setup, effect)

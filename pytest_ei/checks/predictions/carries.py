@@ -11,6 +11,7 @@ from pytest_ei.checks.predictions._recovery import Recovery
 from pytest_ei.errors import Unknown
 from pytest_ei.frozen import Share
 from pytest_ei.spec.claims.checks import PREDICTIONS, WithoutMargin
+from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.stats import Design
 from pytest_ei.targets.latents import Latents
 from pytest_ei.verdict import Finding
@@ -33,7 +34,7 @@ class Carries(WithoutMargin, Recovery):
 
         if (base := coalition_of(setup).base) is None:
             raise Unknown("there is no model to compare with", "add `base` to the target")
-        if setup.measure == "kl":
+        if metric_of(setup.measure).is_divergence:
             raise Unknown("each model's `kl` is from itself", "use another metric")
         return in_base(setup, base)
 

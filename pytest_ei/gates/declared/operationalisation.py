@@ -7,7 +7,7 @@ from pytest_ei.gates.declared.wording import refused_term
 from pytest_ei.gates.guard import RESTATE, missing
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.claim import Claim
-from pytest_ei.spec.claims.metric import metric_name
+from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.spec.claims.signature import RELATIONS
 from pytest_ei.verdict import Finding, Status
 
@@ -37,7 +37,7 @@ def _not_neutral(kind: str, text: str, claim: Claim) -> Finding | None:
 
 def _measure(claim: Claim) -> Finding:
     metrics = [claim.metric, *(check.metric for check in claim.predicts)]
-    names = [metric_name(each) for each in metrics if each] + [e.kind for e in claim.evidence]
+    names = [metric_of(each).name for each in metrics if each] + [e.kind for e in claim.evidence]
     if not names:
         return missing("measure", "the role has no measure", "add `metric`")
     return Finding("measure", Status.PASS, ", ".join(dict.fromkeys(names)))

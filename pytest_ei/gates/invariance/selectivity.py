@@ -23,6 +23,7 @@ from pytest_ei.gates.invariance.other_items import why_not_other
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import Ablation, PredictionSpec
 from pytest_ei.spec.claims.claim import Claim
+from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.targets.subspaces import Direction
 from pytest_ei.verdict import Finding, Status, combine
 
@@ -33,8 +34,6 @@ if TYPE_CHECKING:
 SELECTIVE_RATIO = 2
 # A `within` margin says nothing against damage unless it is under this share of the effect.
 _WIDEST_MARGIN = 0.5
-# Those in nats. A probability can stay put merely by being tiny.
-_METRICS_OF_WHAT_STAYS = ("loss", "kl", "logit_diff", "log_prob")
 # KL, in nats. A confident task has more to lose than ordinary text, so there a broken model can
 # reach the ratio too.
 MOST_DAMAGE = 1
@@ -163,7 +162,8 @@ def _what_stays(study: Study, check: Prediction, effect: Trial) -> Finding | Non
             continue
         there = other.applied_to(study.setup)
         covers = there.where in (own.where, "all")
-        is_in_nats = there.measure in _METRICS_OF_WHAT_STAYS
+        # A probability can stay put merely by being tiny.
+        is_in_nats = metric_of(there.measure).is_in_nats
         is_narrow = is_in_nats and other.within <= _WIDEST_MARGIN * change
         is_elsewhere = covers and is_narrow and not why_not_other(own.items, there.items)
         if is_elsewhere and other.run(there).status is Status.PASS:
