@@ -219,3 +219,32 @@ ALIGNED_WORLDS: dict[str, Callable[[Generator, int], Pair]] = {
     "shared factors, token by token": partial(shared_factors, tokens=12),
     "shared factors, two tokenizers": shared_factors_ragged,
 }
+
+
+_ITEMS, _FEATURES = 150, 30
+
+
+def planted_groups(rng: Generator, groups: int = 3, items: int = _ITEMS) -> Floats:
+    """[items, features], in groups of ten features that tend to fire together."""
+    on = (rng.random((items, groups)) < 0.3).repeat(_FEATURES // 3, axis=1)
+    return (rng.random(on.shape) < np.where(on, 0.7, 0.03)) * rng.exponential(size=on.shape)
+
+
+def _independent_features(rates: Floats | float, rng: Generator) -> Floats:
+    return (rng.random((_ITEMS, _FEATURES)) < rates) * rng.exponential(size=(_ITEMS, _FEATURES))
+
+
+def _continuous_factors(rng: Generator) -> Floats:
+    factors = rng.integers(1, 5)
+    shared = rng.standard_normal((_ITEMS, factors)) @ rng.standard_normal((factors, _FEATURES))
+    return np.maximum(shared + rng.standard_normal((_ITEMS, _FEATURES)), 0)
+
+
+_UNEQUAL_RATES = np.where(np.arange(_FEATURES) % 3, 0.1, 0.8)
+
+CLUSTERING_WORLDS: dict[str, Callable[[Generator], Floats]] = {
+    "independent features": partial(_independent_features, 0.2),
+    "some frequent features": partial(_independent_features, _UNEQUAL_RATES),
+    "continuous factors": _continuous_factors,
+    "three planted groups": planted_groups,
+}

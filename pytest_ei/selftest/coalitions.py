@@ -11,6 +11,8 @@ import numpy as np
 from numpy.random import Generator
 
 from pytest_ei import analysis
+from pytest_ei.analysis import worlds as known
+from pytest_ei.analysis.worlds import planted_groups as planted_groups
 from pytest_ei.selftest import topics
 from pytest_ei.selftest.topics import BEFORE, SIZE, TOPICS, WEIGHTS, Topics, Words, mixed, on_topics
 from pytest_ei.selftest.world import FEWEST_TRIALS, SLIGHT, Keys, World, either_side
@@ -97,39 +99,13 @@ def worlds(folder: Path) -> Iterator[World]:
         yield World(kind, "latents grouped by chance", False, trial)
     most = partial(ordinary, "ablate", ablation, {"latents": list(range(20))})
     yield World("ablate", "any 20 latents of 30", False, most)
-    for name, features in CLUSTERINGS.items():
-        holds, trial = features is planted_groups, partial(_clustered, features)
+    for name, features in known.CLUSTERING_WORLDS.items():
+        holds, trial = features is known.planted_groups, partial(_clustered, features)
         yield World("clustering", name, holds, trial, quick=FEWEST_TRIALS if holds else 3, full=50)
 
 
 def _correlation(said: Floats, effects: Floats) -> float:
     return float(np.corrcoef(said.sum(axis=1), effects.sum(axis=1))[0, 1])
-
-
-_ITEMS, _FEATURES = 150, 30
-
-
-def planted_groups(rng: Generator, groups: int = 3, items: int = _ITEMS) -> Floats:
-    on = (rng.random((items, groups)) < 0.3).repeat(_FEATURES // 3, axis=1)
-    return (rng.random(on.shape) < np.where(on, 0.7, 0.03)) * rng.exponential(size=on.shape)
-
-
-def _independent(rates: Floats | float, rng: Generator) -> Floats:
-    return (rng.random((_ITEMS, _FEATURES)) < rates) * rng.exponential(size=(_ITEMS, _FEATURES))
-
-
-def _continuous(rng: Generator) -> Floats:
-    factors = rng.integers(1, 5)
-    shared = rng.standard_normal((_ITEMS, factors)) @ rng.standard_normal((factors, _FEATURES))
-    return np.maximum(shared + rng.standard_normal((_ITEMS, _FEATURES)), 0)
-
-
-CLUSTERINGS: dict[str, Callable[[Generator], Floats]] = {
-    "independent features": partial(_independent, 0.2),
-    "some frequent features": partial(_independent, np.where(np.arange(_FEATURES) % 3, 0.1, 0.8)),
-    "continuous factors": _continuous,
-    "three planted groups": planted_groups,
-}
 
 
 def _clustered(features: Callable[[Generator], Floats], rng: Generator) -> Finding:
