@@ -31,6 +31,7 @@ HINTS = {
     ("Claim", "waive"): "Value words that the claim needs, each with its reason.",
     ("Suite", "layer"): "Which layer to take from a file that holds several.",
     ("Suite", "where"): "Takes only the rows with these values, as {component: resid}.",
+    ("", "cache_own_code"): "Caches results of your own functions, if they read only their inputs.",
     ("", "model"): "The name of a file in models/, or its keys.",
     ("", "data"): "A file of items: .jsonl, .json, .csv, .tsv or .txt.",
     ("", "metric"): "What is measured in each row: a built-in metric, or FILE.py:NAME.",

@@ -80,6 +80,7 @@ class Suite(Frozen):
     where: Annotated[tuple[_Choice, ...], BeforeValidator(_pairs)] = ()  # the rows to take
     outputs: bool = True
     meaning: Meaning | None = None
+    cache_own_code: bool = False  # lets the cache keep what the suite's own `judge` gave
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
