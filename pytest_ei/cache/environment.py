@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pytest_ei.cache.tampering import Uncacheable
-from pytest_ei.registration.fingerprint import digest
+from pytest_ei.cache.isolation import Uncacheable
+from pytest_ei.files.digests import digest
 
 _PACKAGE = Path(__file__).parents[1]
 _VARIABLES = re.compile(r"EI_(?!CACHE).*|.*_VISIBLE_DEVICES|.*TF32.*|.*_FPMATH_MODE")

@@ -12,8 +12,8 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, get_args
 
+from pytest_ei.cache.isolation import Uncacheable, mark_models_stale
 from pytest_ei.cache.purity import describe_pure
-from pytest_ei.cache.tampering import LOANS, Uncacheable
 from pytest_ei.cache.trained import trained_name
 from pytest_ei.errors import ClaimError
 from pytest_ei.files.functions import FunctionName
@@ -85,6 +85,10 @@ class Inputs:
         said = str(named.source) if isinstance(named, Model) and not named.in_memory else None
         resolved = self._fields(model, paths, "source")
         return [written, said, resolved, stored, weights_digest(model), checkpoints]
+
+    def options(self, options: Any) -> dict[str, str]:
+        """Those of a run's options that can change a result, if only by rounding."""
+        return {k: repr(v) for k, v in vars(options).items() if k not in ("progress", "cache")}
 
     def file(self, file: Path) -> str:
         self.watch(file)
@@ -161,7 +165,7 @@ class Inputs:
         if _stamps_seen.setdefault(folder, [stamps]) != [stamps]:
             # What was loaded from it is known by its weights, and not by files such as a template.
             _stamps_seen[folder] = [stamps]
-            LOANS.ended += 1
+            mark_models_stale()
 
         def content(file: Path) -> Any:
             if by_content and file.suffix in _WEIGHTS:

@@ -1,4 +1,4 @@
-"""The entries that belong to one state of the inputs."""
+"""The cache's entries for one state of the inputs."""
 
 from __future__ import annotations
 
@@ -7,31 +7,50 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from pytest_ei.cache import store
+from pytest_ei.cache import isolation, store
 from pytest_ei.cache.environment import environment
 from pytest_ei.cache.inputs import Inputs
-from pytest_ei.cache.tampering import require_untampered
+from pytest_ei.cache.isolation import Uncacheable
 from pytest_ei.cache.trained import find_trained
-from pytest_ei.registration.fingerprint import digest, folder_digest
+from pytest_ei.files.digests import digest
+from pytest_ei.registration.weights import folder_digest
 
 Describe = Callable[[Inputs], Any]
+# The key under which a study holds the namespace of its model's activations.
+ACTIVATIONS = "activations on disk"
 
 
 class CacheNamespace:
-    """Raises `Uncacheable`, or what the inputs raise, if they cannot be keyed."""
+    """The entries whose key is the hash of what `describe` gives, and of the environment.
+
+    The gates open one for a claim and one for its model's activations, and a label suite opens one
+    for itself. Making one raises `Uncacheable`, or what the inputs raise, if they have no key.
+    """
 
     def __init__(self, describe: Describe) -> None:
-        require_untampered()
+        if reason := isolation.interference():
+            raise Uncacheable(reason)
         self._describe, self._inputs = describe, Inputs()
-        # With no fallback for other objects, whose printed form may leave something out.
+        # Plain JSON only, as another object's printed form may leave something out.
         self.key = digest(json.dumps([describe(self._inputs), environment()], sort_keys=True))
 
     @classmethod
     def open(cls, describe: Describe) -> CacheNamespace | None:
-        # A fault in the inputs is for the check that meets it to report.
+        """None if there is no key. A fault in the inputs is for the check that meets it to tell."""
         with suppress(Exception):
             return cls(describe)
         return None
+
+    def get_or_compute(
+        self, name: str, compute: Callable[[], Any], is_final: Callable[[Any], bool] = bool
+    ) -> Any:
+        """`compute` gives strict JSON. What is not final, such as a crash, is not kept."""
+        if (payload := self.get(name)) is None:
+            isolation.unload_stale_models()
+            payload = json.dumps(result := compute(), allow_nan=False).encode()
+            if is_final(result) and not isolation.are_models_stale():
+                self.put(name, payload)
+        return json.loads(payload)
 
     def get(self, name: Any) -> bytes | None:
         if (entry := store.read(digest([self.key, name]))) is None:
@@ -40,7 +59,7 @@ class CacheNamespace:
         return payload if json.loads(trained).items() <= self._trained().items() else None
 
     def put(self, name: Any, payload: bytes) -> None:
-        """Keep it, unless an input was touched since the shelf was opened."""
+        """Keep it, unless an input was touched since this was opened."""
         now = CacheNamespace.open(self._describe)
         if now and (now.key, now._inputs.stamps) == (self.key, self._inputs.stamps):
             trained = json.dumps(self._trained()).encode()

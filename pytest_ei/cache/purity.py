@@ -12,7 +12,7 @@ from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from pytest_ei.cache.tampering import Uncacheable
+from pytest_ei.cache.isolation import Uncacheable
 
 _BUILTINS = "abs all any bool enumerate float int len list max min range round sorted str sum zip"
 _MODULES = "math numpy re torch"

@@ -9,9 +9,11 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from pytest_ei.cache.store import cache_folder
+from pytest_ei.files.cache_folder import cache_folder
+from pytest_ei.files.digests import digest
 from pytest_ei.files.paths import Paths
-from pytest_ei.registration.fingerprint import digest, folder_digest, recipe_digest
+from pytest_ei.registration.fingerprint import recipe_digest
+from pytest_ei.registration.weights import folder_digest
 from pytest_ei.spec.models.dictionary import Recipe
 
 # Raise this whenever the same recipe would train another dictionary.
@@ -42,7 +44,5 @@ def find_trained(name: str) -> Path | None:
 
 def _is_whole(folder: Path) -> bool:
     with suppress(OSError):
-        if not (folder / CHECKSUM).exists():  # version 0.1 wrote none
-            return (folder / "cfg.json").exists() and any(folder.glob("*.safetensors"))
         return (folder / CHECKSUM).read_bytes() == folder_digest(folder).encode()
     return False

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from pytest_ei.files.digests import digest
 from pytest_ei.gates.record import ClaimRecord, Json
-from pytest_ei.registration.fingerprint import digest
 from pytest_ei.report.redaction import Redactor
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.registration.fingerprint import digest
+from pytest_ei.files.digests import digest
 from pytest_ei.report.records import read_record
 
 SHARD_VERSION = 1

@@ -6,11 +6,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from pytest_ei.files.digests import file_digest
+from pytest_ei.files.digests import digest, file_digest
 from pytest_ei.files.functions import FunctionName
 from pytest_ei.files.paths import Paths
 from pytest_ei.frozen import Frozen
-from pytest_ei.registration.fingerprint import digest
 from pytest_ei.registration.lock_file import LOCK_NAME
 
 

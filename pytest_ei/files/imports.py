@@ -1,24 +1,64 @@
-"""Runs a file of the user's, which may import the files beside it.
-
-They are read afresh, and not through `sys.path`. There an edit would go unseen, and one
-project's `helpers.py` would stand in for another's.
-"""
+"""The user's Python files: which they are, what they import, and how one is run."""
 
 from __future__ import annotations
 
+import ast
 import builtins
 import hashlib
 import importlib.util
 import sys
-from collections.abc import Mapping, Sequence
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pytest_ei.registration.code_digest import is_users_file
+_INSTALLED = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    str(Path(__file__).parents[1]),
+    "<frozen",
+)
+
+
+def is_users_file(file: str) -> bool:
+    return not file.startswith(_INSTALLED)
+
+
+def describe_file(file: Path, seen: frozenset[Path] = frozenset()) -> list[Any]:
+    """A module's code, and that of the user's modules which it imports."""
+    if file in seen or file.suffix != ".py":
+        return []
+    tree = ast.parse(file.read_bytes())
+    return [
+        ast.unparse(tree),
+        *(describe_file(each, seen | {file}) for each in imported_files(tree, file)),
+    ]
+
+
+def imported_files(tree: ast.AST, file: Path) -> Iterator[Path]:
+    for node in ast.walk(tree):
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        package = getattr(node, "module", None) or ""
+        for name in dict.fromkeys(
+            [package, *(f"{package}.{a.name}".strip(".") for a in node.names)]
+        ):
+            folders = list(file.parents)
+            with suppress(ImportError, ValueError):
+                if (spec := importlib.util.find_spec(name.partition(".")[0])) and spec.origin:
+                    folders += Path(spec.origin).parents[:2]
+            endings = [name.replace(".", "/") + end for end in (".py", "/__init__.py") if name]
+            found = next((f / end for f in folders for end in endings if (f / end).is_file()), None)
+            if found and is_users_file(str(found)):
+                yield found
 
 
 def run_file(file: Path) -> ModuleType:
+    """The files beside it are read afresh too, and not through `sys.path`.
+
+    There an edit would go unseen, and one project's `helpers.py` would stand in for another's.
+    """
     module = ModuleType(file.stem)
     _Importer(file.parent).run(file, module)
     return module

@@ -6,9 +6,8 @@ from functools import partial
 from typing import Any
 
 from pytest_ei.cache.inputs import Inputs
-from pytest_ei.cache.namespace import CacheNamespace
-from pytest_ei.cache.result_cache import ACTIVATIONS, deciding, is_untampered, reused
-from pytest_ei.cache.tampering import LOANS, lent_out
+from pytest_ei.cache.isolation import interference, model_generation, models_exposed
+from pytest_ei.cache.namespace import ACTIVATIONS, CacheNamespace
 from pytest_ei.gates.intervention import registration_finding
 from pytest_ei.gates.judge import facts, judge, registration_facts
 from pytest_ei.registration.earlier_runs import note_run
@@ -51,15 +50,13 @@ def _fresh_or_cached(study: Study, step: Step) -> tuple[list[Finding], dict[str,
     if step in _NEED_NO_MODEL:
         return judge(study, step), facts(study, step)
     describe = partial(describe_claim, study.located, study.options)
-    shelf = (
-        study.once(CacheNamespace, partial(CacheNamespace.open, describe))
-        if study.options.cache
-        else None
-    )
-    if shelf is None or not is_untampered():
-        with lent_out():
+    namespace = None
+    if study.options.cache:
+        namespace = study.once(CacheNamespace, partial(CacheNamespace.open, describe))
+    if namespace is None or interference():
+        with models_exposed():  # to the claim's own code, if it has any
             return judge(study, step), facts(study, step)
-    checks, known = reused(shelf, step, partial(_measured, study, step), _has_no_crash)
+    checks, known = namespace.get_or_compute(step, partial(_measured, study, step), _has_no_crash)
     # Registering, or changing `expect`, alters no measurement, so that part is always fresh.
     findings = [
         registration_finding(study) if check["kind"] == "registration" else Finding(**check)
@@ -75,13 +72,13 @@ def describe_claim(located: Located, options: Options, inputs: Inputs) -> list[A
         [[own.name, own.gate, own.family, own.rival, own.negative] for own in claim.own_checks],
         [located.id, located.is_collected],
         inputs.code_around(located.file, paths),
-        deciding(options),
+        inputs.options(options),
     ]
 
 
 def _measured(given: Study, step: Step) -> Any:
     # The given study is also handed to the author's checks, which may change what it holds.
-    study = given.once((Study, LOANS.ended), partial(_private, given))
+    study = given.once((Study, model_generation()), partial(_private, given))
     findings = judge(study, step)
     known = {key: fact for key, fact in facts(study, step).items() if key != "registration"}
     return strict_json([[found.to_record() for found in findings], known])
@@ -91,7 +88,7 @@ def _private(given: Study) -> Study:
     def describe_model(inputs: Inputs) -> list[Any]:
         paths = given.paths
         code = inputs.code_around(given.located.file, paths)
-        return [inputs.model(given.claim.model, paths), code, deciding(given.options)]
+        return [inputs.model(given.claim.model, paths), code, inputs.options(given.options)]
 
     study = Study(given.located, given.options)
     study.once(ACTIVATIONS, partial(CacheNamespace.open, describe_model))

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ei.cache.inputs import Inputs
+from pytest_ei.cache.isolation import models_exposed
 from pytest_ei.cache.namespace import CacheNamespace
-from pytest_ei.cache.result_cache import deciding, reused
-from pytest_ei.cache.tampering import lent_out
 from pytest_ei.files.paths import Paths
 from pytest_ei.labels.entries import Json
 from pytest_ei.runtime.options import Options
@@ -22,6 +21,8 @@ from pytest_ei.verdict import strict_json
 
 @dataclass(frozen=True)
 class SuiteSource:
+    """A suite with its place and its labels, as the plugin collects it for a `SuiteRun`."""
+
     suite: Suite
     file: Path
     paths: Paths
@@ -39,11 +40,11 @@ def judged_labels(
         return strict_json(run.update() if update else run.compare())
 
     describe = partial(_describe, source, chosen, options)
-    shelf = CacheNamespace.open(describe) if options.cache and not update else None
-    if shelf is None:
-        with lent_out():
+    namespace = CacheNamespace.open(describe) if options.cache and not update else None
+    if namespace is None:
+        with models_exposed():
             return compute()
-    return reused(shelf, "labels", compute)
+    return namespace.get_or_compute("labels", compute)
 
 
 def _describe(
@@ -56,5 +57,5 @@ def _describe(
         [list(map(vars, labels)) for labels in (source.labels, chosen)],
         vars(source.origin),
         inputs.code_around(None, source.paths),
-        deciding(options),
+        inputs.options(options),
     ]

@@ -9,30 +9,20 @@ from __future__ import annotations
 import ast
 import functools
 import hashlib
-import importlib.util
 import inspect
-import sysconfig
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.files.imports import describe_file, imported_files
+from pytest_ei.files.imports import is_users_file as is_users_file
 from pytest_ei.registration.first_keys import printed_form
 
-_INSTALLED = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-    str(Path(__file__).parents[1]),
-    "<frozen",
-)
 _OUR_FIXTURES = {"activations", "ei_setup", "load_model", "model"}
 _MUTATORS = {"add", "append", "extend", "setdefault", "update"}
-
-
-def is_users_file(file: str) -> bool:
-    return not file.startswith(_INSTALLED)
 
 
 def describe_code(value: Any, seen: frozenset[int] = frozenset(), cover: int = 1) -> Any:
@@ -111,35 +101,6 @@ def describe_fixtures(function: Any, folder: Path, root: Path) -> list[Any]:
         each / "conftest.py" for each in (folder, *folder.parents) if each.is_relative_to(root)
     )
     return [describe_file(file) for file in files if file.is_file()]
-
-
-def describe_file(file: Path, seen: frozenset[Path] = frozenset()) -> list[Any]:
-    """A module's code, and that of the user's modules which it imports."""
-    if file in seen or file.suffix != ".py":
-        return []
-    tree = ast.parse(file.read_bytes())
-    return [
-        ast.unparse(tree),
-        *(describe_file(each, seen | {file}) for each in imported_files(tree, file)),
-    ]
-
-
-def imported_files(tree: ast.AST, file: Path) -> Iterator[Path]:
-    for node in ast.walk(tree):
-        if not isinstance(node, ast.Import | ast.ImportFrom):
-            continue
-        package = getattr(node, "module", None) or ""
-        for name in dict.fromkeys(
-            [package, *(f"{package}.{a.name}".strip(".") for a in node.names)]
-        ):
-            folders = list(file.parents)
-            with suppress(ImportError, ValueError):
-                if (spec := importlib.util.find_spec(name.partition(".")[0])) and spec.origin:
-                    folders += Path(spec.origin).parents[:2]
-            endings = [name.replace(".", "/") + end for end in (".py", "/__init__.py") if name]
-            found = next((f / end for f in folders for end in endings if (f / end).is_file()), None)
-            if found and is_users_file(str(found)):
-                yield found
 
 
 def _is_users(definition: Any) -> bool:

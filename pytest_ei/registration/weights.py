@@ -1,16 +1,23 @@
-"""What identifies a model: its weights, configuration, tokenizer and chat templates."""
+"""What identifies a model or an activation source: weights, configuration and tokenizer."""
 
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from pytest_ei.files.digests import digest, file_digest
+from pytest_ei.registration.code_digest import describe_code
 from pytest_ei.spec.models.model import Model, adapter_base
+from pytest_ei.spec.models.sources import Held
 
 _MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".txt")
 _TEMPLATES = ("*.jinja", "additional_chat_templates/*.jinja")
+_IN_A_MODULE = ("_modules", "_parameters", "_buffers")
+_first_seen: WeakKeyDictionary[Held, tuple[Any, list[str]]] = WeakKeyDictionary()
 
 
 def weights_digest(model: Model) -> str:
@@ -27,7 +34,7 @@ def own_weights_digest(model: Model) -> str:
     if isinstance(model.source, Path):
         return folder_digest(model.source)
     if model.is_source:
-        return digest(model.source.content)
+        return source_digest(model.source)
     weights = hashlib.sha256()
     for name, tensor in model.source.state_dict().items():
         weights.update(name.encode())
@@ -69,3 +76,59 @@ def _beside_the_weights(model: Model) -> dict[str, Any]:
 def _base_digest(model: Model) -> str | None:
     base = adapter_base(model)
     return weights_digest(base) if base else None
+
+
+def source_digest(held: Held) -> str:
+    """Arrays and weights as they are now; the rest as first seen, since running may change it."""
+    attributes = _attributes(held.source)
+    if held not in _first_seen:
+        plain, with_arrays = {}, []
+        for name, value in attributes.items():
+            described = _described(value, arrays := list[Any]())
+            if arrays:
+                with_arrays.append(name)
+            else:
+                plain[name] = described
+        _first_seen[held] = [describe_code(type(held.source)), plain, held.origin], with_arrays
+    at_first, with_arrays = _first_seen[held]
+    return digest([at_first, {name: _described(attributes.get(name), []) for name in with_arrays}])
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    slots = (name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ()))
+    found = {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
+    found |= getattr(value, "__dict__", {})
+    if not hasattr(value, "state_dict"):
+        return found
+    # A torch module's other private attributes vary with the version of torch.
+    return {k: v for k, v in found.items() if k[0] != "_" or k in _IN_A_MODULE}
+
+
+def _described(value: Any, arrays: list[Any], within: tuple[int, ...] = ()) -> Any:
+    """As `describe_code`, but arrays by their bytes, as they may be large. Notes each array."""
+    if id(value) in within:
+        return "itself"
+    inner = partial(_described, arrays=arrays, within=(*within, id(value)))
+    if isinstance(value, type):
+        return describe_code(value)
+    if hasattr(value, "state_dict"):
+        return [describe_code(type(value)), inner(_attributes(value))]
+    if hasattr(value, "get_vocab"):
+        return value.get_vocab()
+    if hasattr(value, "to_diff_dict"):  # a transformers configuration
+        return value.to_diff_dict() | {"transformers_version": None}
+    if isinstance(value, Mapping):
+        return {str(key): inner(each) for key, each in value.items()}
+    if hasattr(value, "detach"):
+        value = value.detach().cpu().double().numpy()
+    is_array = (
+        hasattr(value, "tobytes")
+        and hasattr(value, "dtype")
+        and bool(getattr(value, "shape", None))
+    )
+    if is_array and not value.dtype.hasobject:
+        arrays.append(value.shape)
+        return [value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
+    if isinstance(value, list | tuple) or is_array:
+        return list(map(inner, value))
+    return describe_code(value)

@@ -13,7 +13,7 @@ from torch import Tensor
 from transformer_lens.model_bridge.sources import detect_tokenizer_bos_eos
 from transformer_lens.model_bridge.sources.transformers import setup_tokenizer
 
-from pytest_ei.cache.tampering import lent_out
+from pytest_ei.cache.isolation import models_exposed
 from pytest_ei.files.paths import Paths
 from pytest_ei.runtime import features
 from pytest_ei.runtime.compute.rounding import swapped
@@ -42,7 +42,7 @@ def lent(subject: Subject) -> Iterator[Any]:
     saved = [(owner, name, owner[name].copy()) for owner, name in tables if name in owner]
     before = _state(subject)
     try:
-        with lent_out(), _whole_passes(subject), _spare_weights(subject):
+        with models_exposed(), _whole_passes(subject), _spare_weights(subject):
             yield bridge
     finally:
         for owner, name, hooks in saved:
@@ -63,7 +63,7 @@ def _give_tokenizer(bridge: Any, tokenizer: Any) -> None:
 
 @contextmanager
 def _whole_passes(subject: Subject) -> Iterator[None]:
-    _ = subject.block_extras  # its pass is made now, before the borrower's hooks are on
+    _ = subject.block_extras  # its pass is made now, before the user's hooks are on
     before, subject.is_lent = subject.is_lent, True
     try:
         yield

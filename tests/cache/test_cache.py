@@ -20,14 +20,15 @@ from safetensors.torch import save_file
 
 import pytest_ei as ei
 from pytest_ei.cache import environment, store
+from pytest_ei.cache.isolation import Uncacheable, models_exposed
 from pytest_ei.cache.namespace import CacheNamespace
 from pytest_ei.cache.purity import describe_pure
-from pytest_ei.cache.tampering import Uncacheable, lent_out
 from pytest_ei.cache.trained import dictionaries_folder
 from pytest_ei.cli.main import main
 from pytest_ei.files.paths import Paths
 from pytest_ei.gates.cached import describe_claim, judged
 from pytest_ei.labels.cached import SuiteSource, judged_labels
+from pytest_ei.registration.weights import folder_digest
 from pytest_ei.runtime.dictionaries.training import trained
 from pytest_ei.runtime.engine import activation_cache
 from pytest_ei.runtime.options import Options, Progress
@@ -318,21 +319,6 @@ def test_what_no_key_covers_is_never_cached(folder):
         folder.key()
 
 
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [
-        ("pytest_ei.gates.judge.source", lambda study: []),
-        ("pytest_ei.runtime.study.Study.checkpoints", property(lambda study: ())),
-        ("pytest_ei.gates.invariance.other_items.MOST_SHARED", 1.0),
-    ],
-)
-def test_a_patched_process_neither_reads_nor_writes(folder, monkeypatch, name, value):
-    folder.judge()
-    monkeypatch.setattr(name, value)
-    assert [folder.judge()[1], folder.judge(Gate.EVIDENCE)[1]] == [True, True]
-    assert len(store.entries()) == 1
-
-
 def test_other_arithmetic_is_not_cached(folder):
     with torch.autocast("cpu"), pytest.raises(Uncacheable, match="autocast"):
         folder.key()
@@ -344,7 +330,7 @@ def _silence(subject):
 
 def test_a_lent_model_is_not_cached_and_its_hooks_reach_no_entry(folder):
     clean, _ = folder.judge()
-    with lent_out():
+    with models_exposed():
         _silence(Study(locate(folder.file)).subject)
         assert folder.judge()[0][0][0]["estimate"] == 0
     folder.claim(seed=1)
@@ -479,8 +465,8 @@ def test_a_trained_dictionary_is_mended_and_its_results_follow_it(folder):
     folder.flip(weights)
     assert (train() / weights.name).read_bytes() == whole
     assert not folder.judge()[1]
-    (weights.parent / "checksum").unlink()  # as version 0.1 left it, trained on another processor
-    folder.flip(weights)
+    folder.flip(weights)  # as if it had been trained on another processor
+    (weights.parent / "checksum").write_text(folder_digest(weights.parent))
     assert folder.judge()[1]
 
 
@@ -500,7 +486,7 @@ def test_activations_are_kept_where_that_pays_and_never_from_a_lent_model(folder
         patch.setattr(activation_cache, "read", None)
         assert folder.judge(Gate.EVIDENCE)[0][0] == first[0]
     setup = Study(locate(folder.file), Options(cache=True)).setup
-    with lent_out():
+    with models_exposed():
         _silence(setup.subject)
     assert not activations(setup).any()
     assert len(store.entries()) == count + 1

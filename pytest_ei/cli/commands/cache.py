@@ -39,8 +39,8 @@ def run(options: Namespace) -> int:
 def _explain(paths: list[str]) -> int:
     from functools import partial
 
+    from pytest_ei.cache.isolation import Uncacheable
     from pytest_ei.cache.namespace import CacheNamespace
-    from pytest_ei.cache.tampering import Uncacheable
     from pytest_ei.errors import ClaimError
     from pytest_ei.gates.cached import describe_claim
     from pytest_ei.plugin.search import find_claims

@@ -14,7 +14,7 @@ from filelock import FileLock
 from safetensors import SafetensorError
 from torch import Tensor
 
-from pytest_ei.cache.result_cache import forget_lent_models
+from pytest_ei.cache.isolation import unload_stale_models
 from pytest_ei.cache.trained import (
     CHECKSUM,
     dictionaries_folder,
@@ -24,7 +24,7 @@ from pytest_ei.cache.trained import (
 )
 from pytest_ei.errors import ClaimError
 from pytest_ei.files.paths import Paths
-from pytest_ei.registration.fingerprint import folder_digest, weights_digest
+from pytest_ei.registration.weights import folder_digest, weights_digest
 from pytest_ei.runtime.dictionaries.coder import explained_variance
 from pytest_ei.runtime.inputs.corpus import Corpus
 from pytest_ei.runtime.options import Options
@@ -49,11 +49,14 @@ def trained(recipe: Recipe, paths: Paths, options: Options) -> Path:
             if found := find_trained(name):
                 return found
             shutil.rmtree(parent / name, ignore_errors=True)  # a damaged one
-            forget_lent_models()
+            unload_stale_models()
             train(recipe, paths, options, parent / name)
         if trained_name(recipe, paths) != name:
             shutil.rmtree(parent / name)
-            raise ClaimError(f"{recipe.data.name} or the model changed during training; run again")
+            raise ClaimError(
+                f"{recipe.data.name} or the model changed while a dictionary was being trained "
+                "on them, so it was discarded; run again"
+            )
         return parent / name
 
     try:
@@ -75,7 +78,10 @@ def train(recipe: Recipe, paths: Paths, options: Options, folder: Path) -> float
     x = _activations(corpus, weights_digest(model), recipe.site, options)
     centre, scale = x.mean(0), float(x.var(0).mean().sqrt())
     if not scale > 0:
-        raise ClaimError(f"{recipe.data.name}: the activations do not vary, or are not finite")
+        raise ClaimError(
+            f"no dictionary can be trained on {recipe.data.name}: the activations at "
+            f"{recipe.site} are all equal, or not finite; choose other `data` or another `site`"
+        )
     stated = SAEMetadata(
         hook_name=recipe.site, model_name=subject.name, prepend_bos=model.bos, context_size=_CONTEXT
     )
@@ -111,9 +117,8 @@ def train(recipe: Recipe, paths: Paths, options: Options, folder: Path) -> float
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         sae.save_inference_model(draft := Path(scratch, "draft"))
         (draft / CHECKSUM).write_text(folder_digest(draft), encoding="utf-8")
-        for weights in draft.glob(
-            "*.safetensors"
-        ):  # written for the owner alone, whatever the umask
+        # safetensors writes for the owner alone, whatever the umask.
+        for weights in draft.glob("*.safetensors"):
             shutil.copymode(draft / CHECKSUM, weights)
         draft.replace(folder)
     with torch.no_grad():
@@ -125,12 +130,12 @@ def _activations(corpus: Corpus, weights: str, site: str, options: Options) -> T
     """The last corpus's are kept, as dictionaries of other seeds and sizes share them."""
     key = weights, corpus.subject.dtype, corpus.digest, corpus.tokeniser.bos, site
     if key not in _LAST:
-        kept, room = [], _MOST_BYTES
+        kept, bytes_left = [], _MOST_BYTES
         for batch in corpus.batches(options):
             seen = corpus.subject.observe(batch.chunk.ids, {site, *streams_of(site)})
             counted = batch.ordinary([seen[each] for each in streams_of(site)])
             kept.append(seen[site][counted].float().cpu())
-            if (room := room - kept[-1].nbytes) < 0:
+            if (bytes_left := bytes_left - kept[-1].nbytes) < 0:
                 break
         _LAST.clear()
         _LAST[key] = torch.cat(kept)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import safetensors.torch
 from torch import Tensor
 
-from pytest_ei.cache.result_cache import ACTIVATIONS
+from pytest_ei.cache.namespace import ACTIVATIONS
 from pytest_ei.runtime.compute.tables import Table
 from pytest_ei.runtime.engine.clean import read
 from pytest_ei.runtime.inputs.batches import padded
@@ -26,10 +26,10 @@ def recalled(
     asked = sequences, *((site, tuple(at)) for site, at in wanted)
 
     def run() -> list[Table]:
-        # Only the cache's own study has a shelf: not a variant, and not one on a lent model.
-        subject, shelf = study.subject, study.once(ACTIVATIONS, lambda: None)
+        # Only the cache's own study has one: not a variant, nor a study that a test can reach.
+        subject, namespace = study.subject, study.once(ACTIVATIONS, lambda: None)
         name = subject.name, str(subject.device), asked
-        if shelf and (payload := shelf.get(name)):
+        if namespace and (payload := namespace.get(name)):
             stored = safetensors.torch.load(payload)
             return [stored[str(index)].to(subject.device) for index in range(len(wanted))]
         start = time.perf_counter()
@@ -37,9 +37,9 @@ def recalled(
         seen = read(study.traces, sequences, places, study.options.batch_size)
         taken, held = time.perf_counter() - start, [x for x in seen if isinstance(x, Tensor)]
         # An entry is written and read whole, so what is too large for memory makes none.
-        if shelf and len(held) == len(seen) and pays(taken, sum(each.nbytes for each in held)):
+        if namespace and len(held) == len(seen) and pays(taken, sum(x.nbytes for x in held)):
             tensors = {str(index): each.cpu().contiguous() for index, each in enumerate(held)}
-            shelf.put(name, safetensors.torch.save(tensors))
+            namespace.put(name, safetensors.torch.save(tensors))
         return seen
 
     return study.once(asked, run)

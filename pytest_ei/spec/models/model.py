@@ -14,10 +14,10 @@ from pytest_ei.errors import ClaimError
 from pytest_ei.files.digests import file_digest
 from pytest_ei.files.functions import FunctionName
 from pytest_ei.files.hub import bound_hub_waits
+from pytest_ei.files.imports import describe_file
 from pytest_ei.files.paths import Paths
 from pytest_ei.files.yaml_file import load_yaml
 from pytest_ei.frozen import Frozen, OneOrMore, Text, suggest
-from pytest_ei.registration.code_digest import describe_file
 from pytest_ei.spec.models.sources import Held, Stored
 
 _ADAPTER_CONFIG = "adapter_config.json"
