@@ -1,15 +1,15 @@
 """The public names, reached as `pytest_ei.NAME`."""
 
-from pytest_ei.checks.evidence._evidence import Evidence, Measurement
 from pytest_ei.checks.evidence.aligns import Aligns
 from pytest_ei.checks.evidence.attends import Attends
+from pytest_ei.checks.evidence.base import Evidence, Measurement
 from pytest_ei.checks.evidence.contrast import Contrast
 from pytest_ei.checks.evidence.direct_effect import DirectEffect
 from pytest_ei.checks.evidence.persists import Persists
 from pytest_ei.checks.evidence.probe import Probe
 from pytest_ei.checks.evidence.shape import Shape
-from pytest_ei.checks.predictions._prediction import SignedPrediction as Prediction
 from pytest_ei.checks.predictions.ablate import Ablate
+from pytest_ei.checks.predictions.base import SignedPrediction as Prediction
 from pytest_ei.checks.predictions.carries import Carries
 from pytest_ei.checks.predictions.complete import Complete
 from pytest_ei.checks.predictions.faithful import Faithful

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from pytest_ei.checks.evidence._evidence import Evidence
+from pytest_ei.checks.evidence.base import Evidence
 from pytest_ei.errors import Unknown
 from pytest_ei.gates.guard import guarded, missing
 from pytest_ei.gates.invariance.regrouping import clustering_is_real

@@ -16,7 +16,7 @@ from pytest_ei.gates.declared.source import source
 from pytest_ei.gates.evidence import evidence
 from pytest_ei.gates.guard import missing
 from pytest_ei.gates.intervention import intervention
-from pytest_ei.gates.invariance.invariance import invariance
+from pytest_ei.gates.invariance.gate import invariance
 from pytest_ei.gates.invariance.selectivity import can_be_damaged
 from pytest_ei.gates.ladder.ladder import ladder
 from pytest_ei.registration.fingerprint import models_of, weights_digest

@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from pytest_ei.checks._format import number
 from pytest_ei.gates.invariance.repeats import Repeat, repeats
 from pytest_ei.gates.measured import run_check
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.stats.design import MIN_GROUPS, MIN_ITEMS
+from pytest_ei.stats.phrases import number
 from pytest_ei.verdict import Finding, Status
 
 # An effect that is shown to be under this share of the first is as good as gone.

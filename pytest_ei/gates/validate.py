@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from pytest_ei.checks.predictions._controls import first_look
+from pytest_ei.checks.predictions.controls import first_look
 from pytest_ei.errors import Unknown
 from pytest_ei.gates import evidence, intervention
 from pytest_ei.gates.guard import from_error, missing
-from pytest_ei.gates.invariance import invariance, repeats
+from pytest_ei.gates.invariance import gate as invariance
+from pytest_ei.gates.invariance import repeats
 from pytest_ei.gates.invariance.regrouping import require_other_corpus
 from pytest_ei.gates.judge import judge
 from pytest_ei.gates.ladder import admission, ladder

@@ -11,7 +11,6 @@ from toys import cue_rows
 
 import pytest_ei as ei
 from pytest_ei.files.paths import Paths
-from pytest_ei.gates.invariance.other_items import why_not_other
 from pytest_ei.gates.invariance.repeats import applicable_repeats, repeats
 from pytest_ei.gates.judge import judge
 from pytest_ei.gates.replication import replication
@@ -19,6 +18,7 @@ from pytest_ei.gates.validate import outlook
 from pytest_ei.plugin.search import find_claims
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.data.items import load_items
+from pytest_ei.spec.data.overlap import why_not_other
 
 ROOT = Path(__file__).parents[2]
 NOUNS = [

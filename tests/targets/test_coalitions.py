@@ -8,9 +8,9 @@ from scipy.stats import pearsonr
 from toys import WIDTH, WORDS, gate_of, observe, predict
 
 import pytest_ei as ei
+from pytest_ei.analysis.worlds import planted_groups
 from pytest_ei.registration.fingerprint import fingerprint
 from pytest_ei.report import figures, plots
-from pytest_ei.selftest.coalitions import planted_groups
 from pytest_ei.spec.claims.located import locate
 
 VOCABULARY, LENGTH = WORDS[-48:], 12

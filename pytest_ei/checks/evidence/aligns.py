@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from pytest_ei.checks._format import counts
-from pytest_ei.checks.evidence._evidence import Evidence, Measurement
+from pytest_ei.checks.evidence.base import Evidence, Measurement
 from pytest_ei.errors import Unknown
 from pytest_ei.registration.fingerprint import weights_digest
 from pytest_ei.spec.claims.checks import EVIDENCE
 from pytest_ei.spec.claims.targets import TargetLike
 from pytest_ei.spec.models.model import ModelLike, beside, model_name
+from pytest_ei.stats.phrases import counts
 from pytest_ei.verdict import Finding
 
 if TYPE_CHECKING:

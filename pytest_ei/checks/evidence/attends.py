@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from pytest_ei import stats
-from pytest_ei.checks.evidence._evidence import Evidence, Measurement
+from pytest_ei.checks.evidence.base import Evidence, Measurement
 from pytest_ei.frozen import Text
 from pytest_ei.spec.claims.checks import EVIDENCE
 

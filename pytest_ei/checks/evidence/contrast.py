@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from pytest_ei.checks.evidence._evidence import Evidence, Measurement
+from pytest_ei.checks.evidence.base import Evidence, Measurement
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.frozen import Text
 from pytest_ei.spec.claims.checks import EVIDENCE

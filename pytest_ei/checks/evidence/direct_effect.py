@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from pytest_ei.checks.evidence._evidence import Evidence, Measurement
+from pytest_ei.checks.evidence.base import Evidence, Measurement
 from pytest_ei.spec.claims.checks import EVIDENCE, Ablation
 from pytest_ei.spec.data.items import Items
 

@@ -11,13 +11,13 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from pytest_ei import stats
-from pytest_ei.checks._format import counts
-from pytest_ei.checks.evidence._evidence import Evidence, Measurement
-from pytest_ei.checks.evidence._learned import with_lead
+from pytest_ei.checks.evidence.base import Evidence, Measurement
+from pytest_ei.checks.evidence.untrained import with_lead
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.spec.claims.checks import EVIDENCE
 from pytest_ei.spec.models.model import Model
 from pytest_ei.stats.design import Floats
+from pytest_ei.stats.phrases import counts
 from pytest_ei.targets.mode import Rank
 from pytest_ei.verdict import Finding, Status, opposite
 

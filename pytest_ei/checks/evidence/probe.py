@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from pytest_ei import stats
-from pytest_ei.checks.evidence._evidence import Evidence, Measurement
-from pytest_ei.checks.evidence._learned import with_lead
+from pytest_ei.checks.evidence.base import Evidence, Measurement
+from pytest_ei.checks.evidence.untrained import with_lead
 from pytest_ei.errors import Unknown
 from pytest_ei.frozen import Share, Text
 from pytest_ei.spec.claims.checks import EVIDENCE

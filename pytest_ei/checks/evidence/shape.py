@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field
 
 from pytest_ei import stats
-from pytest_ei.checks._format import counts, more_data, percent
 from pytest_ei.frozen import Share
 from pytest_ei.spec.claims.checks import EVIDENCE, EvidenceSpec
+from pytest_ei.stats.phrases import counts, more_data, percent
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pytest_ei import stats
-from pytest_ei.checks._format import counts, more_data, with_interval
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.claims.signature import Associate, Exclusion
 from pytest_ei.stats import Design, classify, resampling
 from pytest_ei.stats.design import Floats, finite
+from pytest_ei.stats.phrases import counts, more_data, with_interval
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:

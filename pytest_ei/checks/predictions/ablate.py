@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from pytest_ei.checks._format import number
-from pytest_ei.checks.predictions._prediction import SignedPrediction
+from pytest_ei.checks.predictions.base import SignedPrediction
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.claims.checks import PREDICTIONS, Ablation
 from pytest_ei.spec.claims.metric import metric_of
+from pytest_ei.stats.phrases import number
 from pytest_ei.verdict import Finding
 
 if TYPE_CHECKING:

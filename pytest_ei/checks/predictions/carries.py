@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pytest_ei.checks.predictions._group import coalition_of
-from pytest_ei.checks.predictions._prediction import Change
-from pytest_ei.checks.predictions._recovery import Recovery
+from pytest_ei.checks.predictions.base import Change
+from pytest_ei.checks.predictions.on_groups import coalition_of
+from pytest_ei.checks.predictions.recovery import Recovery
 from pytest_ei.errors import Unknown
 from pytest_ei.frozen import Share
 from pytest_ei.spec.claims.checks import PREDICTIONS, WithoutMargin

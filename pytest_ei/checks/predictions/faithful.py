@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pytest_ei.checks.predictions._circuit import OnCircuit
-from pytest_ei.checks.predictions._prediction import Change
-from pytest_ei.checks.predictions._recovery import Recovery
+from pytest_ei.checks.predictions.base import Change
+from pytest_ei.checks.predictions.on_circuits import OnCircuit
+from pytest_ei.checks.predictions.recovery import Recovery
 from pytest_ei.frozen import Share
 from pytest_ei.spec.claims.checks import PREDICTIONS
 from pytest_ei.stats import Design

@@ -10,12 +10,12 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from pytest_ei import stats
-from pytest_ei.checks._format import number, with_interval
-from pytest_ei.checks.predictions._controls import ranked, strengths
-from pytest_ei.checks.predictions._group import OnGroup, best_of, coalition_of
+from pytest_ei.checks.predictions.controls import ranked, strengths
+from pytest_ei.checks.predictions.on_groups import OnGroup, best_of, coalition_of
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.claims.checks import PREDICTIONS
 from pytest_ei.stats.design import finite
+from pytest_ei.stats.phrases import number, with_interval
 from pytest_ei.targets.latents import Latents
 from pytest_ei.verdict import Finding, Status, combine
 

@@ -10,13 +10,13 @@ import numpy as np
 from pydantic import model_validator
 
 from pytest_ei import stats
-from pytest_ei.checks._format import with_interval
-from pytest_ei.checks.predictions._group import OnGroup, coalition_of
+from pytest_ei.checks.predictions.on_groups import OnGroup, coalition_of
 from pytest_ei.errors import Unknown
 from pytest_ei.frozen import Share
 from pytest_ei.spec.claims.checks import PREDICTIONS
 from pytest_ei.stats import resampling
 from pytest_ei.stats.design import MIN_GROUPS, Floats
+from pytest_ei.stats.phrases import with_interval
 from pytest_ei.verdict import Finding, combine
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from pytest_ei import stats
-from pytest_ei.checks._format import number, with_interval
-from pytest_ei.checks.predictions._group import OnGroup
+from pytest_ei.checks.predictions.on_groups import OnGroup
 from pytest_ei.spec.claims.checks import PREDICTIONS
 from pytest_ei.stats.design import Floats
+from pytest_ei.stats.phrases import number, with_interval
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from pytest_ei import stats
-from pytest_ei.checks._format import among, percent
-from pytest_ei.checks.predictions._circuit import OnCircuit
-from pytest_ei.checks.predictions._nodes import NodeStudy, split
+from pytest_ei.checks.predictions.on_circuits import NodeStudy, OnCircuit, split
 from pytest_ei.frozen import Share
 from pytest_ei.spec.claims.checks import PREDICTIONS
 from pytest_ei.stats.design import Floats
+from pytest_ei.stats.phrases import among, percent
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:

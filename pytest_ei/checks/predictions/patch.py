@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import PositiveFloat, model_validator
 
-from pytest_ei.checks.predictions._prediction import Change
-from pytest_ei.checks.predictions._recovery import Recovery
+from pytest_ei.checks.predictions.base import Change
+from pytest_ei.checks.predictions.recovery import Recovery
 from pytest_ei.spec.claims.checks import PREDICTIONS
 from pytest_ei.stats import Design
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from pytest_ei.checks.predictions._prediction import SignedPrediction
+from pytest_ei.checks.predictions.base import SignedPrediction
 from pytest_ei.spec.claims.checks import PREDICTIONS, Ablation
 from pytest_ei.targets.circuit import LOGITS, EdgeLike
 

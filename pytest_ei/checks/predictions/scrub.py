@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator
 
-from pytest_ei.checks.predictions._circuit import OnCircuit
-from pytest_ei.checks.predictions._prediction import Change
-from pytest_ei.checks.predictions._recovery import Recovery
+from pytest_ei.checks.predictions.base import Change
+from pytest_ei.checks.predictions.on_circuits import OnCircuit
+from pytest_ei.checks.predictions.recovery import Recovery
 from pytest_ei.errors import ClaimError
 from pytest_ei.frozen import Share, Text
 from pytest_ei.spec.claims.checks import PREDICTIONS

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import field_validator
 
 from pytest_ei import stats
-from pytest_ei.checks._format import more_data, number
-from pytest_ei.checks.predictions._prediction import SignedPrediction
+from pytest_ei.checks.predictions.base import SignedPrediction
 from pytest_ei.errors import Unknown
 from pytest_ei.frozen import OneOrMore
 from pytest_ei.spec.claims.checks import PREDICTIONS
 from pytest_ei.stats.design import Floats
+from pytest_ei.stats.phrases import more_data, number
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:

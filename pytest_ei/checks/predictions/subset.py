@@ -10,11 +10,11 @@ import numpy as np
 from pydantic import PositiveInt
 
 from pytest_ei import stats
-from pytest_ei.checks._format import percent
-from pytest_ei.checks.predictions._group import OnGroup, best_of
+from pytest_ei.checks.predictions.on_groups import OnGroup, best_of
 from pytest_ei.errors import Unknown
 from pytest_ei.frozen import Share
 from pytest_ei.spec.claims.checks import PREDICTIONS
+from pytest_ei.stats.phrases import percent
 from pytest_ei.verdict import Finding, Status
 
 if TYPE_CHECKING:

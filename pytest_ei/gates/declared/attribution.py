@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -54,6 +55,12 @@ def attribution(study: Study, system: System) -> Finding:
         return finding(Status.PASS, reason, attributed_to="system", needs=needed)
     advice = "claim it of the system, with `system.about: system`"
     return finding(Status.FAIL, reason, advice, attributed_to="system", needs=needed)
+
+
+def attributed_to(findings: Sequence[Finding]) -> Literal["model", "system"] | None:
+    """What gate 2's findings have settled. They may have come from the cache, or from a worker."""
+    settled = (each.details.get("attributed_to") for each in findings if each.kind == "attribution")
+    return next(settled, None)
 
 
 def _relation(setup: Setup, system: System) -> tuple[Status, str, list[Any]]:

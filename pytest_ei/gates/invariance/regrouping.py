@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pytest_ei import stats
-from pytest_ei.checks._format import with_interval
 from pytest_ei.errors import Unknown
 from pytest_ei.gates.guard import guarded
-from pytest_ei.gates.invariance.other_items import why_not_other
 from pytest_ei.gates.measured import refuting_setup
 from pytest_ei.runtime.inputs import splits
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.data.items import Items
+from pytest_ei.spec.data.overlap import why_not_other
 from pytest_ei.stats import resampling
+from pytest_ei.stats.phrases import with_interval
 from pytest_ei.stats.sketches import likeness
 from pytest_ei.targets.coalition import Coalition
 from pytest_ei.targets.latents import Latents

@@ -9,7 +9,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pytest_ei.errors import ClaimError, Unknown
-from pytest_ei.gates.invariance.other_items import MOST_SHARED, why_not_other
 from pytest_ei.gates.invariance.regrouping import regrouped, regroupings
 from pytest_ei.gates.invariance.stability import has_own_latents, in_dictionary
 from pytest_ei.registration.fingerprint import weights_digest
@@ -20,6 +19,7 @@ from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.targets import Target
 from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.data.items import Items, load_items
+from pytest_ei.spec.data.overlap import MOST_SHARED, why_not_other
 from pytest_ei.spec.models.model import Model, checkpoint_of, model_name
 
 if TYPE_CHECKING:

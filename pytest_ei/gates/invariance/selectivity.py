@@ -14,16 +14,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pytest_ei import stats
-from pytest_ei.checks._format import number, with_interval
-from pytest_ei.checks.predictions._prediction import Prediction
 from pytest_ei.checks.predictions.ablate import Ablate
+from pytest_ei.checks.predictions.base import Prediction
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.guard import guarded
-from pytest_ei.gates.invariance.other_items import why_not_other
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import Ablation, PredictionSpec
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.metric import metric_of
+from pytest_ei.spec.data.overlap import why_not_other
+from pytest_ei.stats.phrases import number, with_interval
 from pytest_ei.targets.subspaces import Direction
 from pytest_ei.verdict import Finding, Status, combine
 

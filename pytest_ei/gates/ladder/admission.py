@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from pytest_ei import stats
-from pytest_ei.checks._format import with_interval
 from pytest_ei.errors import Unknown
 from pytest_ei.frozen import Frozen
 from pytest_ei.gates.invariance.repeats import finding_rule
@@ -14,6 +13,7 @@ from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.ladder import Mimic, Rung
 from pytest_ei.spec.claims.targets import Target
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY
+from pytest_ei.stats.phrases import with_interval
 from pytest_ei.verdict import Status
 
 _SAME_ARCHITECTURE = {"mimic": None, "checkpoint": True, "architecture": False}

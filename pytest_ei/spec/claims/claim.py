@@ -97,6 +97,8 @@ def _is_pair(value: Any) -> bool:
 
 
 class Claim(Frozen):
+    """A statement about a model, with the evidence and the predictions that are to test it."""
+
     positional = "claim"
 
     claim: Text
@@ -124,6 +126,8 @@ class Claim(Frozen):
     alpha: Annotated[float, Field(gt=0, le=0.05)] = 0.05
     seed: NonNegativeInt = 0
     expect: Annotated[Disposition, AnyCase] = Disposition.VALIDATED
+    # The author's word that their functions and kinds read only what the hash covers.
+    cache_own_code: bool = False
 
     _notes: _Notes = PrivateAttr(default_factory=lambda: _Notes())
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from pytest_ei import stats
-from pytest_ei.checks._format import percent
-from pytest_ei.checks.predictions._prediction import Change, Prediction
+from pytest_ei.checks.predictions.base import Change, Prediction
 from pytest_ei.errors import Unknown
+from pytest_ei.stats.phrases import percent
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.interventions.effects import Trial

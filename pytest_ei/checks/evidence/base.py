@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from pytest_ei import stats
-from pytest_ei.checks._format import counts, more_data, with_interval
-from pytest_ei.checks.evidence import _mirrors
+from pytest_ei.checks.evidence import mirrors
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.spec.claims.checks import EvidenceSpec, Rival
 from pytest_ei.spec.data.items import Items
 from pytest_ei.stats import Design, Estimate, classify
 from pytest_ei.stats.design import Floats
+from pytest_ei.stats.phrases import counts, more_data, with_interval
 from pytest_ei.verdict import Finding, Status
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Evidence(EvidenceSpec):
 
     def mirrors(self, items: Items, rival: Self, their_items: Items) -> bool:
         """Whether the rival's measurement of the same target is this one, the other way round."""
-        return _mirrors.are_swapped(self.sides(items), rival.sides(their_items))
+        return mirrors.are_swapped(self.sides(items), rival.sides(their_items))
 
     def run(self, setup: Setup) -> Finding:
         return self.judge(setup, self.measure(setup))
@@ -93,10 +93,10 @@ class Evidence(EvidenceSpec):
     def require_real(self, rival: Rival, study: Study) -> None:
         """Refuse a rival whose keys and items alone show it to be the claim's own measurement."""
         theirs, target = self.as_rival(rival), study.claim.target
-        if not _mirrors.is_same_target(target, rival.target or target, study.paths):
+        if not mirrors.is_same_target(target, rival.target or target, study.paths):
             return
         if theirs == self:
-            raise _mirrors.same_measurement()
+            raise mirrors.same_measurement()
         if (theirs.node, theirs.at or target.at) != (self.node, self.at or target.at):
             return
         items, their_items = study.items(self.data), study.items(theirs.data)
@@ -106,7 +106,7 @@ class Evidence(EvidenceSpec):
             with suppress(ClaimError):  # they may name what only those others hold
                 is_negated |= self.mirrors(items, theirs, items)
         if is_negated:
-            raise _mirrors.negated_measurement()
+            raise mirrors.negated_measurement()
 
     def versus(self, rival: Rival, setup: Setup) -> Finding:
         """Whether this measurement beats the rival's."""
@@ -138,17 +138,17 @@ class Evidence(EvidenceSpec):
         if own.readings is not None and other.readings is not None:
             ours, theirs = own.readings, other.readings
             is_level = np.isclose(own.estimate.value, other.estimate.value, rtol=1e-3)
-            is_alike = _mirrors.are_alike(ours, theirs, is_paired=is_paired)
+            is_alike = mirrors.are_alike(ours, theirs, is_paired=is_paired)
             if on_another_target and is_level and is_alike:
-                raise _mirrors.same_measurement()
+                raise mirrors.same_measurement()
         elif not self.is_share:
             ours, theirs = own.values, other.values
         elif is_paired:
             ours, theirs = own.values - 0.5, other.values - 0.5
         else:
             return
-        if _mirrors.are_alike(ours, -theirs, is_paired=is_paired):
-            raise _mirrors.negated_measurement()
+        if mirrors.are_alike(ours, -theirs, is_paired=is_paired):
+            raise mirrors.negated_measurement()
 
     def _finding(
         self,

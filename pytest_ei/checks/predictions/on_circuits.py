@@ -1,17 +1,19 @@
-"""Checks that look at a circuit's nodes one by one, as shares of the model's whole behaviour."""
+"""What the checks that run a circuit alone have in common."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
 
 from pytest_ei import stats
-from pytest_ei.checks._format import counts, more_data
-from pytest_ei.checks.predictions._controls import first_look, ranked
+from pytest_ei.checks.predictions.controls import first_look, ranked
 from pytest_ei.errors import Unknown
-from pytest_ei.spec.claims.checks import PredictionSpec
+from pytest_ei.spec.claims.checks import Ablation, PredictionSpec, WithoutMargin
 from pytest_ei.stats.design import Floats, finite
+from pytest_ei.stats.phrases import counts, more_data
 from pytest_ei.verdict import Finding, Status
 
 if TYPE_CHECKING:
@@ -20,7 +22,23 @@ if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
 
 
+class OnCircuit(WithoutMargin):
+    """`with` is what replaces all that lies outside the circuit."""
+
+    with_: Annotated[Ablation, Field(alias="with")] = "mean"
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} ({self.with_})"
+
+    @property
+    def uses_counterfactual(self) -> bool:
+        return self.with_ != "zero"
+
+
 class NodeStudy:
+    """A circuit run alone, for the checks that judge its nodes as shares of the behaviour."""
+
     def __init__(self, setup: Setup, ablation: str) -> None:
         from pytest_ei.runtime import metrics
         from pytest_ei.runtime.engine import precision

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pytest_ei import stats
-from pytest_ei.checks._format import among, with_interval
 from pytest_ei.spec.claims.checks import PredictionSpec
+from pytest_ei.stats.phrases import among, with_interval
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:

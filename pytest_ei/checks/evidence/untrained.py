@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pytest_ei import stats
-from pytest_ei.checks._format import more_data, with_interval
-from pytest_ei.checks.evidence._evidence import Measurement
+from pytest_ei.checks.evidence.base import Measurement
 from pytest_ei.stats import classify
 from pytest_ei.stats.design import Floats
+from pytest_ei.stats.phrases import more_data, with_interval
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:

@@ -12,8 +12,7 @@ import numpy as np
 from pydantic import PositiveFloat, model_validator
 
 from pytest_ei import stats
-from pytest_ei.checks._format import counts, more_data, number, with_interval
-from pytest_ei.checks.predictions._controls import against_controls
+from pytest_ei.checks.predictions.controls import against_controls
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.claims.checks import PredictionSpec
 from pytest_ei.spec.claims.metric import metric_of
@@ -21,6 +20,7 @@ from pytest_ei.stats import Design, Estimate
 from pytest_ei.stats.decisions import share_at_most
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY, Floats
 from pytest_ei.stats.intervals import Method
+from pytest_ei.stats.phrases import counts, more_data, number, with_interval
 from pytest_ei.targets.coalition import Coalition
 from pytest_ei.targets.components import Sweep
 from pytest_ei.targets.latents import Latents

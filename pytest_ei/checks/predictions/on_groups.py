@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
-from pytest_ei.checks._format import counts, more_data
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.claims.checks import WithoutMargin
 from pytest_ei.stats import Estimate
+from pytest_ei.stats.phrases import counts, more_data
 from pytest_ei.targets.coalition import Coalition
 from pytest_ei.verdict import Finding, Status
 
