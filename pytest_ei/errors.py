@@ -2,7 +2,10 @@
 
 
 class ClaimError(ValueError):
-    """The claim, its data or its model cannot be used as written. Always red."""
+    """The claim, its data or its model cannot be used as written. It always fails the run.
+
+    The user sees the message without a traceback, so it names the file, row or key, and the fix.
+    """
 
 
 class NoSuchPartError(ClaimError):
@@ -10,7 +13,11 @@ class NoSuchPartError(ClaimError):
 
 
 class Unknown(Exception):
-    """Raise this in a check when the evidence cannot decide it."""
+    """Raise this in a check when the evidence cannot decide it.
+
+    It becomes a finding with the status `unknown`. `reason` says what is missing, and `next_step`
+    what the author can do about it.
+    """
 
     def __init__(self, reason: str, next_step: str = "") -> None:
         super().__init__(reason)

@@ -1,4 +1,4 @@
-"""The frozen base of every part of a claim, and its error messages."""
+"""The immutable base class of every part of a claim, and its error messages."""
 
 from __future__ import annotations
 
@@ -24,13 +24,17 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class SpecError(ClaimError):
-    """Faults in a claim, each with the path of keys that leads to it."""
+    """Faults in a claim, each with the path of keys that leads to it.
+
+    `Frozen` raises it, and the YAML reader turns each path into a line number.
+    """
 
     def __init__(self, problems: Iterable[tuple[KeyPath, str]]) -> None:
         self.problems = list(problems)
         super().__init__("\n".join(describe_problem(*each) for each in self.problems))
 
     def under(self, *keys: str | int) -> SpecError:
+        """The same faults, as seen from the mapping that holds them under `keys`."""
         return SpecError(((*keys, *path), message) for path, message in self.problems)
 
 
@@ -40,6 +44,7 @@ def describe_problem(path: KeyPath, message: str) -> str:
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:
+    """The end of an error message: the choice that is nearest to `word`, or else all of them."""
     options = sorted(choices)
     close = difflib.get_close_matches(str(word).casefold(), options, n=1)
     return f"did you mean `{close[0]}`?" if close else f"choose from: {', '.join(options)}"
@@ -62,11 +67,13 @@ def respelled(keys: Mapping[Any, Any], known: Container[str]) -> dict[str, Any]:
 
 
 def _unknown_key(key: str, value: Any, known: Iterable[str]) -> str:
-    # Inside braces, YAML makes a key of whatever follows a comma.
-    if value is None and ":" in key:
+    message = f"unknown key; {suggest(key, known)}"
+    if value is not None:
+        return message
+    # Inside braces, YAML makes a key with no value of `a:b`, and of whatever follows a comma.
+    if ":" in key:
         return "unknown key; put a space after the colon"
-    stray = ". If this continues the value before it, put that value in quotes"
-    return f"unknown key; {suggest(key, known)}" + stray * (value is None)
+    return f"{message} (if this text continues the value before it, put that value in quotes)"
 
 
 def listed(value: Any) -> Any:
@@ -83,7 +90,11 @@ AnyCase = BeforeValidator(lambda word: word.casefold() if isinstance(word, str) 
 
 
 class Frozen(BaseModel):
-    """Hashable data that refuses unknown keys."""
+    """The base of all that a user declares: a claim, its data, model, target and checks.
+
+    One class serves YAML and Python alike. It is immutable and hashable, forgives the case and
+    hyphens of a key, and raises `SpecError` for a key that it does not know.
+    """
 
     model_config = ConfigDict(
         frozen=True,
@@ -99,7 +110,8 @@ class Frozen(BaseModel):
     def __init__(self, /, *args: Any, **keys: Any) -> None:
         if args:
             if self.positional is None:
-                raise SpecError([((), f"{type(self).__name__} takes keywords only")])
+                message = f"{type(self).__name__} takes keywords only; write each as name=value"
+                raise SpecError([((), message)])
             keys[self.positional] = args[0] if len(args) == 1 else args
         declared = type(self).model_fields
         known = {field.alias or name for name, field in declared.items()}
@@ -119,7 +131,9 @@ class Frozen(BaseModel):
         if isinstance(value, Mapping):
             return cls(**{str(key): each for key, each in value.items()})
         if cls.positional is None:
-            raise SpecError([((), f"expected keys and values, not {value!r:.80}")])
+            keys = ", ".join(field.alias or name for name, field in cls.model_fields.items())
+            message = f"expected keys and values, not {value!r:.80}; the keys are: {keys}"
+            raise SpecError([((), message)])
         return cls(value)
 
     def but(self, **changes: Any) -> Self:
@@ -152,6 +166,6 @@ def _problems(error: ValidationError) -> Iterable[tuple[KeyPath, str]]:
         elif each["type"] == "missing":
             yield each["loc"], "this key is required: add it"
         elif each["input"] is None:
-            yield each["loc"], "has no value; give one, or remove the key"
+            yield each["loc"], "this key has no value; give it one, or remove it"
         else:
             yield each["loc"], f"{each['msg']}, not {each['input']!r:.80}"

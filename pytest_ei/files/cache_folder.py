@@ -7,4 +7,5 @@ import platformdirs
 
 
 def cache_folder() -> Path:
+    """`EI_CACHE`, or else the user's cache folder on this platform."""
     return Path(os.environ.get("EI_CACHE") or platformdirs.user_cache_dir("pytest-ei")).expanduser()

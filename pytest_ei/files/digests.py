@@ -14,6 +14,7 @@ def digest(value: Any) -> str:
 
 
 def file_digest(path: Path) -> str:
+    """The file is read again only once its size or its times have changed."""
     status = path.stat()
     return _content_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 

@@ -27,23 +27,29 @@ class WriteError(OSError, ClaimError):
 
 @dataclass(frozen=True)
 class Paths:
-    """The claim file's folder, then the project's root."""
+    """Resolves a relative path in a claim or suite: from its `folder`, then the project's `root`.
+
+    One is made when the claim or suite is loaded, and goes to everything that opens its files.
+    """
 
     folder: Path
     root: Path
 
     def look_for(self, name: str | Path) -> Path | None:
+        """The file or folder of that name, if there is one."""
         return next(filter(os.path.exists, self._candidates(name)), None)
 
     def pin(self, name: str) -> Path | None:
+        """The file in `models/` that defines the model or dictionary of that name."""
         return self.look_for(f"models/{name}.yaml") or self.look_for(f"models/{name}.yml")
 
     def find(self, name: str | Path) -> Path:
+        """The file of that name, which must exist."""
         if (found := self.look_for(name)) is None:
             bases = " and ".join(dict.fromkeys(map(str, (self.folder, self.root))))
             raise ClaimError(f"{name}: no such file; looked in {bases}{self._near_miss(name)}")
         if not found.is_file():
-            raise ClaimError(f"{name}: {found} is not a file; name one that is")
+            raise ClaimError(f"{name}: {found} is not a file; if it is a folder, name a file in it")
         return found
 
     def _candidates(self, name: str | Path) -> list[Path]:
@@ -63,9 +69,15 @@ def read_text(path: Path, limit: int) -> str:
         with (gzip.open if path.suffix.casefold() == ".gz" else open)(path, "rb") as file:
             content = file.read(limit + 1) if path.stat().st_size <= limit else None
         if content is None or len(content) > limit:
-            raise ClaimError(f"{path.name}: larger than the limit of {limit >> 20} MiB; split it")
+            raise ClaimError(
+                f"{path.name}: the file is larger than the limit of {limit >> 20} MiB; "
+                "split it into smaller files"
+            )
         if content.startswith(b"version https://git-lfs."):
-            raise ClaimError(f"{path.name}: only a Git LFS pointer; run `git lfs pull`")
+            raise ClaimError(
+                f"{path.name}: the file is only a Git LFS pointer to its content; "
+                "run `git lfs pull` to download that"
+            )
         return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
@@ -73,9 +85,12 @@ def read_text(path: Path, limit: int) -> str:
             f"{path.name}: line {line} is not {error.encoding.upper()}; save as UTF-8"
         ) from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ClaimError(f"{path.name}: not a whole gzip file ({error})") from None
+        raise ClaimError(
+            f"{path.name}: this is not a whole gzip file ({error}); download it again, "
+            "or remove `.gz` from its name if it is not compressed"
+        ) from None
     except OSError as error:
-        raise ClaimError(f"{path}: cannot be read ({error.strerror})") from None
+        raise ClaimError(f"{path}: the file cannot be read ({error.strerror})") from None
 
 
 def unfenced(text: str) -> str:
@@ -85,7 +100,7 @@ def unfenced(text: str) -> str:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Name the user's file in a fault, and not the draft or lock beside it."""
+    """An OSError inside names the user's file, and not the temporary file or lock beside it."""
     try:
         yield
     except ClaimError:
@@ -102,7 +117,7 @@ def write_whole(path: Path, text: str) -> None:
 
 
 def write_together(texts: Mapping[Path, str]) -> None:
-    """No file is replaced until all are on the disk. Links and permissions stay."""
+    """Replace several files, none until all are on the disk. Links and permissions stay."""
     with ExitStack() as cleanup:
         drafts = {}
         for path, text in texts.items():

@@ -1,4 +1,4 @@
-"""Files of items to numbered records: JSON Lines, JSON, CSV and plain text."""
+"""Reads a file of items or labels as numbered records: JSON Lines, JSON, CSV or plain text."""
 
 from __future__ import annotations
 
@@ -9,21 +9,22 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.files.nested import column_key as column_key
-from pytest_ei.files.nested import field_at, leaves
+from pytest_ei.files.nested import column_key, field_at, leaves
 from pytest_ei.files.paths import read_text, unfenced
 
 MAX_BYTES = 256 << 20
 MAX_LINES = 5_000_000
 MAX_DEPTH = 20
 TABLES = (".csv", ".tsv")
+FORMATS_WITH_COLUMNS = (".jsonl", ".ndjson", ".json", *TABLES)
 _SEPARATORS = {".csv": ",;\t|", ".tsv": "\t,;|"}
 _LINES_ABOVE_HEADER = 20
 _JSON_LIST = re.compile(r'\[\s*[\d"\[].*\]', re.DOTALL)
-_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _PADDED_QUOTE = re.compile(r'\s+".*"\s*')
 
 Records = Iterator[tuple[int, Any]]
@@ -31,6 +32,7 @@ Records = Iterator[tuple[int, Any]]
 
 @lru_cache(maxsize=256)
 def format_of(name: str) -> str:
+    """The ending that says how a file is read: `.csv` for `Items.CSV.gz`."""
     return Path(name.casefold().removesuffix(".gz")).suffix
 
 
@@ -41,33 +43,42 @@ def read_records(
     *,
     prose: bool = False,
     under: str | None = None,
-    perhaps_under: str | None = None,
+    default_under: str | None = None,
 ) -> Records:
-    """Each record with its line number. A table's header is the line that names a key column.
+    """Each record, with its line number or its place in a JSON list. Errors call the file `name`.
 
-    In a table of `prose`, spaces before a cell are padding, and no cell is a list.
-    In a JSON object the records lie `under` a key; failing that, under `perhaps_under` or the only
-    key that has any.
+    A table's header is the first line that names one of `key_columns`. In a table of `prose`, as
+    labels are, spaces before a cell are padding and no cell is a list. In a JSON object the records
+    lie `under` a key; failing that, under `default_under` or the only key that has any.
     """
-    if (suffix := format_of(path.name)) not in (".jsonl", ".ndjson", ".json", *TABLES, ".txt"):
+    if (suffix := format_of(path.name)) not in (*FORMATS_WITH_COLUMNS, ".txt"):
         raise ClaimError(
-            f"{name}: not a known format; save it as .jsonl, .json, .csv, .tsv or .txt"
+            f"{name}: the file's ending is not a known format; "
+            "save it as .jsonl, .json, .csv, .tsv or .txt"
         )
     text = read_text(path, MAX_BYTES)
     if (place := text.find("\0")) >= 0:
         line = text.count("\n", 0, place) + 1
-        raise ClaimError(f"{name}, row {line}: holds NUL bytes; save it as UTF-8 text")
+        raise ClaimError(
+            f"{name}, row {line}: the line holds NUL bytes; save the file as UTF-8 text"
+        )
     if text.count("\n") > MAX_LINES:
-        raise ClaimError(f"{name}: more than the limit of {MAX_LINES:,} lines; split it")
+        raise ClaimError(
+            f"{name}: the file is longer than the limit of {MAX_LINES:,} lines; "
+            "split it into smaller files"
+        )
     if not text.strip():
         return iter(())
     if suffix == ".json" and not prose and _is_one_object(bare := unfenced(text)):
         document = _json(bare, name, 1)
-        if under is None and perhaps_under and field_at(document, perhaps_under):
-            under = perhaps_under
+        if under is None and default_under and field_at(document, default_under):
+            under = default_under
         return enumerate(_records_in(document, name, key_columns, under), 1)
     if under is not None:
-        raise ClaimError(f"{name}: is not one JSON object, so it has no `{under}`; remove `under`")
+        raise ClaimError(
+            f"{name}: `under: {under}` names a key of a JSON object, and this file is not one; "
+            "remove `under`"
+        )
     if suffix == ".txt":
         return _passages(text, name, key_columns)
     # Files that were joined keep each one's byte-order mark.
@@ -78,8 +89,8 @@ def read_records(
         return enumerate(_json(text, name, 1), 1)
     if re.match(r"\s*\{[ \t]*\n", text):
         raise ClaimError(
-            f"{name}: holds an object spread over several lines; "
-            "write one on each line, or a list of objects"
+            f"{name}: the file holds an object spread over several lines; "
+            "write one object on each line, or a list of objects"
         )
     return ((number, _json(line, name, number)) for number, line in _lines(text))
 
@@ -106,7 +117,7 @@ def _records_in(
     if choices := tables or list(lists):
         raise ClaimError(
             f"{name}: its rows could lie under {', '.join(choices):.200}; "
-            f"say which on the data, as `under: {choices[0]}`"
+            f"say which in the claim's `data`, as `under: {choices[0]}`"
         )
     return [document]
 
@@ -119,14 +130,17 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 def _passages(text: str, name: str, key_columns: Collection[str]) -> Records:
     first = text.lstrip().partition("\n")[0]
     if "\t" in first.strip() and _is_header(first, "\t", key_columns):
-        raise ClaimError(f"{name}: begins with the header of a table; rename it to end in .tsv")
+        raise ClaimError(
+            f"{name}: the file begins with the header of a table; rename it to end in .tsv"
+        )
     return ((number, {"prompt": line.strip()}) for number, line in _lines(text))
 
 
 def _json(text: str, name: str, first_line: int) -> Any:
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(record := dict(pairs)) < len(pairs):
-            raise ValueError("a key is given twice; keep one")
+            key = mode(key for key, _ in pairs)
+            raise ValueError(f"the key `{key:.60}` is given twice; keep one")
         return record
 
     try:
@@ -140,7 +154,7 @@ def _json(text: str, name: str, first_line: int) -> Any:
             "and no comment or trailing comma"
         ) from None
     except RecursionError:
-        problem = f"nested more than {MAX_DEPTH} levels deep"
+        problem = f"values are nested more than {MAX_DEPTH} levels deep; check the brackets"
     except ValueError as error:
         problem = str(error)
     raise ClaimError(f"{name}, row {first_line}: {problem}")
@@ -156,8 +170,11 @@ def _checked(value: Any, text: str) -> Any:
         if level:
             raise RecursionError
     is_escaped = "\\ud" in text or "\\uD" in text
-    if is_escaped and (half := _HALF_A_CHARACTER.search(json.dumps(value, ensure_ascii=False))):
-        raise ValueError(f"{half[0]!a} is half of a character; mend or remove it")
+    if is_escaped and (half := _LONE_SURROGATE.search(json.dumps(value, ensure_ascii=False))):
+        raise ValueError(
+            f"the escape {half[0]!a} is half of a character, such as an emoji that was cut off; "
+            "restore the character or remove the escape"
+        )
     return value
 
 
@@ -179,7 +196,7 @@ def _table(
             stray = [cell for key, cell in pairs[1:] if not key.strip()] + cells[len(header) :]
             if any(cell.strip() for cell in stray):
                 raise ClaimError(
-                    f"{name}, row {number}: more cells than the header names; "
+                    f"{name}, row {number}: the row has more cells than the header names; "
                     f"put quotes around text that holds {separator!r}"
                 )
             for cell in filter(_PADDED_QUOTE.fullmatch, cells):
@@ -199,7 +216,9 @@ def _table(
 def _header(cells: list[str], where: str) -> list[str]:
     named = [column_key(cell) for cell in cells if cell.strip()]
     if len(set(named)) < len(named):
-        raise ClaimError(f"{where}: two columns have the same name; rename one")
+        raise ClaimError(
+            f"{where}: two columns have the same name, `{mode(named):.60}`; rename one"
+        )
     if any(cell.strip() and cell != cell.lstrip() for cell in cells):
         raise ClaimError(
             f"{where}: the header has spaces before its names, so a space "

@@ -15,6 +15,7 @@ MAX_BYTES = 1 << 20
 MAX_VALUES = 200_000
 MAX_CHARACTERS = 16_000_000
 MAX_DEPTH = 20
+_TOO_DEEP = f"values are nested more than {MAX_DEPTH} levels deep; check the brackets and aliases"
 
 
 class _TooLarge(Exception):
@@ -40,6 +41,7 @@ class _TextLoader(yaml.SafeLoader):
 
 
 def load_yaml[F: Frozen](path: Path, schema: type[F]) -> F:
+    """Read a file as a claim, suite, model or the like. An error names the line of each fault."""
     text = unfenced(read_text(path, MAX_BYTES))
     try:
         return _load(text, path.name, schema)
@@ -66,11 +68,11 @@ def _load[F: Frozen](text: str, name: str, schema: type[F]) -> F:
         line = text.count("\n", 0, error.position) + 1
         message = f"{name}:{line}: not valid YAML: remove the character {chr(error.character)!a}"
     except RecursionError:
-        message = f"{name}: nested more than {MAX_DEPTH} levels deep"
+        message = f"{name}: {_TOO_DEEP}"
     except _TooLarge:
         message = (
-            f"{name}: more than {MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters, "
-            "aliases expanded; keep rows in a data file"
+            f"{name}: with its aliases expanded, the file has more than {MAX_VALUES:,} values or "
+            f"{MAX_CHARACTERS:,} characters; move its rows to a file, and name that under `data`"
         )
     except SpecError as error:
         message = "\n".join(
@@ -81,7 +83,10 @@ def _load[F: Frozen](text: str, name: str, schema: type[F]) -> F:
         raise
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
         # PyYAML raises these on a value that does not fit its tag, as in `!!int x`.
-        message = f"{name}: a value is not of the kind that its key or tag takes ({error})"
+        message = (
+            f"{name}: a value is not of the type that its key or its `!!` tag takes ({error}); "
+            "correct the value, or remove the tag"
+        )
     raise ClaimError(message)
 
 
@@ -94,9 +99,12 @@ def _document(text: str, name: str) -> yaml.MappingNode:
             "remove the `---` above it, or give it a file of its own"
         )
     if tree is None:
-        raise ClaimError(f"{name}: is empty; write lines of `key: value`")
+        raise ClaimError(f"{name}: the file is empty; write lines of `key: value`")
     if not isinstance(tree, yaml.MappingNode):
-        raise ClaimError(f"{name}: expected lines of `key: value`, with no `-` before them")
+        raise ClaimError(
+            f"{name}: the file holds a list or bare text; "
+            "write lines of `key: value`, with no `-` before them"
+        )
     return tree
 
 
@@ -112,7 +120,7 @@ def _check_shape(tree: yaml.Node, name: str) -> None:
             _check_keys(node, name)
             characters += sum(len(key.value) for key, _ in node.value)
         if depth > MAX_DEPTH:
-            raise ClaimError(f"{name}: nested more than {MAX_DEPTH} levels deep")
+            raise ClaimError(f"{name}: {_TOO_DEEP}")
         if visited > MAX_VALUES or characters > MAX_CHARACTERS:
             raise _TooLarge
         pending.extend((child, depth + 1) for _, child in _children(node).values())
@@ -123,7 +131,10 @@ def _check_keys(mapping: yaml.MappingNode, name: str) -> None:
     for key, _ in mapping.value:
         where = f"{name}:{key.start_mark.line + 1}"
         if not isinstance(key, yaml.ScalarNode):
-            raise ClaimError(f"{where}: a key must be plain text")
+            raise ClaimError(
+                f"{where}: a key is read as a list or mapping, and must be plain text; "
+                "remove the brackets or braces around it, or put it in quotes"
+            )
         if key.value in seen:
             raise ClaimError(f"{where}: `{key.value}` is given twice; keep one")
         seen.add(key.value)

@@ -16,11 +16,11 @@ from label_lab import read_labels
 
 import pytest_ei as ei
 from pytest_ei.files import tables
+from pytest_ei.files.paths import Paths
 from pytest_ei.files.yaml_file import load_yaml
 from pytest_ei.spec.claims.checks import EVIDENCE, PREDICTIONS
-from pytest_ei.spec.claims.located import project_root
 from pytest_ei.spec.claims.targets import TARGETS
-from pytest_ei.spec.data.items import category
+from pytest_ei.spec.data.rows import category
 from pytest_ei.spec.labels.suite import Suite
 
 CLAIM = """claim: A claim
@@ -79,6 +79,36 @@ def test_rows_read_as_the_clean_file_does(folder, change):
     assert read_labels(folder, "a.csv", labels) == [("12", "café")]
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", '{"prompt": "Then, he", "answer": " ran"}\n'),
+        ("a.JSONL", '\ufeff\r\n{"Prompt": "Then, he", "ANSWER": " ran"}\r\n\r\n'),
+        ("a.json", '[\n {"prompt": "Then, he", "answer": " ran"}\n]'),
+        ("a.csv", 'prompt,answer\n"Then, he", ran\n'),
+        ("a.csv", "\ufeffMy prompts\r\n\r\nPrompt;Answer;\r\n;;\r\nThen, he; ran;\r\n"),
+        ("a.csv", 'sep=;\n"prompt";"answer"\n"Then, he";" ran"'),
+        ("a.tsv", "answer\tprompt\n ran\tThen, he\n"),
+    ],
+)
+def test_the_same_row_however_it_was_saved(tmp_path, name, content):
+    assert read(tmp_path, name, content) == [("Then, he", " ran")]
+
+
+def test_plain_text_has_an_item_on_each_line_that_is_not_empty(tmp_path):
+    assert read(tmp_path, "a.txt", "one\r\n\r\n  \ntwo\u2028too\n") == [
+        ("one", None),
+        ("two\u2028too", None),
+    ]
+
+
+def test_a_cell_may_hold_token_ids(tmp_path):
+    assert read(tmp_path, "a.csv", 'prompt,answer\n"[1, 2]",[3]\n[sic], a') == [
+        ([1, 2], [3]),
+        ("[sic]", " a"),
+    ]
+
+
 def test_text_is_never_tidied(folder):
     assert load(folder, CLAIM + "role: a\xa0b").role == "a\xa0b"
     assert read(folder, "a.tsv", "prompt\n it\u2019s,\xa0e\u0301") == [
@@ -111,10 +141,10 @@ MERGES = "".join(f"a{n}: &a{n} {{<<: [{f'*a{n - 1}, ' * 20}]}}\n" for n in range
         (CLAIM + "Across:\n  Seeds: x", r":9: across.seeds\[0\]"),
         (CLAIM + "source: {says: one, two}", "two: unknown key.*put that value in quotes"),
         (CLAIM + "across: {bos:false}", "a space after the colon"),
-        (CLAIM + "seed:", ":8: seed: has no value"),
+        (CLAIM + "seed:", ":8: seed: this key has no value"),
         (CLAIM + "role: \x1b[0m", r":8: .*remove the character '\\x1b'"),
-        (CLAIM + "seed: !!int x", "not of the kind"),
-        (CLAIM + "data: {path: a.csv, span: [[1], 2]}", "not of the kind"),
+        (CLAIM + "seed: !!int x", "not of the type"),
+        (CLAIM + "data: {path: a.csv, span: [[1], 2]}", "not of the type"),
         ((CLAIM + "role: café").encode("cp1252"), "line 8 is not UTF-8"),
         ("# nothing\n", "is empty"),
         ("- claim: a", "no `-` before them"),
@@ -132,13 +162,25 @@ def test_yaml_that_is_refused(folder, text, message):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
+        ("a.csv", "prompt,answer\nThen, he, ran", "row 2: the row has more cells than the header"),
+        ("a.csv", "prompt, answer\nHe, ran", "padding or text"),
+        ("a.csv", 'prompt,answer\n"He, ran\nx,y', "check its quotes"),
+        ("a.csv", "prompt,Prompt\na,b", "same name, `prompt`"),
+        ("a.csv", "text,answer\na,b", "no header names `prompt`"),
+        ("a.csv", "prompt\ncaf\xe9".encode("latin-1"), "save as UTF-8"),
+        ("a.jsonl", '{"prompt": "a"}\n{"prompt": }', "row 2: not valid JSON"),
+        ("a.jsonl", '{"prompt": "a"}\n{"text": "b"}', "row 2: no `prompt`"),
+        ("a.jsonl", '{"prompt": "a", "prompt": "b"}', "`prompt` is given twice"),
+        ("a.jsonl", '["a"]', "write an object"),
+        ("a.jsonl", "\n", "no rows"),
+        ("a.xlsx", "x", "not a known format"),
         ("a.txt", TABLE.encode("utf-16"), r"rename it to end in \.tsv"),
         ("a.txt", "version https://git-lfs.github.com/spec/v1\nsize 9\n", "git lfs pull"),
         ("a.csv", "\u201cprompt\u201d,\u201canswer\u201d\na,b", "straight double quotes"),
         ("a.csv", 'prompt,answer\nHe, " ran"', "row 2: the quotes .* follow a space"),
         ("a.csv", 'prompt,answer\n"a\nb",c\n"He, ran\nx,y\nz,w', "row 4: .*check its quotes"),
         ("a.csv", "prompt\n" + "x" * 131_073, r"row 2: .*131072.*JSON Lines"),
-        ("a.csv", "", "holds no rows"),
+        ("a.csv", "", "no rows"),
         ("a.json", '{"prompt": {"0": "a", "1": "b"}}', 'orient="records"'),
         ("a.jsonl", '{\n "rows": [{"prompt": "a"}]\n}', "spread over several lines"),
         ("a.jsonl", "{'prompt': 'a'}", "straight double quotes"),
@@ -165,60 +207,6 @@ def test_the_size_limit_counts_a_gzip_file_unpacked(folder, monkeypatch):
     monkeypatch.setattr(tables, "MAX_BYTES", 1 << 20)
     with pytest.raises(ei.ClaimError, match="limit of 1 MiB"):
         read(folder, "a.txt.gz", gzip.compress(b"x" * (2 << 20)))
-
-
-def test_labels_without_a_description_are_left_out_with_a_warning(folder):
-    rows = [
-        {"index": n, "description": d} for n, d in enumerate(["", "a", None, " ", float("nan")])
-    ]
-    with pytest.warns(UserWarning, match="4 of 5 rows .* not guarded: row 1, 3, 4, 5"):
-        assert read_labels(folder, "a.jsonl", "\n".join(map(json.dumps, rows))) == [("1", "a")]
-
-
-def test_labels_of_several_dictionaries_are_never_mixed(folder):
-    table = "Component,Layer,index,Name,description\n"
-    table += "resid,5,1,resid_5/1,a\nattn,5.0,1,attn_5/1,b\n,,,embed/7,c\n"
-    assert read_labels(folder, "a.csv", table, layer="5", where={"component": "Attn"}) == [
-        ("1", "b")
-    ]
-    by_name = {"columns": {"index": "Name"}}
-    assert read_labels(folder, "a.csv", table, layer="embed", **by_name) == [("7", "c")]
-    for keys, message in [
-        ({"layer": "5"}, r"several components \(attn, resid\); .*`where: {component: attn}`"),
-        ({"layer": "6"}, "no label has `layer` 6; it is one of: 5"),
-        (by_name, r"several layers \(attn_5, embed, resid_5\)"),
-    ]:
-        with pytest.raises(ei.ClaimError, match=message):
-            read_labels(folder, "a.csv", table, **keys)
-
-
-@pytest.mark.parametrize(
-    ("row", "message"),
-    [
-        ("24.000,a", "write 24 or 24000"),
-        ('"1,200",a', "write a whole number"),
-        ("TRUE,a", "write a whole number"),
-        ("1,#NAME?", "took it for a formula"),
-    ],
-)
-def test_labels_that_are_refused(folder, row, message):
-    with pytest.raises(ei.ClaimError, match=f"row 2: .*{message}"):
-        read_labels(folder, "a.csv", f"index,description\n{row}")
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        {"pytest.ini": "", "a/pyproject.toml": "", "a/b/setup.cfg": "[flake8]"},
-        {"pyproject.toml": "", "a/setup.py": "", "a/b/tox.ini": "[tox]"},
-        {"pytest.ini": "", "a/setup.cfg": "[tool:pytest]"},
-    ],
-)
-def test_the_root_is_the_one_that_pytest_takes(pytester, files):
-    (inner := pytester.path / "a/b").mkdir(parents=True)
-    for name, text in files.items():
-        (pytester.path / name).write_text(text)
-    assert project_root(inner) == pytester.parseconfig(inner).rootpath
 
 
 def spliced(*samples):
@@ -281,3 +269,25 @@ def test_any_label_survives_csv(folder, texts, separator):
     csv.writer(table, delimiter=separator).writerows([("index", "description"), *enumerate(texts)])
     found = read_labels(folder, "a.csv", table.getvalue())
     assert found == [(str(n), " ".join(text.split())) for n, text in enumerate(texts)]
+
+
+CELLS = st.text(" ab,;\t|\"'\n\xe9", min_size=1).filter(str.strip)
+
+
+@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=4), st.sampled_from(",;\t|"))
+def test_any_text_survives_both_formats(tmp_path_factory, rows, separator):
+    folder, table = tmp_path_factory.mktemp("rows"), io.StringIO()
+    csv.writer(table, delimiter=separator).writerows([("prompt", "answer"), *rows])
+    lines = "\n".join(json.dumps({"prompt": prompt, "answer": answer}) for prompt, answer in rows)
+    assert read(folder, "a.csv", table.getvalue()) == read(folder, "a.jsonl", lines) == rows
+
+
+def test_paths_resolve_from_the_claims_folder_first(tmp_path):
+    (tmp_path / "claims").mkdir()
+    for name in ("a.txt", "b.txt", "claims/a.txt"):
+        (tmp_path / name).write_text(name)
+    paths = Paths(tmp_path / "claims", tmp_path)
+    assert [paths.find(name).read_text() for name in ("a.txt", "b.txt")] == [
+        "claims/a.txt",
+        "b.txt",
+    ]

@@ -30,7 +30,7 @@ def validator(spec):
 def shipped():
     yield from ((file, ei.Claim) for file in ROOT.glob("claims/**/*.claim.yaml"))
     yield from ((file, Suite) for file in ROOT.glob("claims/**/*.labels.yaml"))
-    yield from ((file, Taxonomy) for file in ROOT.glob("pytest_ei/spec/taxonomies/*.yaml"))
+    yield from ((file, Taxonomy) for file in ROOT.glob("pytest_ei/spec/claims/taxonomies/*.yaml"))
     for file in ROOT.glob("models/*.yaml"):
         yield file, ei.Dictionary if re.search("^train:", file.read_text(), re.M) else ei.Model
 

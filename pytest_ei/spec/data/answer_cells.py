@@ -5,11 +5,10 @@ from __future__ import annotations
 import ast
 import re
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from pytest_ei.spec.data.declared import AnswerForm
-    from pytest_ei.spec.data.items import Row
+from pytest_ei.spec.data.declared import AnswerForm
+from pytest_ei.spec.data.rows import Row
 
 ANSWER_COLUMNS = ("answer", "foil")
 
@@ -31,7 +30,7 @@ class SpacedWord(str):
 def answer_cell(row: Row, column: str, form: AnswerForm | None, separator: str | None) -> Any:
     cell = row[column]
     if isinstance(cell, str) and row.from_table and form != "text":
-        cell = _unprinted(row.need(column), row, column)
+        cell = _printed_list(row.need(column), row, column)
     if isinstance(cell, str) and separator and separator in cell:
         cell = [each for each in cell.split(separator) if each.strip()] or cell
     if form == "words":
@@ -48,7 +47,8 @@ def looks_like_ids(name: str, cell: Any) -> bool:
     return isinstance(cell, str) and bool(_NAMES_IDS.search(name) and _WHOLE_NUMBER.fullmatch(cell))
 
 
-def _unprinted(text: str, row: Row, column: str) -> Any:
+def _printed_list(text: str, row: Row, column: str) -> Any:
+    """The members of a list that Python or NumPy printed. Other text stays as it is."""
     try:
         if _PRINTED.fullmatch(text):
             # One at a time, as Python would join NumPy's ['a' 'b'] into 'ab'.

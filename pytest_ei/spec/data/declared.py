@@ -26,7 +26,10 @@ AnswerForm = Literal["text", "words", "ids", "id_sets"]
 def _name_or_template(text: str) -> str:
     """A template keeps the spaces around it."""
     if not all(column.strip() for column in columns_in(text)):
-        raise ValueError("name a column, or in a template one in each pair of braces: {subject}")
+        raise ValueError(
+            "a column's name is missing; give one, or in a template one in each pair of braces, "
+            "as {subject}"
+        )
     return text if is_template(text) else text.strip()
 
 
@@ -67,7 +70,10 @@ def _span(value: Any) -> str | tuple[int, int] | None:
 
 
 class Data(Frozen):
-    """A file or rows. With neither, it stands for the claim's own data, with these changes."""
+    """Where items come from, a file or rows, and how to read them.
+
+    With neither `path` nor `rows`, it stands for the claim's own data, with these changes.
+    """
 
     positional = "path"
 

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from itertools import product
 from typing import Any
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.files.nested import EMPTY, column_key, field_at, leaves
+from pytest_ei.files.nested import column_key, leaves
 from pytest_ei.files.paths import Paths
-from pytest_ei.files.tables import TABLES, format_of, read_records
+from pytest_ei.files.tables import read_records
 from pytest_ei.frozen import suggest
 from pytest_ei.spec.data.answer_cells import ANSWER_COLUMNS, answer_cell, looks_like_ids
 from pytest_ei.spec.data.declared import Data, Fill
+from pytest_ei.spec.data.rows import Row as Row
+from pytest_ei.spec.data.rows import row_of
 from pytest_ei.spec.data.templates import (
     columns_in,
     filled,
@@ -26,74 +26,14 @@ from pytest_ei.spec.data.templates import (
     subject_beside,
 )
 
-_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#ERROR!")
-_NO_VALUE = {"", "n/a", "nan", "inf", "-inf", "infinity", "-infinity"}
-_NO_VALUE |= {each.casefold() for each in _SPREADSHEET_ERRORS}
-
-
-@dataclass(frozen=True)
-class Row(Mapping[str, Any]):
-    """One item. Column names ignore case, dots reach into a cell, and an empty cell is absent."""
-
-    source: str
-    number: int
-    cells: Mapping[str, Any]
-
-    def __getitem__(self, column: str) -> Any:
-        if (key := column_key(column)) in self.cells:
-            return self.cells[key]
-        if "." in key and (cell := field_at(self.cells, key)) is not None:
-            return cell
-        raise KeyError(key)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.cells)
-
-    def __len__(self) -> int:
-        return len(self.cells)
-
-    @property
-    def from_table(self) -> bool:
-        """Whether its cells are untyped text, which a spreadsheet may have rewritten."""
-        return format_of(self.source) in TABLES
-
-    def but(self, changes: Mapping[str, Any]) -> Row:
-        return Row(self.source, self.number, {**self.cells, **changes}) if changes else self
-
-    def error(self, message: str, kind: type[ClaimError] = ClaimError) -> ClaimError:
-        return kind(f"{self.source}, row {self.number}: {message}")
-
-    def need(self, column: str) -> Any:
-        if column not in self:
-            raise self.error(
-                f"no `{column}`; fill it in, or name its column under `columns` "
-                f"(this row has: {', '.join(name for name, _ in leaves(self.cells)):.300})"
-            )
-        if self[column] in _SPREADSHEET_ERRORS and self.from_table:
-            raise self.error(
-                f"`{column}` is {self[column]}: a spreadsheet took it for a formula; "
-                "restore it, in a column formatted as text"
-            )
-        return self[column]
-
-    def category(self, column: str) -> str:
-        if (text := str(self.need(column)).strip().casefold()) in _NO_VALUE:
-            raise self.error(f"`{column}` is {text}, which is no value; mend or remove the row")
-        return category(text)
-
-
-def category(cell: Any) -> str:
-    """A label or unit, the same however its format or letter case spells it."""
-    text = str(cell).strip().casefold()
-    # Decimal would read the names 1_12 and 11_2 as one number.
-    if "_" not in text:
-        with suppress(ArithmeticError):
-            return str(Decimal(text).normalize() + 0)
-    return {"true": "1", "false": "0"}.get(text, text)
-
 
 @dataclass(frozen=True)
 class Items:
+    """The rows that a `Data` declares, read but not yet tokenized.
+
+    `load_items` makes them. Registration hashes them, and the runtime turns them into examples.
+    """
+
     name: str
     rows: tuple[Row, ...]
     unit: str | None = None
@@ -108,9 +48,11 @@ class Items:
         return any(column in row for row in self.rows)
 
     def only(self, keep: Iterable[bool]) -> Items:
+        """The rows for which `keep` is true."""
         return replace(self, rows=tuple(r for r, kept in zip(self.rows, keep, strict=True) if kept))
 
     def units(self) -> list[str] | None:
+        """For each row, its group of dependent rows, if the data names a `unit` column."""
         return None if self.unit is None else [row.category(self.unit) for row in self.rows]
 
     def identities(self, columns: Iterable[str]) -> list[str]:
@@ -125,7 +67,10 @@ class Items:
         return [row & seen for row in ties(self)]
 
     def ties(self) -> list[set[str]]:
-        """For each row, what binds it to others: its prompt, its counterfactual and its unit."""
+        """For each row, its prompt, its counterfactual and its unit.
+
+        Rows that share any of these are dependent, so a split must keep them on one side.
+        """
         ties = [
             {
                 json.dumps(_unpadded(row[text]))
@@ -150,17 +95,11 @@ def load_items(data: Data, paths: Paths, like: Data | None = None) -> Items:
     """Read `data`. Another file is read as `like` is, where it has the same columns."""
     data = data.over(like)
     if not data.has_source:
-        raise ClaimError("`data` needs a `path` or `rows`")
+        raise ClaimError("`data` names no items; give it a `path` to a file, or `rows`")
     like = like or Data()
     rows = _read(data, like, paths)
-    own, fill = data.columns.named(), data.fill.named() if data.fill else {}
-    for key, name in [*own.items(), ("unit", data.unit), *(("fill", n) for n in fill.values())]:
-        if name is not None and (column := _missing(name, rows)):
-            present = {each for row in rows[:100] for each, _ in leaves(row.cells)}
-            raise ClaimError(
-                f"{data.name}: no column `{column}` for `{key}`; {suggest(column, present)}"
-            )
-    roles = _usable(like.columns.named(), rows) | own
+    _require_named_columns(data, rows)
+    roles = _usable(like.columns.named(), rows) | data.columns.named()
     unit = data.unit
     if unit is None and like.unit and not _missing(like.unit, rows):
         unit = like.unit
@@ -173,7 +112,7 @@ def load_items(data: Data, paths: Paths, like: Data | None = None) -> Items:
             f"{data.name}: `prompt` holds a whole column; write one object for each row, "
             'as pandas does with to_json(orient="records")'
         )
-    fill = fill or _usable(like.fill.named() if like.fill else {}, rows)
+    fill = data.fill.named() if data.fill else _usable(like.fill.named() if like.fill else {}, rows)
     if not fill and (subject := subject_beside(prompt_name, rows)):
         fill = Fill(prompt=subject).named()
     rows = _with_answers([_with_slots_filled(row, fill) for row in rows], roles, data, like)
@@ -188,12 +127,23 @@ def _read(data: Data, like: Data, paths: Paths) -> list[Row]:
         names = [data.columns.prompt] if data.columns.prompt else [like.columns.prompt, "prompt"]
         wanted = {column_key(column) for name in names if name for column in columns_in(name)}
         records = read_records(
-            paths.find(data.path), data.name, wanted, under=data.under, perhaps_under=like.under
+            paths.find(data.path), data.name, wanted, under=data.under, default_under=like.under
         )
     rows = [row for number, record in records if (row := row_of(data.name, number, record))]
     if not rows:
-        raise ClaimError(f"{data.name}: holds no rows")
+        raise ClaimError(f"{data.name}: there are no rows in it; add one for each item")
     return rows
+
+
+def _require_named_columns(data: Data, rows: list[Row]) -> None:
+    fills = [("fill", name) for name in data.fill.named().values()] if data.fill else []
+    for key, name in [*data.columns.named().items(), ("unit", data.unit), *fills]:
+        if name is not None and (column := _missing(name, rows)):
+            present = {each for row in rows[:100] for each, _ in leaves(row.cells)}
+            raise ClaimError(
+                f"{data.name}: there is no column `{column}` for `{key}`; "
+                f"{suggest(column, present)}"
+            )
 
 
 def _missing(name: str, rows: list[Row]) -> str | None:
@@ -210,16 +160,8 @@ def _is_a_column(cell: Any) -> bool:
     return isinstance(cell, dict) or (isinstance(cell, list) and isinstance(cell[0], str))
 
 
-def row_of(source: str, number: int, record: Any) -> Row:
-    if not isinstance(record, dict):
-        raise ClaimError(f'{source}, row {number}: write an object, as {{"prompt": "..."}}')
-    if len({column_key(key) for key in record}) < len(record):
-        raise ClaimError(f"{source}, row {number}: two keys differ only in case; rename one")
-    cells = {column_key(key): cell for key, cell in record.items() if cell not in EMPTY}
-    return Row(source, number, cells)
-
-
 def _with_roles(row: Row, roles: Mapping[str, str]) -> Row:
+    """`roles` maps a column that the tool reads, such as `prompt`, to the file's name for it."""
     cells = {column: cell for column, cell in row.cells.items() if column not in roles}
     for role, name in roles.items():
         if is_template(name):
@@ -241,8 +183,9 @@ def _with_answers(rows: list[Row], roles: Mapping[str, str], data: Data, like: D
         form = form or "words"
     if form == "words" and data.joined:
         form = None
-    for role in ANSWER_COLUMNS if form is None and rows[0].from_table else ():
-        if looks_like_ids(name := roles.get(role, role), rows[0].get(role)):
+    is_untyped = form is None and rows[0].from_table
+    for role in ANSWER_COLUMNS:
+        if is_untyped and looks_like_ids(name := roles.get(role, role), rows[0].get(role)):
             raise rows[0].error(
                 f"`{name}` is {rows[0][role]}, which would be scored as text; give the data "
                 "`answers_as: ids` if it is a token id, and otherwise `answers_as: text`"

@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from pytest_ei.spec.data.items import Row
+from pytest_ei.spec.data.rows import Row
 
-KEYWORDS = ("last", "all")
+_KEYWORDS = ("last", "all")
 
 _SIDES = re.compile(r"((?P<end>first|last) of )?(?P<own>.+?)( vs (?P<other>.+))?", re.DOTALL)
 _PIECE = re.compile(
@@ -28,6 +28,8 @@ class Piece:
 
 @dataclass(frozen=True)
 class Place:
+    """A parsed `at` or `span`. The runtime finds its pieces among a row's tokens."""
+
     own: Piece
     counterfactual: Piece | None = None  # what follows `vs`
 
@@ -38,7 +40,7 @@ class Place:
 
 def place_in(row: Row, at: str) -> Place | None:
     """What `at` names in this row. None for a keyword."""
-    if at not in KEYWORDS:
+    if at not in _KEYWORDS:
         is_one_name = " " in at and at in row  # such as a column `cats vs dogs`
         return Place(Piece(at)) if is_one_name else _parsed(at)
     if at in row.cells:

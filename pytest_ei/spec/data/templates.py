@@ -5,10 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from pytest_ei.spec.data.items import Row
+from pytest_ei.spec.data.rows import Row
 
 SLOT = "{}"
 # Not str.format, which would reach into the attributes of a cell.

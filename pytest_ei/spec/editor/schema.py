@@ -72,6 +72,8 @@ def _description(spec: type[Frozen]) -> str:
 
 
 class _Builder:
+    """Turns types into schemas, and collects each class's in `definitions` to be referred to."""
+
     def __init__(self) -> None:
         self.definitions: Json = {}
         self._names: dict[object, str] = {}
@@ -122,7 +124,7 @@ class _Builder:
             return _either(named, _list(named), _NULL)
         if is_parsed and get_origin(item) is tuple and inner[0] in (str, Text):
             value = self._value(inner[1])  # pairs, which are written as a mapping
-            return _either(_by_name(value), *[value] * (value == _TEXT))
+            return _either(_by_name(value), _TEXT) if value == _TEXT else _by_name(value)
         # A validator that replaces pydantic's for the whole list reads each item too.
         one = self._value(item, [mark for mark in marks if isinstance(mark, PlainValidator)])
         if item in (Associate, Exclusion):
@@ -143,7 +145,9 @@ class _Builder:
             fields = spec.model_fields.items()
             first = next(f for name, f in fields if spec.positional in (name, f.alias))
             bare = self._value(first.annotation, first.metadata)
-            forms += [_TEXT if bare == {} else bare, *[_list({})] * (spec is Data)]
+            forms.append(bare or _TEXT)
+            if spec is Data:
+                forms.append(_list({}))
         elif is_parsed and "parse" in vars(spec):
             forms.append({"type": "string"})
         return _either(*forms)
@@ -165,8 +169,10 @@ class _Builder:
 
     def _shared(self, spec: type, build: collections.abc.Callable[..., Json]) -> Json:
         if spec not in self._names:
-            is_taken = spec.__name__ in self._names.values()
-            self._names[spec] = name = f"{spec.__module__}." * is_taken + spec.__name__
+            name = spec.__name__
+            if name in self._names.values():
+                name = f"{spec.__module__}.{name}"
+            self._names[spec] = name
             self.definitions[name] = build()
         return {"$ref": f"#/definitions/{self._names[spec]}"}
 

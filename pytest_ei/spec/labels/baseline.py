@@ -19,6 +19,8 @@ _MAX_BYTES = 256 << 20
 
 @dataclass(frozen=True)
 class Recorded:
+    """One label's entry in a baseline. Its fields are the keys of the stored JSON."""
+
     index: int
     description: str
     passages: int  # in how many it fires
@@ -36,12 +38,14 @@ class Recorded:
 
 @dataclass(frozen=True)
 class Baseline:
-    corpus: str
-    labels: dict[tuple[int, str], Recorded]
+    """The file beside a suite that `--ei-update` writes, and that later runs compare with."""
+
+    corpus: str  # a hash of the passages
+    labels: dict[tuple[int, str], Recorded]  # by index and description
 
 
 def pack(vector: ArrayLike) -> str:
-    """A scale, and one byte for each number."""
+    """A sketch as short text: a scale, and one byte for each number."""
     values = np.asarray(vector, dtype=np.float64)
     scale = float(np.abs(values).max(initial=0))
     steps = np.round(127 * values / (scale or 1)).astype(np.int8)
@@ -69,7 +73,10 @@ def read_baseline(path: Path) -> Baseline | None:
                 stored["corpus"], {(each.index, each.description): each for each in labels}
             )
     except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise ClaimError(f"{path.name} is damaged ({error!r}); restore it, or delete it") from None
+        raise ClaimError(
+            f"{path.name} is damaged ({error!r}); restore it from version control, "
+            "or delete it and record a new baseline with `pytest --ei-update`"
+        ) from None
     raise ClaimError(f"{path.name} has format version {version}; upgrade pytest-ei to read it")
 
 

@@ -16,24 +16,24 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, mode
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.files.functions import Function
+from pytest_ei.files.nested import column_key
 from pytest_ei.files.paths import Paths
-from pytest_ei.files.tables import TABLES, column_key, format_of, read_records
+from pytest_ei.files.tables import FORMATS_WITH_COLUMNS, format_of, read_records
 from pytest_ei.frozen import Frozen, OneOrMore, Text
 from pytest_ei.spec.data.declared import DataLike
-from pytest_ei.spec.data.items import Row, category, row_of
+from pytest_ei.spec.data.rows import Row, category, row_of
 from pytest_ei.spec.models.dictionary import DictionaryLike
 from pytest_ei.spec.models.model import Model, ModelLike
 
 MAX_LABELS = 200_000
 _MODEL_COLUMNS = ("modelid", "model_id", "model id")
 # Rows that differ in one of these columns label different dictionaries.
-_SOURCES = ("layer", "component", *_MODEL_COLUMNS)
+_DICTIONARY_COLUMNS = ("layer", "component", *_MODEL_COLUMNS)
 # So may rows that differ in one of these, but a `source` can also be who wrote the label.
-_LIKELY_SOURCE = re.compile(
+_LIKELY_DICTIONARY_COLUMN = re.compile(
     r"(sae|dict(ionary)?|transcoder|release|source|hook|site|(sub)?module|model|width|neuronpedia)"
     r"([ _-]?(id|name|set|point|release|width|size|type|path))?"
 )
-_FORMATS = (".jsonl", ".ndjson", ".json", *TABLES)
 _PREFIXED_INDEX = re.compile(r"(.*[a-z].*)/(\d+)", re.IGNORECASE)
 _EMBEDDER = Model(
     source="sentence-transformers/all-MiniLM-L6-v2",
@@ -42,6 +42,8 @@ _EMBEDDER = Model(
 
 
 class LabelColumns(Frozen):
+    """The label file's own names for its two columns."""
+
     index: Text = "index"
     description: Text = "description"
 
@@ -87,7 +89,10 @@ class Suite(Frozen):
         if [self.dictionary, self.neurons, self.directions].count(None) != 2:
             raise ValueError("give exactly one of `dictionary`, `neurons` and `directions`")
         if (self.directions is None) != (self.site is None):
-            raise ValueError("`directions` and `site` go together")
+            raise ValueError(
+                "`directions` and `site` go together: give the file of directions and the site "
+                "that they are read at, or neither"
+            )
         return self
 
     @property
@@ -102,6 +107,8 @@ class Suite(Frozen):
 
 @dataclass(frozen=True)
 class Label:
+    """What a label file says of one feature. Each becomes a test."""
+
     index: int
     description: str
     name: str  # its test's: the index, numbered on if the latent has several labels
@@ -119,6 +126,8 @@ class Origin:
 
 @dataclass(frozen=True)
 class Listing:
+    """All that was read from a suite's label files."""
+
     files: list[Path]
     labels: list[Label]
     origin: Origin
@@ -135,7 +144,10 @@ def read_listing(suite: Suite, paths: Paths) -> Listing:
     every = [row for file in files for row in _rows(file, columns.index, paths)]
     rows = _chosen(every, suite)
     if not 0 < len(rows) <= MAX_LABELS:
-        raise ClaimError(f"{name}: holds {len(rows)} labels; a suite takes 1 to {MAX_LABELS}")
+        raise ClaimError(
+            f"{name}: there are {len(rows):,} labels, and a suite takes 1 to {MAX_LABELS:,}; "
+            + ("split them over several suites" if rows else "add a row for each label")
+        )
     pairs = dict.fromkeys(
         (_index(row, columns.index), _one_line(row.need(columns.description)))
         for row in _described(rows, columns.description, name)
@@ -166,7 +178,10 @@ def _files(named: Path, paths: Paths) -> list[Path]:
     if (found := paths.look_for(named)) and found.is_dir():
         files = [named / each.name for each in sorted(found.iterdir()) if _is_label_file(each)]
         if not files:
-            raise ClaimError(f"{named}: holds no label file; name the folder that has them")
+            raise ClaimError(
+                f"{named}: the folder holds no label file; name one that has files ending in "
+                + ", ".join(FORMATS_WITH_COLUMNS)
+            )
         return files
     if found or not re.search(r"[*?[]", str(named)):
         return [named]
@@ -174,12 +189,15 @@ def _files(named: Path, paths: Paths) -> list[Path]:
         matches = sorted(glob.glob(os.path.expanduser(named), root_dir=base, recursive=True))
         if files := [Path(each) for each in matches if _is_label_file(base / each)]:
             return files
-    raise ClaimError(f"{named}: matches no label file in {paths.folder} or {paths.root}")
+    raise ClaimError(
+        f"{named}: the pattern matches no label file in {paths.folder} or {paths.root}; "
+        "correct it under `labels`"
+    )
 
 
 def _is_label_file(file: Path) -> bool:
     is_other = file.name.startswith(".") or file.name.endswith(".baseline.json")
-    return format_of(file.name) in _FORMATS and not is_other
+    return format_of(file.name) in FORMATS_WITH_COLUMNS and not is_other
 
 
 def _rows(file: Path, column: str, paths: Paths) -> Iterator[Row]:
@@ -212,15 +230,16 @@ def _chosen(rows: list[Row], suite: Suite) -> list[Row]:
         if not rows:
             hint = f"it is one of: {', '.join(found[:12])}" if found else "check the column's name"
             raise ClaimError(f"{name}: no label has `{column}` {' or '.join(values)}; {hint}")
-    for column in _SOURCES:
+    for column in _DICTIONARY_COLUMNS:
         if len(found := _values(rows, column)) > 1:
             key = f"layer: {found[0]}" if column == "layer" else f"where: {{{column}: {found[0]}}}"
             raise ClaimError(
-                f"{name}: holds several {column}s ({', '.join(found[:12])}); choose, as `{key}`"
+                f"{name}: the labels are of several {column}s ({', '.join(found[:12])}); "
+                f"choose one in the suite, as `{key}`"
             )
-    others = {column for row in rows for column in row} - {*choices, *_SOURCES}
+    others = {column for row in rows for column in row} - {*choices, *_DICTIONARY_COLUMNS}
     others -= {column_key(suite.columns.index), column_key(suite.columns.description)}
-    for column in sorted(filter(_LIKELY_SOURCE.fullmatch, others)):
+    for column in sorted(filter(_LIKELY_DICTIONARY_COLUMN.fullmatch, others)):
         if len(found := _values(rows, column)) > 1:
             raise ClaimError(
                 f"{name}: its rows differ in `{column}` ({', '.join(found[:12])}), so they may "
@@ -253,9 +272,11 @@ def _described(rows: list[Row], column: str, name: str) -> list[Row]:
             str(row.number) if row.source == name else f"{row.number} of {row.source}"
             for row in blank[:5]
         ]
+        if len(blank) > len(shown):
+            shown.append("...")
         warnings.warn(
             f"{name}: {len(blank)} of {len(rows)} rows have no `{column}` and are not "
-            f"guarded: row {', '.join(shown)}{', ...' * (len(blank) > 5)}",
+            f"guarded: row {', '.join(shown)}",
             stacklevel=1,
         )
     return described
@@ -269,7 +290,10 @@ def _has_text(cell: Any) -> bool:
 def _index(row: Row, column: str) -> int:
     text, written = row.category(column), str(row[column]).strip()
     if re.fullmatch(r"[1-9]\d{0,2}\.000", written):
-        raise row.error(f"`{column}` is {written}; write {text} or {text}000")
+        raise row.error(
+            f"`{column}` is {written}, where the dot could mark decimals or thousands; "
+            f"write {text} or {text}000"
+        )
     if not re.fullmatch(r"\d{1,12}", text) or written.isalpha():
         raise row.error(f"`{column}` is {row[column]!r:.40}; write a whole number from 0")
     return int(text)

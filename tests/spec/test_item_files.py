@@ -1,17 +1,13 @@
-"""Item files in the shapes that other projects publish, and the tokens of their answers."""
+"""Item files in the shapes that other projects publish."""
 
 import csv
 import json
-import sys
+from pathlib import Path
 
+import generate
 import pytest
-import torch
-import toys
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
 import pytest_ei as ei
-from pytest_ei.files.functions import FunctionName
 from pytest_ei.files.paths import Paths
 from pytest_ei.registration.fingerprint import fingerprint
 from pytest_ei.spec.claims.located import locate
@@ -142,6 +138,7 @@ def test_a_word_gets_no_second_space(first_row, end):
         ("a.json", [{"a": ["b"]}], {"columns": {"prompt": "{a}"}}, r"row 1: .*`a\.0`"),
         ("a.json", [{"prompt": "{} {}", "a": "b"}], {"fill": "a"}, "row 1: .*2 places"),
         ("a.json", [ROW], {"fill": "subject"}, "no column `subject` for `fill`"),
+        ("a.json", [ROW | {"template": 1}], {"unit": "templat"}, "did you mean `template`"),
         ("a.json", [ROW], {"answers_as": "ids"}, "row 1: .*' Bob'.*token id"),
         ("a.json", [ROW], {"answers_as": "words", "joined": True}, "keep one"),
         ("a.csv", [{"prompt": "a", "answer": "['a', ..., 'z']"}], {}, "row 2: .*begins as a list"),
@@ -171,139 +168,33 @@ def test_other_data_is_read_as_the_claims_where_it_has_the_columns(first_row):
     assert first_row("a.csv", bare, words, joined=True)["answer"] == "b"
 
 
-def hash_of(key, **keys):
+def test_labels_are_read_by_value(tmp_path):
+    (tmp_path / "a.csv").write_text("prompt,label\na,1\nb,1.0\nc,1E+00\nd,TRUE\ne,10\nf,NaN")
+    *rows, broken = load_items(ei.Data("a.csv"), Paths(tmp_path, tmp_path)).rows
+    assert [row.category("label") for row in rows] == ["1", "1", "1", "1", "10"]
+    with pytest.raises(ei.ClaimError, match="row 7: `label` is nan"):
+        broken.category("label")
+
+
+def test_the_shipped_item_sets_are_what_their_generator_writes():
+    for name, rows in generate.item_sets().items():
+        assert Path(generate.HERE, f"{name}.jsonl").read_text() == generate.as_text(rows)
+
+
+def hash_of(data):
     model = ei.Model("a/b", revision="0" * 40)
-    return fingerprint(locate(ei.Claim("A", model=model, target={"mlps": 0}, **keys)))[key]
+    return fingerprint(locate(ei.Claim("A", model=model, target={"mlps": 0}, data=data)))["data"]
 
 
 def test_a_key_changes_the_hash_only_if_it_changes_what_is_read(tmp_path):
     table = saved(tmp_path, "a.csv", [{"text": "{} met", "answer": " Bob", "tags": "['a']"}])
     data = ei.Data(table, columns={"prompt": "text"})
     # As the first release registered it.
-    assert hash_of("data", data=data) == "a441f69c47d369fd7ca0b817211beaba"
-    assert hash_of("data", data=data.but(answers_as="words")) == hash_of("data", data=data)
+    assert hash_of(data) == "a441f69c47d369fd7ca0b817211beaba"
+    assert hash_of(data.but(answers_as="words")) == hash_of(data)
     row = {"prompt": "{} met", "answer": "12", "who": "Ann"}
     data = ei.Data(saved(tmp_path, "a.json", {"a": [row], "b": [ROW]}), under="a")
     changes = [{"answers_as": form} for form in ("text", "words", "ids")]
     changes += [{"under": "b"}, {"fill": "who"}, {"answer_separator": "1"}]
     changes += [{"columns": {"prompt": "So {who}"}}]
-    assert len({hash_of("data", data=data.but(**each)) for each in changes}) == len(changes)
-
-
-def plain_log_prob(network, prompt, *answers):
-    """Of any one of the answers following, each as token ids."""
-    totals = []
-    for answer in answers:
-        with torch.no_grad():
-            scores = network(torch.tensor([[*prompt, *answer]])).logits[0].log_softmax(-1)
-        totals.append(sum(scores[len(prompt) - 1 + n, token] for n, token in enumerate(answer)))
-    return float(torch.stack(totals).logsumexp(0))
-
-
-def scored(model, data):
-    prediction = ei.Ablate("zero", drops=1, controls=0)
-    return toys.predict(model, ei.Heads("L0H0"), data, prediction, metric="log_prob")
-
-
-@pytest.mark.pretrained
-def test_public_shapes_give_the_values_of_plain_transformers(tmp_path):
-    pin = ei.Model("openai-community/gpt2", revision="607a30d783dfa663caf39e06633721c8d4cfcd7e")
-    network = AutoModelForCausalLM.from_pretrained(pin.source, revision=pin.revision)
-    encode = AutoTokenizer.from_pretrained(pin.source, revision=pin.revision).encode
-    gem, city = "A diamond is a kind of", "The Golden Gate Bridge is in San"
-    (mary,), gave = encode(" Mary"), "When Mary and John met, John gave it to"
-    cases = [
-        (gem, "['gem', 'gems']", {"answers_as": "words"}, [" gem", " gems"]),
-        (f"{gem} ", "['gem', 'gems']", {}, [" gem", " gems"]),
-        (gave, mary, {"answers_as": "ids"}, [" Mary"]),
-        (city, "[' Francisco', ' Francisco, California']", {}, [" Francisco"]),
-        ("It lasted from 1732 to 17", "['45', '00']", {"joined": True}, ["45", "00"]),
-    ]
-    for prompt, cell, keys, answers in cases:
-        data = ei.Data(saved(tmp_path, "a.csv", [{"prompt": prompt, "answer": cell}]), **keys)
-        wanted = plain_log_prob(network, [50256, *encode(prompt.strip())], *map(encode, answers))
-        assert scored(pin, data).baseline == pytest.approx([wanted], abs=1e-3)
-
-
-@pytest.fixture(scope="module")
-def network():
-    return toys.random_model()
-
-
-def test_an_answer_that_begins_with_another_is_not_counted_twice(network):
-    rows = [{"prompt": "f1 f2", "answer": [" John Smith", " John", " Mary Doe", " Mary Smith"]}]
-    answers = map(toys.ids, ["John", "Mary Doe", "Mary Smith"])
-    wanted = plain_log_prob(network, toys.ids("<s> f1 f2"), *answers)
-    assert scored(toys.in_memory(network), rows).baseline == pytest.approx([wanted], abs=1e-5)
-
-
-def test_a_joined_answer_is_the_piece_with_no_space_under_sentencepiece(network):
-    pieces = ["<s>", "\u2581", "a", "b", "\n", "\u2581a", "\u2581b", "\u2581ab"]
-    merges = [("\u2581", "a"), ("\u2581", "b"), ("\u2581a", "b")]
-    core = Tokenizer(models.BPE({piece: n for n, piece in enumerate(pieces)}, merges))
-    core.pre_tokenizer, core.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
-    words = PreTrainedTokenizerFast(tokenizer_object=core, bos_token="<s>")
-    assert (words.tokenize("b"), words.tokenize("ab")) == (["\u2581b"], ["\u2581ab"])
-    data = ei.Data([{"prompt": "a", "answer": "b"}], joined=True)
-    wanted = plain_log_prob(network, [0, pieces.index("\u2581a")], [pieces.index("b")])
-    found = scored(toys.in_memory(network, tokenizer=words), data)
-    assert found.baseline == pytest.approx([wanted], abs=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("prompt", "answer", "message"),
-    [
-        ("f1 then", " <added>", "embeddings lack"),
-        ("f1 then", "yes", "`answers_as: words`"),
-        ("f1 then:", "yes", "`answers_as: words`"),
-        ("f1 then", "42", "`answers_as: ids` if it is a token id"),
-        ("f1 then", "[' yes', '']", "is empty"),
-    ],
-)
-def test_an_answer_that_cannot_be_scored_names_its_row(network, tmp_path, prompt, answer, message):
-    (words := toys.tokenizer()).add_tokens(["<added>"])
-    file = saved(tmp_path, "a.csv", [{"prompt": prompt, "answer": answer}])
-    reason = scored(toys.in_memory(network, tokenizer=words), {"path": file}).reason
-    assert "a.csv, row 2" in reason
-    assert message in reason
-    assert "joined" not in reason
-
-
-IMPORTS = [
-    "from helper import VALUE\ndef m(): return VALUE",
-    "import helper\ndef m(): return helper.VALUE",
-    "def m():\n    import helper\n    return helper.VALUE",
-    "from .helper import VALUE\ndef m(): return VALUE",
-    "from helper import Box\ndef m(): return Box().value",
-    "from tools.outer import VALUE\ndef m(): return VALUE",
-    "from tools import outer\ndef m(): return outer.VALUE",
-]
-HELPER = """from __future__ import annotations
-import dataclasses
-VALUE = {0}
-@dataclasses.dataclass
-class Box:
-    value: int = {0}
-"""
-
-
-@pytest.mark.parametrize("code", IMPORTS)
-def test_a_function_imports_the_files_beside_it_as_they_are_now(tmp_path, code):
-    search_path, hashes = list(sys.path), set()
-    for value, project in enumerate(["a", "b", "a"]):
-        (folder := tmp_path / project).joinpath("tools").mkdir(parents=True, exist_ok=True)
-        (folder / "m.py").write_text(code)
-        (folder / "helper.py").write_text(HELPER.format(value) + "#" * value)
-        (folder / "tools/outer.py").write_text(f"from helper import Box\nVALUE = {value}")
-        assert FunctionName("m.py:m").load(Paths(folder, folder))() == value
-        hashes.add(hash_of("metric", metric=f"{folder}/m.py:m"))
-    assert len(hashes) == 3
-    assert (sys.path, "helper" in sys.modules) == (search_path, False)
-
-
-def test_a_file_beside_a_function_hides_no_library(tmp_path):
-    for name in ("json.py", "yaml.py"):
-        (tmp_path / name).write_text("raise SystemExit")
-    (tmp_path / "m.py").write_text("import json, yaml\ndef m(): return json, yaml")
-    found = FunctionName("m.py:m").load(Paths(tmp_path, tmp_path))()
-    assert found == (json, sys.modules["yaml"])
+    assert len({hash_of(data.but(**each)) for each in changes}) == len(changes)
