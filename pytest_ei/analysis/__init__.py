@@ -2,10 +2,9 @@
 
 from pytest_ei.analysis.eigenmodes import Mode, Modes, modes
 from pytest_ei.analysis.groups import Coalitions, coalitions
-from pytest_ei.analysis.held_out import persistence
-from pytest_ei.analysis.mode_verdict import Persistence
-from pytest_ei.analysis.shares import Spectrum, spectrum
+from pytest_ei.analysis.held_out import Persistence, persistence
 from pytest_ei.analysis.similarity import Alignment, Measure, alignment
+from pytest_ei.analysis.spectra import Spectrum, spectrum
 from pytest_ei.analysis.surrogates import surrogate_p
 
 __all__ = [

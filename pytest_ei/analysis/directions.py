@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_ei.analysis.items import Items, distinct, read
+from pytest_ei.analysis.items import Arrays, distinct, read
 from pytest_ei.analysis.trajectories import (
     MOST_COMPONENTS,
     Components,
@@ -26,14 +26,19 @@ def check_statistic(rank: int, statistic: str) -> None:
     if statistic not in ("gap", "rotation"):
         raise ValueError(f"statistic must be 'gap' or 'rotation', not {statistic!r}")
     if not isinstance(rank, int | np.integer) or not 1 <= rank <= MOST_COMPONENTS // 2:
-        raise ValueError(f"rank must be a whole number from 1 to {MOST_COMPONENTS // 2}: {rank!r}")
+        raise ValueError(
+            f"rank must be a whole number from 1 to {MOST_COMPONENTS // 2}, not {rank!r}"
+        )
     if statistic == "rotation" and rank % 2:
         raise ValueError(f"rotation takes place in planes, so rank must be even, not {rank}")
 
 
 @dataclass(frozen=True)
 class Directions:
-    """`basis` spans the mode, and is what an ablation removes. `filters` read it out."""
+    """A fitted mode, as `fit_directions` returns it.
+
+    `basis` spans the mode, and is what an ablation removes. `filters` read it out.
+    """
 
     statistic: str
     basis: Floats  # [rank, d], orthonormal
@@ -50,7 +55,7 @@ class Directions:
     def values(self, test: Trajectories) -> Floats:
         mode = self.mode(test)
         if self.statistic == "gap":
-            others = test.holding(test.rows @ self.runners_up)
+            others = test.with_rows(test.rows @ self.runners_up)
             return autocorrelation(mode, 1) - autocorrelation(others, 1)
         before, after = mode.rows[:-1], mode.rows[1:]
         turn = after[:, ::2] * before[:, 1::2] - after[:, 1::2] * before[:, ::2]
@@ -58,19 +63,15 @@ class Directions:
 
     def mode(self, test: Trajectories) -> Trajectories:
         if (width := test.rows.shape[1]) != len(self.filters):
-            raise ValueError(f"the directions were fitted at d = {len(self.filters)}, not {width}")
-        return test.holding(test.rows @ self.filters)
+            raise ValueError(
+                f"the directions were fitted on items of width {len(self.filters)}, "
+                f"so they cannot score items of width {width}"
+            )
+        return test.with_rows(test.rows @ self.filters)
 
 
-def centre(items: Items) -> Trajectories:
+def centre(items: Arrays) -> Trajectories:
     return Trajectories.of(items).centred()
-
-
-def fit_directions(train: Any, rank: int = 2, statistic: str = "gap") -> Directions:
-    """Fit on [items, tokens, d] or a list of [tokens, d]. Raises `Unknown` on unusable data."""
-    check_statistic(rank, statistic)
-    items = after_first_token(read(train, "train"))
-    return fit(centre([items[row] for row in distinct(items)[0]]), rank, statistic)
 
 
 def rates(x: Any) -> Floats:
@@ -88,7 +89,7 @@ def fit(train: Trajectories, rank: int, statistic: str) -> Directions:
             f"{statistic} at rank {rank} needs {needed}",
             "lower the rank",
         )
-    lagged = train.holding(train.rows @ leading.whitening).lagged()
+    lagged = train.with_rows(train.rows @ leading.whitening).lagged()
     if statistic == "gap":
         vectors = np.linalg.eigh(lagged + lagged.T)[1][:, ::-1]
     else:

@@ -22,7 +22,7 @@ from pytest_ei.analysis.trajectories import (
     orthonormal,
 )
 from pytest_ei.errors import Unknown
-from pytest_ei.stats.design import Floats
+from pytest_ei.stats.design import Floats, counted
 
 Complexes = NDArray[np.complex128]
 _RIDGE = 1e-6
@@ -33,6 +33,8 @@ _CLEAR = 1.3
 
 @dataclass(frozen=True, eq=False)
 class Mode:
+    """One real eigenvalue of the propagator, or a conjugate pair."""
+
     half_life: float  # in tokens; infinite if no decay is seen
     frequency: float  # in cycles per token
     energy: float  # the share of the centred variance that lies in `basis`
@@ -66,12 +68,12 @@ def modes(x: Any, *, rank: int | None = None, floor: bool = True, seed: int = 0)
         leading = components(data.rows, data.rounding, most + 1, seed)
     except Unknown as unknown:
         return Modes([], unknown.reason)
-    white = data.holding(data.rows @ leading.whitening)
+    white = data.with_rows(data.rows @ leading.whitening)
     noise = _floor(data, white, leading) if floor else _Floor(most)
     if not (kept := min(noise.above, most, len(leading.axes))):
         return Modes([], "no component is above the noise floor" + remark)
     variances = leading.variances[:kept]
-    above = white.holding(white.rows[:, :kept])
+    above = white.with_rows(white.rows[:, :kept])
     fitted, vectors = np.linalg.eig(propagator(above))
     weights = np.abs(filters := np.linalg.pinv(vectors)) ** 2
     shares = weights @ (noise.variance / variances) / weights.sum(axis=1)
@@ -92,7 +94,7 @@ def modes(x: Any, *, rank: int | None = None, floor: bool = True, seed: int = 0)
             )
         )
     found.sort(key=lambda mode: (-mode.modulus, -mode.energy))
-    return Modes(found, f"fitted in {kept} component{'s' * (kept != 1)}{remark}")
+    return Modes(found, f"fitted in {counted(kept, 'component')}{remark}")
 
 
 def _poles(
@@ -105,7 +107,7 @@ def _poles(
     if not shares.any():
         return driven
 
-    positions = np.nonzero(data.alive)[1]
+    positions = np.nonzero(data.mask)[1]
 
     def moved(lag: int) -> Floats:
         inside = positions[lag:, None] >= lag

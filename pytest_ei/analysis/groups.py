@@ -26,7 +26,10 @@ _MARGIN = 1.1
 
 @dataclass(frozen=True)
 class Coalitions:
-    """`estimate` is a mean silhouette. `groups` holds column indices, whatever the `status`."""
+    """The result of `coalitions`.
+
+    `estimate` is a mean silhouette. `groups` holds column indices, whatever the `status`.
+    """
 
     status: Status
     estimate: float | None
@@ -54,7 +57,7 @@ def coalitions(
     from threadpoolctl import threadpool_limits
 
     if method not in get_args(Method):
-        raise ValueError(f"`method` is {' or '.join(get_args(Method))}, not `{method}`")
+        raise ValueError(f"method must be {' or '.join(get_args(Method))}, not `{method}`")
     try:
         kept, points = _patterns(x)
     except Unknown as unknown:
@@ -88,7 +91,7 @@ def _patterns(x: ArrayLike) -> tuple[NDArray[np.intp], Floats]:
     """The features that vary enough, and for each its standardised pattern, of length one."""
     values = finite(x)
     if values.ndim != 2:
-        raise ValueError(f"expected [items, features], not shape {list(values.shape)}")
+        raise ValueError(f"x must be [items, features], and its shape is {list(values.shape)}")
     values = np.unique(values, axis=0)
     if len(values) < MIN_ITEMS:
         raise Unknown(f"{len(values)} distinct items; {MIN_ITEMS} are needed")

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from pytest_ei import stats
 from pytest_ei.errors import Unknown
-from pytest_ei.stats.design import MIN_GROUPS, MIN_ITEMS, Floats, finite
+from pytest_ei.stats.design import MIN_GROUPS, MIN_ITEMS, Floats, counted, finite
 
-Items = list[NDArray[Any]]
+Arrays = list[NDArray[Any]]  # one for each item
 Indices = NDArray[np.intp]
 
 # As a share of the spread between items. One prompt, run in two batches, differs by less.
@@ -31,9 +31,11 @@ def _array(x: Any) -> NDArray[Any]:
     return array if array.dtype.kind == "f" else array.astype(np.float64)
 
 
-def read(x: Any, name: str = "x", *, vectors: bool = False) -> Items:
+def read(x: Any, name: str = "x", *, vectors: bool = False) -> Arrays:
     """Each item as [tokens, d] or, if `vectors` allows it, each as [d]."""
-    wanted = "[items, d], " * vectors + "[items, tokens, d] or a list of [tokens, d]"
+    wanted = "[items, tokens, d] or a list of [tokens, d]"
+    if vectors:
+        wanted = f"[items, d], {wanted}"
     try:
         if isinstance(x, list | tuple) or getattr(x, "dtype", None) == np.dtype(object):
             items = [_array(item) for item in x]
@@ -48,7 +50,7 @@ def read(x: Any, name: str = "x", *, vectors: bool = False) -> Items:
             raise ValueError(f"{name} must be {wanted}: item {index} is {list(item.shape)}")
         if (item.ndim, item.shape[-1]) != (items[0].ndim, items[0].shape[-1]):
             raise ValueError(
-                f"{name} must have one d: item 0 is {list(items[0].shape)} "
+                f"{name} must have one width d throughout: item 0 is {list(items[0].shape)} "
                 f"and item {index} is {list(item.shape)}"
             )
     return items
@@ -71,7 +73,7 @@ def check_levels(alpha: float, checks: int) -> stats.Levels:
     return stats.Levels(alpha, checks)
 
 
-def require_finite(items: Items) -> None:
+def require_finite(items: Arrays) -> None:
     if bad := [index for index, item in enumerate(items) if not np.isfinite(item).all()]:
         raise Unknown(
             f"values are not finite in {len(bad)} of {len(items)} items, first in item {bad[0]}",
@@ -79,7 +81,7 @@ def require_finite(items: Items) -> None:
         )
 
 
-def signatures(items: Items) -> Floats:
+def sort_keys(items: Arrays) -> Floats:
     """[2, items] to sort by: a size that no rotation changes, and a random projection."""
     rng = np.random.default_rng(0)
     across = rng.standard_normal(items[0].shape[1])
@@ -93,7 +95,7 @@ def signatures(items: Items) -> Floats:
     return finite(found)
 
 
-def copies(items: Items, marks: Floats) -> Indices:
+def copies(items: Arrays, marks: Floats) -> Indices:
     """For each item, a number that it shares with its copies. `marks` is their projection."""
     middle = np.median(marks)
     near = _SAME * np.median(np.abs(marks - middle)) + 1e-13 * np.abs(marks).max()
@@ -106,7 +108,8 @@ def copies(items: Items, marks: Floats) -> Indices:
         for other in recent:
             if item.shape == items[other].shape:
                 gap = np.subtract(item, items[other], dtype=np.float64)
-                if np.sqrt(np.mean(gap**2)) <= _SAME * spread * (item.size >= _LEAST_SIZE):
+                tolerance = _SAME * spread if item.size >= _LEAST_SIZE else 0.0
+                if np.sqrt(np.mean(gap**2)) <= tolerance:
                     same[index] = other
                     break
         else:
@@ -123,9 +126,9 @@ def representatives(same: Indices, keys: Sequence[NDArray[Any]]) -> tuple[Indice
     return kept, place[same]
 
 
-def distinct(items: Items, groups: Indices | None = None) -> tuple[Indices, Indices]:
+def distinct(items: Arrays, groups: Indices | None = None) -> tuple[Indices, Indices]:
     """`representatives`, in an order that neither the rows' order nor their basis changes."""
-    keys = list(signatures(items))
+    keys = list(sort_keys(items))
     return representatives(copies(items, keys[1]), keys if groups is None else [*keys, groups])
 
 
@@ -133,7 +136,7 @@ def held_out_half(count: int, groups: Indices | None, seed: int) -> NDArray[np.b
     """Which of `count` distinct items are tested on. Groups stay whole."""
     if count < 2 * MIN_ITEMS:
         raise Unknown(
-            f"{count} distinct item{'s' * (count != 1)}; {2 * MIN_ITEMS} are needed, "
+            f"{counted(count, 'distinct item')}; {2 * MIN_ITEMS} are needed, "
             "half to fit and half to test",
             f"add {2 * MIN_ITEMS - count} or more different items",
         )
@@ -141,8 +144,7 @@ def held_out_half(count: int, groups: Indices | None, seed: int) -> NDArray[np.b
     total = int(units.max()) + 1
     if total <= MIN_GROUPS:
         raise Unknown(
-            f"{total} group{'s' * (total != 1)}; {MIN_GROUPS + 1} are needed, "
-            f"{MIN_GROUPS} of them to test",
+            f"{counted(total, 'group')}; {MIN_GROUPS + 1} are needed, {MIN_GROUPS} of them to test",
             f"add items from {MIN_GROUPS + 1 - total} or more other groups",
         )
     fitted = min(total // 2, total - MIN_GROUPS)

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytest_ei.analysis.items import (
+    Arrays,
     Indices,
-    Items,
     copies,
     representatives,
     require_finite,
-    signatures,
+    sort_keys,
 )
-from pytest_ei.analysis.trajectories import Trajectories, require_no_filler
+from pytest_ei.analysis.trajectories import Trajectories, require_no_padding
 from pytest_ei.errors import Unknown
 from pytest_ei.stats import Design
 from pytest_ei.stats.design import MIN_ITEMS, Floats
@@ -35,15 +35,15 @@ class Paired:
 
 
 def pair_up(
-    x: Items, y: Items, groups: Indices | None, lengths: Floats | None, *, pool: bool
+    x: Arrays, y: Arrays, groups: Indices | None, lengths: Floats | None, *, pool: bool
 ) -> Paired:
     Design.independent(len(x)).require_enough()
     sides = [_rows(x, "x"), _rows(y, "y")]
     unit = [[_unit(item) for item in side] for side in sides]
-    same = [copies(side, signatures(side)[1]) for side in unit]
+    same = [copies(side, sort_keys(side)[1]) for side in unit]
     # An item that is a copy on either side is no new evidence.
     linked = linked_groups([(f"x{a}", f"y{b}") for a, b in zip(*same, strict=True)])
-    keys = [key for side in sides for key in signatures(side)]
+    keys = [key for side in sides for key in sort_keys(side)]
     keys += [key for key in (groups, lengths) if key is not None]
     kept, _ = representatives(linked, keys)
     Design.independent(len(kept)).require_enough()
@@ -71,7 +71,7 @@ def require_movable(strata: Indices) -> None:
         )
 
 
-def _rows(items: Items, name: str) -> Items:
+def _rows(items: Arrays, name: str) -> Arrays:
     """Each item as [tokens, d], without its first token where it has tokens."""
     try:
         require_finite(items)
@@ -86,7 +86,7 @@ def _rows(items: Items, name: str) -> Items:
                 f"{name}: item {index} has a row of zeros, which has no direction",
                 "leave such rows out; for padded items, pass a list of [tokens, d] arrays",
             )
-    require_no_filler(rows)
+    require_no_padding(rows)
     return rows
 
 
@@ -97,7 +97,7 @@ def _unit(rows: Floats) -> Floats:
 
 def _pooled(side: Trajectories) -> Floats:
     """Item means without the position means, which would tell a long item from a short one."""
-    positions = side.position_sums() / side.alive.sum(axis=0)[:, None]
+    positions = side.position_sums() / side.mask.sum(axis=0)[:, None]
     means = np.array([(item - positions[: len(item)]).mean(axis=0) for item in side.items()])
     if (np.linalg.norm(means, axis=1) < 1e-12).any():
         raise Unknown("items do not differ once their tokens are pooled", "use items that differ")

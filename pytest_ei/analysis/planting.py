@@ -33,7 +33,7 @@ def signal(
 
 
 @dataclass(frozen=True)
-class Plant:
+class PlantedMode:
     """The smallest mode that is looked for. `size` is its variance over the data's own."""
 
     size: float
@@ -65,6 +65,6 @@ class Plant:
         modulus, planted = 0.5 ** (1 / self.half_life), []
         for half in halves:
             waves = signal(rng, len(half.lengths), half.longest, rank, modulus, self.frequency)
-            mode = Trajectories(waves[half.alive], half.lengths).centred().rows
-            planted.append(half.holding(half.rows + np.sqrt(self.size) * mode @ patterns))
+            mode = Trajectories(waves[half.mask], half.lengths).centred().rows
+            planted.append(half.with_rows(half.rows + np.sqrt(self.size) * mode @ patterns))
         return planted

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pytest_ei import stats
-from pytest_ei.analysis import mappings, pairings
+from pytest_ei.analysis import pairings
 from pytest_ei.analysis.items import Indices, check_levels, held_out_half, read, read_groups
 from pytest_ei.analysis.paired import Paired, pair_up, require_movable
 from pytest_ei.errors import Unknown
@@ -33,7 +33,10 @@ class Measure:
 
 @dataclass(frozen=True)
 class Alignment:
-    """`estimate` is debiased CKA. `lead` is its lead over its null, and `interval` the lead's."""
+    """The result of `alignment`.
+
+    `estimate` is debiased CKA. `lead` is that minus its null, and `interval` is the lead's.
+    """
 
     status: Status
     estimate: float | None
@@ -42,7 +45,7 @@ class Alignment:
     measures: dict[str, Measure] = field(default_factory=dict)
     interval: Interval | None = None
     lead: Estimate | None = field(default=None, repr=False, compare=False)
-    # Whether the lead is under its bar only because groups or lengths leave it too little room.
+    # Whether the lead is under its bar only because groups or lengths cap it.
     is_cramped: bool = False
 
 
@@ -99,12 +102,12 @@ def alignment(
         missing = unknown
     result = _verdict(measures, missing, lead, at_least, levels, paired.remark)
     if paired.strata.any() and lead.value < at_least and lead.interval(alpha)[0] > 0:
-        room = pairings.greatest_lead(kernels[0], kernels[1], paired.strata)
-        if lead.value > at_least * room:
+        ceiling = pairings.greatest_lead(kernels[0], kernels[1], paired.strata)
+        if lead.value > at_least * ceiling:
             return replace(
                 result,
                 status=Status.UNKNOWN,
-                reason=f"{result.reason}; but groups or lengths leave room for only {room:.3f}",
+                reason=f"{result.reason}; but groups or lengths leave room for only {ceiling:.3f}",
                 next_step="use items that differ more within their groups",
                 is_cramped=True,
             )
@@ -134,7 +137,7 @@ def _fitted(
     orders = pairings.shuffles(paired.strata[held], draws + 1, rng)
     return {
         name: _measure(cells[orders[0], orders].sum(axis=1), levels)
-        for name, cells in mappings.agreements(paired.x, paired.y, held, paired.groups).items()
+        for name, cells in pairings.fitted_scores(paired.x, paired.y, held, paired.groups).items()
     }
 
 
@@ -163,8 +166,8 @@ def _verdict(
         reason += f"; SVCCA and Procrustes were not run: {missing.reason}"
     if status is Status.PASS and (behind or missing):
         status = Status.UNKNOWN
-    next_step = (
-        "" if status is not Status.UNKNOWN else missing.next_step if missing else "add items"
-    )
+    next_step = ""
+    if status is Status.UNKNOWN:
+        next_step = missing.next_step if missing else "add items"
     score = measures["cka"].score
     return Alignment(status, score, reason + remark, next_step, measures, (low, high), lead)

@@ -32,7 +32,7 @@ def surrogate_p(
         leading = components(rows, data.rounding)
     except Unknown:
         return None
-    data = data.holding(rows @ leading.axes.T if rows.shape[1] > MOST_COMPONENTS else rows)
+    data = data.with_rows(rows @ leading.axes.T if rows.shape[1] > MOST_COMPONENTS else rows)
     null = map(_largest_modulus, _scrambled(data, np.random.default_rng(seed)))
     return stats.rank_among(_largest_modulus(data), null, draws, stats.Levels()).p
 
@@ -55,4 +55,4 @@ def _scrambled(data: Trajectories, rng: np.random.Generator) -> Iterator[Traject
             # These bins are real, and have no phase to draw.
             angles[:, [0] if length % 2 else [0, -1]] = 0
             rows[place] = irfft(spectrum * (np.cos(angles) + 1j * np.sin(angles)), length, axis=1)
-        yield data.holding(rows)
+        yield data.with_rows(rows)

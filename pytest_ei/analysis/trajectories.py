@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_ei.analysis.items import Indices, Items, require_finite
+from pytest_ei.analysis.items import Arrays, Indices, require_finite
 from pytest_ei.errors import Unknown
 from pytest_ei.stats.design import Floats
 
@@ -18,11 +18,11 @@ MOST_COMPONENTS = 64
 _EXACT_UP_TO = 1024
 _FEW_AMONG = 100  # with this many directions for each one wanted, it never does
 _SPARE, _ITERATIONS = 10, 6
-_FILLER_IGNORED = 0.002  # of all tokens
+_PADDING_IGNORED = 0.002  # of all tokens
 _UNPAD = "pass a list of [tokens, d] arrays without the padding"
 
 
-def after_first_token(items: Items) -> Items:
+def after_first_token(items: Arrays) -> Arrays:
     """The items without their first token, or unknown if they cannot show any dynamics."""
     if not items:
         raise Unknown(f"there is no item of {MIN_TOKENS} tokens or more", "add longer items")
@@ -44,11 +44,11 @@ def after_first_token(items: Items) -> Items:
             f"{len(padded)} items look padded with zeros, first item {padded[0]}",
             _UNPAD,
         )
-    require_no_filler(tails := [item[1:] for item in items])
+    require_no_padding(tails := [item[1:] for item in items])
     return tails
 
 
-def require_no_filler(items: Items) -> None:
+def require_no_padding(items: Arrays) -> None:
     """Padding of any value repeats a row at the ends of items, and a held state inside them too."""
     if not any(len(x) > 2 and ((x[0] == x[2]).all() or (x[-1] == x[-3]).all()) for x in items):
         return
@@ -57,14 +57,14 @@ def require_no_filler(items: Items) -> None:
         if len(moves := np.flatnonzero((item[1:] != item[:-1]).any(axis=1))):
             at_ends += len(item) - 2 - int(np.ptp(moves))
             inside += int(np.ptp(moves)) + 1 - len(moves)
-    if at_ends > max(inside, _FILLER_IGNORED * sum(map(len, items))):
+    if at_ends > max(inside, _PADDING_IGNORED * sum(map(len, items))):
         raise Unknown(
             f"the items look padded: {at_ends} tokens at their ends repeat the one beside them",
             _UNPAD,
         )
 
 
-def long_enough(items: Items) -> tuple[Indices, str]:
+def long_enough(items: Arrays) -> tuple[Indices, str]:
     """The items that have enough tokens, and a remark on any that do not."""
     kept = np.flatnonzero([len(item) >= MIN_TOKENS for item in items])
     if not (short := len(items) - len(kept)):
@@ -75,18 +75,20 @@ def long_enough(items: Items) -> tuple[Indices, str]:
 
 @dataclass(frozen=True)
 class Trajectories:
+    """Items of any lengths, laid end to end without padding. Modes are fitted on these."""
+
     rows: Floats  # [tokens of all items, d]
     lengths: Indices
     rounding: Floats | float = 0.0  # the variance that rounding could have left in each channel
 
     @classmethod
-    def of(cls, items: Items) -> Trajectories:
+    def of(cls, items: Arrays) -> Trajectories:
         rows = np.concatenate(items, dtype=np.float64)
         precision = max(1e-12, *(float(np.finfo(kind).eps) for kind in {i.dtype for i in items}))
         rounding = precision**2 * np.einsum("nd,nd->d", rows, rows) / len(rows)
         return cls(rows, np.array([len(item) for item in items]), rounding)
 
-    def holding(self, rows: Floats) -> Trajectories:
+    def with_rows(self, rows: Floats) -> Trajectories:
         return replace(self, rows=rows)
 
     @cached_property
@@ -103,11 +105,11 @@ class Trajectories:
         return int(self.lengths.max())
 
     @cached_property
-    def alive(self) -> NDArray[np.bool_]:
+    def mask(self) -> NDArray[np.bool_]:
         """[items, positions]: whether the item reaches the position."""
         return np.arange(self.longest) < self.lengths[:, None]
 
-    def items(self) -> Items:
+    def items(self) -> Arrays:
         return [self.rows[a : b + 1] for a, b in zip(self.starts, self.ends, strict=True)]
 
     def position_sums(self) -> Floats:
@@ -126,11 +128,11 @@ class Trajectories:
             cube = self.rows.reshape(len(self.lengths), self.longest, -1)
             cube -= cube.mean(axis=0)
             cube -= np.full((1, self.longest), 1 / self.longest) @ cube
-            return self.holding(cube.reshape(self.rows.shape))
+            return self.with_rows(cube.reshape(self.rows.shape))
         for item in self.items():
             item -= item.mean(axis=0)
-        crossed = self.alive.T @ (self.alive / self.lengths[:, None])
-        normal = np.diag(self.alive.sum(axis=0)) - crossed + 1 / self.longest
+        crossed = self.mask.T @ (self.mask / self.lengths[:, None])
+        normal = np.diag(self.mask.sum(axis=0)) - crossed + 1 / self.longest
         shared = np.linalg.solve(normal, self.position_sums())
         running = np.cumsum(shared, axis=0)
         for item in self.items():
@@ -150,7 +152,7 @@ class Trajectories:
 
     def pair_means(self, values: Floats, lag: int) -> Floats:
         """Per item, the mean of a value of rows t and t + lag. It is 0 for too short an item."""
-        inside = np.nonzero(self.alive)[1][lag:] >= lag
+        inside = np.nonzero(self.mask)[1][lag:] >= lag
         owner = np.repeat(np.arange(len(self.lengths)), self.lengths)[lag:]
         sums = np.bincount(owner, values * inside, len(self.lengths))
         return sums / np.maximum(self.lengths - lag, 1)
@@ -158,6 +160,8 @@ class Trajectories:
 
 @dataclass(frozen=True)
 class Components:
+    """The leading principal components, as `components` finds them."""
+
     axes: Floats  # [components, d], orthonormal, the largest first
     variances: Floats
     total: float  # the variance in all directions

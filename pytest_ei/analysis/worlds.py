@@ -85,6 +85,8 @@ def ragged(rng: Generator, x: Floats, *, shortest: int = 12) -> list[Floats]:
 
 @dataclass(frozen=True)
 class Planted:
+    """Activations that hold a known mode."""
+
     x: Floats  # [items, tokens, d]
     basis: Floats  # [rank, d]
     statistic: str  # the one that should find it
@@ -132,6 +134,8 @@ PLANTED_WORLDS: dict[str, Callable[[Generator, int], Planted]] = {
 
 @dataclass(frozen=True)
 class Pair:
+    """Two models' activations on the same items."""
+
     x: Floats | Sequence[Floats]
     y: Floats | Sequence[Floats]
     groups: NDArray[Any] | None = None

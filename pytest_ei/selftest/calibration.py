@@ -14,29 +14,26 @@ from pytest_ei.errors import ClaimError
 from pytest_ei.frozen import suggest
 from pytest_ei.gates.guard import guarded
 from pytest_ei.runtime.options import Progress
-from pytest_ei.selftest import (
+from pytest_ei.selftest.table import Tally, mark_faults, pooled
+from pytest_ei.selftest.world import World
+from pytest_ei.selftest.worlds import (
     arrays,
     coalitions,
+    evidence,
     interventions,
     labels,
-    loudness,
-    meanings,
-    observations,
-    ordinary,
-    recurrences,
-    relations,
     repeats,
-    skewed,
+    signatures,
     sources,
+    unequal_heads,
+    untrained,
 )
-from pytest_ei.selftest.rates import Tally, mark_faults, pooled
-from pytest_ei.selftest.world import World
 
 
 def all_worlds(folder: Path) -> list[World]:
     """A world saves its model under `folder` when it is first tried."""
-    on_chains = interventions, ordinary, skewed, observations, relations, repeats
-    modules = *on_chains, coalitions, loudness, recurrences, meanings, labels, arrays, sources
+    on_heads = interventions, untrained, unequal_heads, evidence, signatures, repeats
+    modules = *on_heads, coalitions, labels, arrays, sources
     return [world for module in modules for world in module.worlds(folder)]
 
 
@@ -55,7 +52,7 @@ def calibrate(
             count = trials or (world.full if full else world.quick)
             # The networks are so small that threads only cost time.
             with threadpool_limits(1):
-                tallies.append(_tried(world, count, progress))
+                tallies.append(_run_trials(world, count, progress))
     tallies.sort(key=lambda each: each.kind)
     tallies += list(pooled(tallies))
     mark_faults(tallies)
@@ -65,11 +62,11 @@ def calibrate(
 def _chosen(worlds: list[World], only: Collection[str]) -> list[World]:
     kinds = {world.kind for world in worlds}
     if unknown := sorted(set(only) - kinds):
-        raise ClaimError(f"no world tests `{unknown[0]}`; {suggest(unknown[0], kinds)}")
+        raise ClaimError(f"`--only {unknown[0]}` is no kind of check; {suggest(unknown[0], kinds)}")
     return [world for world in worlds if not only or world.kind in only]
 
 
-def _tried(world: World, count: int, progress: Progress) -> Tally:
+def _run_trials(world: World, count: int, progress: Progress) -> Tally:
     """A world's draws follow from its name, whichever other worlds are run."""
     tally = Tally(world.kind, world.name, world.holds, world.is_exact)
     rng = np.random.default_rng(zlib.crc32(f"{world.kind} {world.name}".encode()))

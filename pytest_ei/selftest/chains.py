@@ -15,13 +15,14 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from pytest_ei.selftest.world import Keys, judged
+from pytest_ei.selftest.world import Keys, judge_check
 from pytest_ei.spec.models.model import Model
+from pytest_ei.spec.site import Hook, Site
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding
 
 CHAINS, ITEMS, TEMPLATE = 24, 3000, 5
-SITE = "blocks.0.hook_resid_pre"
+SITE = Site.at(0, Hook.RESID_PRE)
 # The stream holds the inputs, what each layer writes, and then these coordinates.
 CLASS, LEVEL, _GAZE, _IS_BOS = range(3 * CHAINS, 3 * CHAINS + 4)
 GAZING_HEAD = f"L1H{CHAINS - 1}"
@@ -45,6 +46,8 @@ NOISES: dict[str, Noise] = {
 
 
 class Chains:
+    """The population of items, and the network, which is saved under `folder` on first use."""
+
     def __init__(self, folder: Path, noise: str = "Gaussian") -> None:
         rng = np.random.default_rng(0)
         self.folder, self.is_grouped = folder / noise, NOISES[noise] is _by_template
@@ -95,7 +98,7 @@ class Chains:
 
     def trial(self, rng: Generator, kind: str, check: Keys, target: Any, items: int) -> Finding:
         data = {"rows": self.rows(rng, items), "unit": "template" if self.is_grouped else None}
-        return judged(kind, check, rng, model=self.model, target=target, data=data)
+        return judge_check(kind, check, rng, model=self.model, target=target, data=data)
 
     def ordinary(
         self, rng: Generator, kind: str, check: Keys, items: int, heads: int = 1
@@ -105,4 +108,4 @@ class Chains:
         layer = rng.integers(2)
         chosen = [f"L{layer}H{head}" for head in rng.choice(CHAINS, heads, replace=False)]
         target = {"circuit": {"any": {"heads": chosen}}}
-        return judged(kind, check, rng, model=self.model, target=target, data={"rows": rows})
+        return judge_check(kind, check, rng, model=self.model, target=target, data={"rows": rows})

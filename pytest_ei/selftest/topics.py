@@ -14,9 +14,10 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from pytest_ei.selftest.world import Keys, judged
+from pytest_ei.selftest.world import Keys, judge_check
 from pytest_ei.spec.models.dictionary import Dictionary
 from pytest_ei.spec.models.model import Model
+from pytest_ei.spec.site import Hook, Site
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding
 
@@ -48,6 +49,8 @@ def frequencies(passages: Words) -> Floats:
 
 
 class Topics:
+    """The network, its base model and its dictionary, each saved under `folder` on first use."""
+
     def __init__(self, folder: Path, weights: Floats = WEIGHTS) -> None:
         self.folder, self.weights = folder, weights
 
@@ -63,7 +66,7 @@ class Topics:
     def dictionary(self) -> Dictionary:
         from pytest_ei.runtime.toys.planted import coordinate_dictionary
 
-        site = "blocks.0.hook_resid_pre"
+        site = Site.at(0, Hook.RESID_PRE)
         return coordinate_dictionary(self.folder / "words", site, _WIDTH, WORDS)
 
     def trial(
@@ -90,7 +93,7 @@ class Topics:
         target = target | {"dictionary": self.dictionary, "at": "all"}
         if kind == "carries":
             target["base"] = self.base
-        return judged(kind, check, rng, model=self.model, target=target, **keys)
+        return judge_check(kind, check, rng, model=self.model, target=target, **keys)
 
     def _model(self, name: str, loudness: Floats) -> Model:
         from pytest_ei.runtime.toys.planted import Heads, linear_model

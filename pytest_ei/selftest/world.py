@@ -20,9 +20,9 @@ from pytest_ei.verdict import Finding, Gate, Step, combine
 
 # The fewest trials in which a check that never passes is caught.
 FEWEST_TRIALS = 5
-_JUST = 1.001
+_SHORT_BY = 1.001
 # Any target clears this bar, which leaves the verdict to the controls.
-SLIGHT = 0.001
+TRIVIAL_BAR = 0.001
 
 Keys = dict[str, Any]
 Trial = Callable[[Generator, float], Finding]
@@ -30,39 +30,39 @@ Trial = Callable[[Generator, float], Finding]
 
 @dataclass(frozen=True)
 class World:
-    """`holds` says whether the claim is true here. An interval should contain `truth`.
+    """A simulation in which a check's right answer is known. It is one row of the self-test.
 
-    `quick` and `full` count trials. Where `is_exact`, an interval may not be too wide either.
+    The modules in `worlds/` make them, and `calibrate` counts how often their trials pass.
     """
 
-    kind: str
-    name: str
-    holds: bool
-    trial: Callable[[Generator], Finding]
-    truth: float | None = None
-    quick: int = FEWEST_TRIALS
-    full: int = 100
-    is_exact: bool = False
+    kind: str  # the check that it tests
+    name: str  # with `kind`, it seeds the draws
+    holds: bool  # whether the claim is true here
+    trial: Callable[[Generator], Finding]  # draws a sample and judges it
+    truth: float | None = None  # what an interval should contain
+    quick: int = FEWEST_TRIALS  # trials by default
+    full: int = 100  # trials with `--full`
+    is_exact: bool = False  # whether an interval that is too wide is a fault too
 
 
-def findings(step: Step, folder: Path, rng: Generator, keys: Keys) -> list[Finding]:
+def judge_step(step: Step, folder: Path, rng: Generator, keys: Keys) -> list[Finding]:
     """Judges a claim with these keys in `folder`, where no lock file of the user's can be met."""
     claim = Claim.parse({"claim": "A trial", "seed": int(rng.integers(2**31)), **keys})
     located = Located(claim, folder, folder / "trial.claim.yaml", None)
     return judge(Study(located, Options(device="cpu", cache=False)), step)
 
 
-def judged(kind: str, check: Keys, rng: Generator, **keys: Any) -> Finding:
+def judge_check(kind: str, check: Keys, rng: Generator, **keys: Any) -> Finding:
     """On a saved network, what the check's gate finds of it; or of its rival, if it has one."""
     gate, under = Gate.INTERVENTION, "predicts"
     if kind in EVIDENCE.kinds:
         gate, under = Gate.EVIDENCE, "evidence"
     claim = {"metric": "logit_diff", under: [{kind: check}], **keys}
-    found = findings(gate, Path(keys["model"].source).parent, rng, claim)
+    found = judge_step(gate, Path(keys["model"].source).parent, rng, claim)
     return found[1 if "rivals" in keys else 0]
 
 
-def together(kind: str, found: list[Finding]) -> Finding:
+def combined(kind: str, found: list[Finding]) -> Finding:
     """The verdict of a whole gate."""
     reason = "; ".join(each.reason for each in found if each.status != "pass")
     status = combine(each.status for each in found)
@@ -73,12 +73,12 @@ def just_short(
     kind: str, name: str, trial: Trial, truth: float, *, at_most: bool = False, **counts: Any
 ) -> World:
     """The truth misses the bar of `trial(rng, bar)` by a thousandth."""
-    bar = abs(truth) / _JUST if at_most else abs(truth) * _JUST
+    bar = abs(truth) / _SHORT_BY if at_most else abs(truth) * _SHORT_BY
     title = ", ".join(filter(None, [name, "just short"]))
     return World(kind, title, False, lambda rng: trial(rng, bar), truth, **counts)
 
 
-def either_side(
+def null_and_true(
     kind: str, name: str, trial: Trial, truth: float, easy: float, **counts: Any
 ) -> Iterator[World]:
     """Two worlds for `trial(rng, bar)`: one is just short, and one clears `easy`."""

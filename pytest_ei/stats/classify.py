@@ -18,6 +18,8 @@ Labels = NDArray[Any]
 
 @dataclass(frozen=True)
 class Probe:
+    """A linear classifier, as `fit_probe` makes it."""
+
     classes: Labels
     weights: Floats  # [classes, features], or one row that points to the second of two classes
     bias: Floats
@@ -115,6 +117,7 @@ def shuffles(labels: Labels, units: NDArray[np.intp], rng: np.random.Generator) 
 
 
 def wilson(proportion: float, count: float) -> Callable[[float], Interval]:
+    """Wilson's score interval for a proportion of `count` trials."""
     from scipy.special import ndtri
 
     def interval(alpha: float) -> Interval:

@@ -14,7 +14,11 @@ from pytest_ei.verdict import Status
 
 @dataclass(frozen=True)
 class Levels:
-    """All of `checks` must pass, which needs no correction. Any one may fail, which does."""
+    """The error rates at which a check passes and fails.
+
+    A claim passes only if all of its `checks` do, so each may pass at `alpha`. It fails if any one
+    does, so they share `alpha` as their chance of a false fail.
+    """
 
     alpha: float = 0.05
     checks: int = 1
@@ -34,6 +38,7 @@ def exceeds(estimate: Estimate, bar: float, levels: Levels, *, noise: float = 0.
 
 
 def stays_under(estimate: Estimate, bar: float, levels: Levels, *, noise: float = 0.0) -> Status:
+    """Pass if the interval lies below the bar, and fail if it lies above."""
     return exceeds(estimate.times(-1), -bar, levels, noise=noise)
 
 

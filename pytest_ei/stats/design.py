@@ -13,7 +13,7 @@ from pytest_ei.errors import Unknown
 Floats = NDArray[np.float64]
 
 MIN_ITEMS = 20
-MIN_ITEMS_TO_STAY = 60
+MIN_ITEMS_TO_STAY = 60  # to show that there is no effect, as a rare large one could be missed
 MIN_GROUPS = 5
 
 
@@ -28,8 +28,18 @@ def finite(values: ArrayLike) -> Floats:
     return array
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+
+
 class Design:
-    """Rows with equal `items` count once. Rows with equal `units` are dependent."""
+    """Which rows are copies of one item, and which items depend on each other.
+
+    Rows with equal `items` count once. Items with equal `units`, such as those of one template,
+    are averaged into one observation; with no `units`, each item is its own. The runtime makes one
+    for each data set, and every interval and test takes it. `set_aside` counts the rows of the
+    file that went to discovery, for the advice on too few items.
+    """
 
     def __init__(
         self, items: Sequence[Any], units: Sequence[Any] | None = None, set_aside: int = 0
@@ -66,19 +76,20 @@ class Design:
         return (per_item / np.bincount(self.item_of_row))[self.item_of_row]
 
     def require_enough(self) -> None:
+        """Raise `Unknown` if there are too few items or groups for an interval."""
         rows = len(self.item_of_row)
-        among = f" among {rows} rows" * (rows > self.n_items)
-        instead = f"; or give `discovery` a file of its own, as it took {self.set_aside} rows"
-        instead *= bool(self.set_aside)
+        among = f" among {rows} rows" if rows > self.n_items else ""
+        instead = ""
+        if self.set_aside:
+            instead = f"; or give `discovery` a file of its own, as it took {self.set_aside} rows"
         if self.n_items < MIN_ITEMS:
             raise Unknown(
-                f"{self.n_items} distinct item{'s' * (self.n_items != 1)}{among}; "
-                f"{MIN_ITEMS} are needed",
+                f"{counted(self.n_items, 'distinct item')}{among}; {MIN_ITEMS} are needed",
                 f"add {MIN_ITEMS - self.n_items} or more different rows{instead}",
             )
         if self.n_units < MIN_GROUPS:
             raise Unknown(
-                f"{self.n_units} group{'s' * (self.n_units != 1)}; {MIN_GROUPS} are needed",
+                f"{counted(self.n_units, 'group')}; {MIN_GROUPS} are needed",
                 f"add rows from {MIN_GROUPS - self.n_units} or more other groups{instead}",
             )
 

@@ -23,7 +23,11 @@ _CELLS_AT_ONCE = 2_000_000
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value, and a function from the error allowed on each side to an interval."""
+    """A point estimate that can give its confidence interval at any level.
+
+    `interval(alpha)` errs at most `alpha` of the time on each side, so `interval(0.05)` is the 90%
+    interval. `mean` and `ratio` make one, and `exceeds` compares it with a bar.
+    """
 
     value: float
     interval: Callable[[float], Interval]

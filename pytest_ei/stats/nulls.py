@@ -18,10 +18,12 @@ _ENOUGH_AS_STRONG = 10
 
 @dataclass(frozen=True)
 class Rank:
+    """The result of `rank_among`: a permutation p-value, with the draws that it rests on."""
+
     status: Status
     p: float
-    as_strong: int
-    null: tuple[float, ...]
+    as_strong: int  # how many draws reach the observed value
+    null: tuple[float, ...]  # the draws that were read
     not_finite: int
 
 

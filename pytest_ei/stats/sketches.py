@@ -1,4 +1,4 @@
-"""Long vectors as a few signed sums, from which their angle and length can be compared."""
+"""Random projections of long vectors, from which their angles and lengths can be compared."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ def signs(keys: NDArray[np.uint64]) -> NDArray[np.float32]:
 
 @dataclass(frozen=True)
 class Likeness:
+    """How a new vector compares with an old one."""
+
     cosine: float
     ratio: float  # of the new length to the old
 
@@ -39,7 +41,7 @@ class Likeness:
 def likeness(old: Floats, new: Floats) -> Likeness:
     before, after = float(np.linalg.norm(old)), float(np.linalg.norm(new))
     if not before or not after:
-        return Likeness(0.0, after and np.inf)
+        return Likeness(0.0, np.inf if after else 0.0)
     return Likeness(float(old @ new) / (before * after), after / before)
 
 

@@ -11,15 +11,23 @@ from pytest_ei.checks.predictions import _relations
 from pytest_ei.cli.main import main
 from pytest_ei.gates.invariance import repeats
 from pytest_ei.labels import meaning
-from pytest_ei.selftest.calibration import all_worlds
-from pytest_ei.selftest.rates import Tally, mark_faults, pooled
+from pytest_ei.selftest import calibration
+from pytest_ei.selftest.table import Tally, mark_faults, pooled
 from pytest_ei.spec.claims.checks import EVIDENCE, PREDICTIONS
 from pytest_ei.stats import resampling
 from pytest_ei.verdict import Status
 
 
+@pytest.fixture(scope="module")
+def worlds(tmp_path_factory):
+    return calibration.all_worlds(tmp_path_factory.mktemp("worlds"))
+
+
 @pytest.fixture
-def selftest(capsys):
+def selftest(capsys, monkeypatch, worlds):
+    # Working out the truths and saving the networks would take seconds in each run.
+    monkeypatch.setattr(calibration, "all_worlds", lambda _folder: worlds)
+
     def run(*arguments):
         code = main(["selftest", *arguments])
         return code, capsys.readouterr().out
@@ -27,11 +35,10 @@ def selftest(capsys):
     return run
 
 
-def test_every_built_in_kind_has_a_true_world_and_a_null_one(tmp_path):
+def test_every_built_in_kind_has_a_true_world_and_a_null_one(worlds):
     kinds = EVIDENCE.kinds | PREDICTIONS.kinds
     built_in = {name for name, kind in kinds.items() if kind.__module__.startswith("pytest_ei.")}
     built_in |= {"repeat", "recurrence", "associate", "exclusion", "meaning"}
-    worlds = all_worlds(tmp_path)
     for holds in (True, False):
         assert built_in - {world.kind for world in worlds if world.holds == holds} == set()
     assert len({(world.kind, world.name) for world in worlds}) == len(worlds)
@@ -121,9 +128,8 @@ def test_a_crash_is_caught_in_a_null_world_too(selftest, monkeypatch):
     assert "just short: a crash  crashed with ZeroDivisionError" in printed
 
 
-def test_the_quick_form_has_enough_trials_to_catch_any_one_broken_world(tmp_path):
+def test_the_quick_form_has_enough_trials_to_catch_any_one_broken_world(worlds):
     """Even at the level that is corrected across all of its rows."""
-    worlds = all_worlds(tmp_path)
     tallies = [
         Tally(w.kind, w.name, w.holds, w.is_exact, w.quick, w.quick * (not w.holds)) for w in worlds
     ]

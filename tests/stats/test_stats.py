@@ -79,7 +79,7 @@ def test_a_ratio_over_what_may_be_zero_is_unknown(rng):
 @pytest.mark.parametrize(
     ("centre", "verdict"), [(2, "pass"), (0, "fail"), (1, "unknown"), (-2, "fail")]
 )
-def test_changes(centre, verdict):
+def test_a_mean_is_judged_against_its_bar(centre, verdict):
     assert stats.exceeds(stats.mean(centre + np.linspace(-1, 1, 30)), 1, LEVELS) == verdict
 
 
@@ -99,11 +99,11 @@ def test_a_failure_among_many_checks_needs_more_evidence():
 
 
 @pytest.mark.parametrize("method", ["t", "bca", "sign_flip"])
-def test_case_11_equal_effects(method):
+def test_equal_effects_have_an_interval_of_no_width(method):
     assert stats.mean([0.1] * 35, method=method).interval(0.05) == pytest.approx((0.1, 0.1))
 
 
-def test_case_11_tied_controls(rng):
+def test_controls_that_tie_with_the_target_count_against_it(rng):
     rank = stats.rank_among(0.7, 0.7 + 1e-15 * rng.normal(size=199), 199, LEVELS)
     assert (rank.p, rank.status) == (1, "fail")
 

@@ -12,7 +12,7 @@ from scipy.special import expit
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from pytest_ei.selftest.chains import CLASS, FIRST_ITEM, GAZING_HEAD, ITEMS, LEVEL, SITE, Chains
-from pytest_ei.selftest.world import Keys, World, either_side, judged
+from pytest_ei.selftest.world import Keys, World, judge_check, null_and_true
 from pytest_ei.verdict import Finding
 
 _PROBE = {"label": "guess", "untrained_copies": 1}
@@ -27,7 +27,7 @@ def worlds(folder: Path) -> Iterator[World]:
         def trial(rng: Generator, bar: float) -> Finding:
             return chains.trial(rng, kind, check | {"at_least": bar}, target, items)
 
-        return either_side(kind, name, trial, truth, easy, full=60 if kind == "probe" else 300)
+        return null_and_true(kind, name, trial, truth, easy, full=60 if kind == "probe" else 300)
 
     gaze, effect = expit(chains.gazes).mean(), chains.sizes[0, :, 0].mean()
     yield from pair("attends", "", {"to": "first"}, {"heads": [GAZING_HEAD]}, gaze, 0.5)
@@ -41,13 +41,13 @@ def worlds(folder: Path) -> Iterator[World]:
     yield from pair("probe", "", _PROBE, _coordinate(CLASS), accuracy, 0.7, 160)
     yield World("probe", "the label is the last token", False, partial(_unlearned, chains), full=40)
     lead = effect - chains.gains[1] * chains.sizes[0, :, 1].mean()
-    yield from either_side("rival", "", partial(_against_a_rival, chains), lead, 0.5, full=300)
+    yield from null_and_true("rival", "", partial(_against_a_rival, chains), lead, 0.5, full=300)
 
 
 def _against_a_rival(chains: Chains, rng: Generator, by: float) -> Finding:
     rivals = {"the next head": {"direct_effect": {}, "target": {"heads": ["L1H1"]}, "by": by}}
     keys = {"target": {"heads": ["L1H0"]}, "data": {"rows": chains.rows(rng, 40)}, "rivals": rivals}
-    return judged("direct_effect", {"at_least": 0.5}, rng, model=chains.model, **keys)
+    return judge_check("direct_effect", {"at_least": 0.5}, rng, model=chains.model, **keys)
 
 
 def _coordinate(index: int) -> Keys:
@@ -62,4 +62,4 @@ def _unlearned(chains: Chains, rng: Generator) -> Finding:
         for row in chains.rows(rng, 160)
     ]
     check, target = _PROBE | {"accuracy": 0.7}, _coordinate(CLASS)
-    return judged("probe", check, rng, model=chains.model, target=target, data={"rows": rows})
+    return judge_check("probe", check, rng, model=chains.model, target=target, data={"rows": rows})

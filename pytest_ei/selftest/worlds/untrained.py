@@ -10,13 +10,14 @@ import numpy as np
 from numpy.random import Generator
 
 from pytest_ei.runtime.options import Options
-from pytest_ei.selftest.world import Keys, World, judged
+from pytest_ei.selftest.world import Keys, World, judge_check
 from pytest_ei.spec.models.model import Model
+from pytest_ei.spec.site import Hook, Site
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding
 
 _WIDTH, _HEADS, _VOCABULARY = 96, 12, 400
-_SITE = "blocks.0.hook_resid_post"
+_SITE = Site.at(0, Hook.RESID_POST)
 
 Pick = Callable[[Generator, Model], Keys]
 
@@ -68,7 +69,7 @@ def worlds(folder: Path) -> Iterator[World]:
             for number, prompt in enumerate(rng.integers(1, _VOCABULARY, (count, 6)))
         ]
         check = {"with": "zero", "drops": 1e-4}
-        return judged("ablate", check, rng, model=model(), target=target, data={"rows": rows})
+        return judge_check("ablate", check, rng, model=model(), target=target, data={"rows": rows})
 
     for name, pick in _TARGETS.items():
         yield World("ablate", f"untrained, {name}", False, partial(trial, pick), full=200)

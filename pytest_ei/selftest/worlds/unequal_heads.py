@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from pytest_ei.selftest.world import SLIGHT, World, judged
+from pytest_ei.selftest.world import TRIVIAL_BAR, World, judge_check
 from pytest_ei.spec.models.model import Model
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding
@@ -81,8 +81,10 @@ def worlds(folder: Path) -> Iterator[World]:
             {"prompt": [first_item + n], "answer": answer, "foil": _BLANK} for n in range(_ITEMS)
         ]
         target = {"heads": [divmod(head, _HEADS) for head in pick(rng)]}
-        check = {"with": "zero", "drops": SLIGHT}
-        return judged("ablate", check, rng, model=model(gains), target=target, data={"rows": rows})
+        check = {"with": "zero", "drops": TRIVIAL_BAR}
+        return judge_check(
+            "ablate", check, rng, model=model(gains), target=target, data={"rows": rows}
+        )
 
     for name, (gains, pick) in _NULL_WORLDS.items():
         yield World("ablate", name, False, partial(trial, gains, pick), full=400)

@@ -1,4 +1,4 @@
-"""Worlds for `analysis.persistence` and `analysis.alignment`, which need no model."""
+"""Worlds for `persistence`, `alignment` and `coalitions` on arrays, which need no model."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from pytest_ei import analysis
 from pytest_ei.analysis import worlds as known
-from pytest_ei.selftest.world import World
+from pytest_ei.selftest.world import FEWEST_TRIALS, World
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding
 
@@ -31,6 +31,9 @@ def worlds(_folder: Path) -> Iterator[World]:
             yield World(
                 "alignment", name, holds, partial(_aligned, pair), full=40 if holds else 100
             )
+    for name, features in known.CLUSTERING_WORLDS.items():
+        holds, trial = features is known.planted_groups, partial(_clustered, features)
+        yield World("clustering", name, holds, trial, quick=FEWEST_TRIALS if holds else 3, full=50)
 
 
 def _in_noise(noise: Callable[[Generator, int], Floats], statistic: str, rng: Generator) -> Finding:
@@ -55,3 +58,8 @@ def _aligned(pair: Callable[[Generator, int], known.Pair], rng: Generator) -> Fi
     sides, seed = pair(rng, _PAIRS), int(rng.integers(2**31))
     found = analysis.alignment(sides.x, sides.y, groups=sides.groups, draws=_DRAWS, seed=seed)
     return Finding("alignment", found.status, found.reason)
+
+
+def _clustered(features: Callable[[Generator], Floats], rng: Generator) -> Finding:
+    found = analysis.coalitions(features(rng), seed=int(rng.integers(2**31)))
+    return Finding("clustering", found.status, found.reason)

@@ -1,4 +1,4 @@
-"""Worlds for the tests of what a label means, with judges whose skill is known.
+"""Worlds for label suites: a change in firing, and what a label means, with judges of known skill.
 
 A suite labels two latents. The second label is plainly true, so the correction over the suite
 lets the first pass as easily as it ever can.
@@ -17,6 +17,7 @@ from scipy.special import log_softmax, ndtri
 from pytest_ei.files.paths import Paths
 from pytest_ei.labels import meaning
 from pytest_ei.labels.cached import SuiteSource
+from pytest_ei.labels.changes import Features
 from pytest_ei.labels.entries import Json
 from pytest_ei.runtime.options import Options
 from pytest_ei.selftest.topics import (
@@ -31,26 +32,49 @@ from pytest_ei.selftest.topics import (
     Words,
     mixed,
 )
-from pytest_ei.selftest.world import SLIGHT, Keys, World, either_side
+from pytest_ei.selftest.world import TRIVIAL_BAR, Keys, World, null_and_true
 from pytest_ei.spec.labels.suite import Label, Suite
+from pytest_ei.stats import sketches
 from pytest_ei.stats.design import Floats
-from pytest_ei.verdict import Finding
+from pytest_ei.verdict import Finding, Status
 
 _TRIED, _PLAIN = Label(2, "the third word", "2"), Label(1, "the second word", "1")
+_TOKENS = 300  # on which a feature fires, before or after a change
 _PASSAGES, _POPULATION = 160, 100_000
-_AUROC, _CHANCE = 0.85, 0.5 + SLIGHT
+_AUROC, _CHANCE = 0.85, 0.5 + TRIVIAL_BAR
 _TRACKS, _MATTERS = "tracks_the_text", "matters_to_the_output"
 
 Judging = Callable[[Generator, str, Words], Floats]
 
 
 def worlds(folder: Path) -> Iterator[World]:
-    stage = Topics(folder)
+    yield from _meanings(folder)
+    for correlation, holds in ((0.8, False), (0.95, True)):
+        name = f"firing correlates {correlation} with the record"
+        yield World("labels", name, holds, partial(_firing, correlation), quick=50, full=1000)
+
+
+def _firing(correlation: float, rng: Generator) -> Finding:
+    """The guard must tell a change in firing from two short sketches."""
+    before, other = np.linalg.qr(rng.exponential(size=(_TOKENS, 2)))[0].T
+    after = correlation * before + (1 - correlation**2) ** 0.5 * other
+    signs = sketches.signs(rng.integers(2**63, size=_TOKENS, dtype=np.uint64))
+    change = Features(after[None] @ signs).firing_change(0, before @ signs)
+    status = Status.PASS if change.kind == "unchanged" else Status.FAIL
+    return Finding("labels", status, change.reason)
+
+
+def _meanings(folder: Path) -> Iterator[World]:
+    network = Topics(folder)
 
     def trial(test: str, key: str, judging: Judging, rng: Generator, bar: float) -> Finding:
         from pytest_ei.labels.suite_run import SuiteRun
 
-        suite: Keys = {"labels": "labels.csv", "model": stage.model, "dictionary": stage.dictionary}
+        suite: Keys = {
+            "labels": "labels.csv",
+            "model": network.model,
+            "dictionary": network.dictionary,
+        }
         suite["data"] = {"rows": [{"prompt": [FIRST_WORD]}]}
         rows = [{"prompt": each} for each in (FIRST_WORD + mixed(rng, _PASSAGES)).tolist()]
         suite["meaning"] = {"data": {"rows": rows}, "judge": _judge(judging, rng), key: bar}
@@ -60,12 +84,12 @@ def worlds(folder: Path) -> Iterator[World]:
         return _finding(run.meanings[_TRIED][test])
 
     tracks = partial(trial, _TRACKS, "auroc")
-    yield from either_side("meaning", "tracks", partial(tracks, _skilled), _AUROC, 0.6)
+    yield from null_and_true("meaning", "tracks", partial(tracks, _skilled), _AUROC, 0.6)
     yield World("meaning", "an unrelated label", False, partial(tracks, _lucky, bar=_CHANCE))
     yield World("meaning", "as well told when untrained", False, _unlearned)
     matters = partial(trial, _MATTERS, "matters", _blind)
     nats = _divergence(mixed(np.random.default_rng(0), _POPULATION))
-    yield from either_side("meaning", "matters", matters, nats, nats / 5)
+    yield from null_and_true("meaning", "matters", matters, nats, nats / 5)
 
 
 def _judge(judging: Judging, rng: Generator) -> meaning.Judge:

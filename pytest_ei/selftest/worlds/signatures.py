@@ -11,12 +11,13 @@ import numpy as np
 from numpy.random import Generator
 
 from pytest_ei.selftest.chains import CHAINS, CLASS, LEVEL, SITE, Chains
-from pytest_ei.selftest.world import SLIGHT, Keys, World, either_side, findings, just_short
+from pytest_ei.selftest.world import TRIVIAL_BAR, Keys, World, judge_step, just_short, null_and_true
+from pytest_ei.spec.site import Hook, Site
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding, Gate
 
 _ROWS = 40
-_LATER = "blocks.0.hook_resid_post"
+_LATER = Site.at(0, Hook.RESID_POST)
 
 # A direction, as the weight of each coordinate of the stream.
 Weights = dict[int, float]
@@ -33,7 +34,7 @@ def _correlations(gaussian: Chains, skewed: Chains) -> Iterator[World]:
     """Of the associate's two heads, one relays the target and the other adds noise."""
 
     def trial(chains: Chains, rng: Generator, bar: float) -> Finding:
-        other = {"target": {"heads": ["L1H0", "L1H1"]}, "correlation": bar, "moves": SLIGHT}
+        other = {"target": {"heads": ["L1H0", "L1H1"]}, "correlation": bar, "moves": TRIVIAL_BAR}
         return _related(chains, rng, {"heads": ["L0H0"]}, "associates", other)
 
     def truth(chains: Chains) -> float:
@@ -41,7 +42,7 @@ def _correlations(gaussian: Chains, skewed: Chains) -> Iterator[World]:
         return float(np.corrcoef(np.abs(own), np.hypot(own, noise))[0, 1])
 
     kind, name = "associate", "correlation"
-    yield from either_side(kind, name, partial(trial, gaussian), truth(gaussian), 0.3, full=150)
+    yield from null_and_true(kind, name, partial(trial, gaussian), truth(gaussian), 0.3, full=150)
     yield just_short(kind, f"{name}, log-normal", partial(trial, skewed), truth(skewed), full=150)
 
 
@@ -50,12 +51,12 @@ def _moves(chains: Chains) -> Iterator[World]:
     theirs: Weights = {CLASS: 1, LEVEL: 1}
 
     def trial(rng: Generator, bar: float) -> Finding:
-        other = {"target": _direction(theirs, _LATER), "correlation": SLIGHT, "moves": bar}
+        other = {"target": _direction(theirs, _LATER), "correlation": TRIVIAL_BAR, "moves": bar}
         found = _related(chains, rng, _direction({CLASS: 1}), "associates", other)
         return replace(found, interval=found.details.get("moves", {}).get("interval"))
 
     truth = float(2 / _activity(chains, theirs).std())
-    yield from either_side("associate", "moves", trial, truth, 0.8, full=150)
+    yield from null_and_true("associate", "moves", trial, truth, 0.8, full=150)
 
 
 def _exclusions(chains: Chains) -> Iterator[World]:
@@ -74,7 +75,7 @@ def _exclusions(chains: Chains) -> Iterator[World]:
     }
     for name, (own, theirs) in pairs.items():
         share, world = float(active(theirs)[active(own)].mean()), partial(trial, own, theirs)
-        yield from either_side("exclusion", name, world, share, share + 0.3, full=200)
+        yield from null_and_true("exclusion", name, world, share, share + 0.3, full=200)
 
 
 def _activity(chains: Chains, weights: Weights) -> Floats:
@@ -94,4 +95,4 @@ def _direction(weights: Weights, site: str = SITE) -> Keys:
 def _related(chains: Chains, rng: Generator, target: Keys, relation: str, other: Keys) -> Finding:
     keys = {"model": chains.model, "target": target, "data": {"rows": chains.rows(rng, _ROWS)}}
     keys["signature"] = {relation: {"the other": other}}
-    return findings(Gate.INTERVENTION, chains.folder, rng, keys)[0]
+    return judge_step(Gate.INTERVENTION, chains.folder, rng, keys)[0]

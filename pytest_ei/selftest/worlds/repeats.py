@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pytest_ei.selftest.chains import FIRST_ITEM, Chains
-from pytest_ei.selftest.world import SLIGHT, Keys, World, findings, just_short, together
+from pytest_ei.selftest.world import TRIVIAL_BAR, Keys, World, combined, judge_step, just_short
 from pytest_ei.verdict import Finding, Gate
 
 _ROWS = 24
@@ -43,7 +43,7 @@ def worlds(folder: Path) -> Iterator[World]:
             "predicts": [{"ablate": {"with": edit, "drops": bar}}],
             "across": across,
         }
-        return findings(Gate.INVARIANCE, folder, rng, keys)
+        return judge_step(Gate.INVARIANCE, folder, rng, keys)
 
     def other_items(rng: Generator, bar: float, **answer: int) -> Finding:
         own, other = halves(rng, **answer)
@@ -62,12 +62,12 @@ def worlds(folder: Path) -> Iterator[World]:
         return repeated(rng, bar, twice, {"at": "last"})[0]
 
     def ordinary(rng: Generator) -> Finding:
-        return other_items(rng, SLIGHT, answer=int(rng.integers(FIRST_ITEM // 2, FIRST_ITEM)))
+        return other_items(rng, TRIVIAL_BAR, answer=int(rng.integers(FIRST_ITEM // 2, FIRST_ITEM)))
 
     def whole_gate(rng: Generator) -> Finding:
         own, other = halves(rng)
         across = {"data": other, "ablation": "resample", "bos": False}
-        return together("repeat", repeated(rng, 0.3, own, across))
+        return combined("repeat", repeated(rng, 0.3, own, across))
 
     for name, trial, drop in (
         ("other items", other_items, sizes[is_small].mean()),

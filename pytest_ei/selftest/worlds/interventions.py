@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pytest_ei.selftest.chains import CHAINS, NOISES, Chains
-from pytest_ei.selftest.world import SLIGHT, Keys, World, either_side
+from pytest_ei.selftest.world import TRIVIAL_BAR, Keys, World, null_and_true
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY
 from pytest_ei.verdict import Finding
 
@@ -55,14 +55,14 @@ def _planted(chains: Chains) -> Iterator[World]:
 
 def _ordinary(chains: Chains) -> Iterator[World]:
     checks: dict[str, Keys] = {
-        "ablate": _ZERO | {"drops": SLIGHT},
-        "patch": {"restores": SLIGHT},
-        "steer": _STEER | {"drops": SLIGHT},
-        "path": _ZERO | {"edge": "any -> logits", "drops": SLIGHT},
-        "faithful": _ZERO | {"keeps": SLIGHT},
-        "complete": _ZERO | {"gap": 1 - SLIGHT},
-        "minimal": _ZERO | {"each": SLIGHT},
-        "scrub": _ZERO | {"classes": "coin", "keeps": SLIGHT},
+        "ablate": _ZERO | {"drops": TRIVIAL_BAR},
+        "patch": {"restores": TRIVIAL_BAR},
+        "steer": _STEER | {"drops": TRIVIAL_BAR},
+        "path": _ZERO | {"edge": "any -> logits", "drops": TRIVIAL_BAR},
+        "faithful": _ZERO | {"keeps": TRIVIAL_BAR},
+        "complete": _ZERO | {"gap": 1 - TRIVIAL_BAR},
+        "minimal": _ZERO | {"each": TRIVIAL_BAR},
+        "scrub": _ZERO | {"classes": "coin", "keeps": TRIVIAL_BAR},
     }
     for kind, check in checks.items():
         items = MIN_ITEMS_TO_STAY if kind == "complete" else 24
@@ -91,4 +91,4 @@ def _pair(
     def trial(rng: Generator, bar: float) -> Finding:
         return chains.trial(rng, kind, check | {key: bar}, target, items)
 
-    return either_side(kind, name, trial, float(truth), easy, **counts)
+    return null_and_true(kind, name, trial, float(truth), easy, **counts)

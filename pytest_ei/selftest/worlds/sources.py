@@ -11,10 +11,10 @@ import numpy as np
 from numpy.random import Generator
 
 from pytest_ei.analysis import worlds as known
-from pytest_ei.analysis.directions import fit_directions
+from pytest_ei.analysis.held_out import fit_directions
 from pytest_ei.runtime.toys import synthetic
 from pytest_ei.runtime.toys.synthetic import SITE, Convolutional, Recurrent
-from pytest_ei.selftest.world import SLIGHT, Keys, World, either_side, findings, together
+from pytest_ei.selftest.world import TRIVIAL_BAR, Keys, World, combined, judge_step, null_and_true
 from pytest_ei.spec.models.sources import Stored
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Beyond, Finding, Gate
@@ -52,7 +52,7 @@ def worlds(folder: Path) -> Iterator[World]:
     def observed(rng: Generator, x: Any, target: Keys, check: Keys, **keys: Any) -> Finding:
         keys |= {"model": stored(x), "target": target, "evidence": [check]}
         keys["data"] = {"rows": [str(index) for index in range(len(x))]}
-        return findings(Gate.EVIDENCE, folder, rng, keys)[0]
+        return judge_step(Gate.EVIDENCE, folder, rng, keys)[0]
 
     def persists(trained: Draw, untrained: Draw, rng: Generator, bar: float = 0.05) -> Finding:
         ladder = {"untrained": stored(untrained(rng, _ITEMS))}
@@ -66,15 +66,15 @@ def worlds(folder: Path) -> Iterator[World]:
 
     everyone = _slow(np.random.default_rng(0), _POPULATION)
     gap = float(fit_directions(everyone).score(everyone).mean())
-    yield from either_side("persists", "", partial(persists, _slow, _noise), gap, 0.05, full=200)
+    yield from null_and_true("persists", "", partial(persists, _slow, _noise), gap, 0.05, full=200)
     yield World("persists", "AR(1) noise", False, partial(persists, _noise, _noise))
     yield World("persists", "as slow when untrained", False, partial(persists, _slow, _slow))
     cka = _cka(_factors(np.random.default_rng(0), 25 * _POPULATION))
-    yield from either_side("aligns", "", partial(aligns, _factors), cka, 0.2, full=200)
+    yield from null_and_true("aligns", "", partial(aligns, _factors), cka, 0.2, full=200)
     yield World("aligns", "shared lengths", False, partial(aligns, known.shared_lengths))
     yield World("ablate", "a recurrent source, a direction", False, partial(_ordinary, folder))
-    yield World("ladder", "the planted mode", True, partial(_climbed, folder, [{}]), full=20)
-    trial = partial(_climbed, folder, _WRONG_RUNGS)
+    yield World("ladder", "the planted mode", True, partial(_ladder, folder, [{}]), full=20)
+    trial = partial(_ladder, folder, _WRONG_RUNGS)
     yield World("ladder", "any one rung is wrong", False, trial, quick=3, full=40)
 
 
@@ -91,13 +91,13 @@ def _ordinary(folder: Path, rng: Generator) -> Finding:
     x = source.trajectory(rows, SITE)[:, -1]
     target = {"site": SITE, "direction": rng.normal(size=len(x)) @ (x - x.mean(axis=0))}
     keys: Keys = {"model": {"source": source}, "target": target, "data": {"rows": rows}}
-    keys["predicts"] = [{"ablate": {"with": "zero", "drops": SLIGHT, "controls": 19}}]
-    return findings(Gate.INTERVENTION, folder, rng, keys)[0]
+    keys["predicts"] = [{"ablate": {"with": "zero", "drops": TRIVIAL_BAR, "controls": 19}}]
+    return judge_step(Gate.INTERVENTION, folder, rng, keys)[0]
 
 
-def _climbed(folder: Path, changes: list[Keys], rng: Generator) -> Finding:
+def _ladder(folder: Path, changes: list[Keys], rng: Generator) -> Finding:
     rungs = changes[rng.integers(len(changes))]
     keys = synthetic.planted_claim(200, int(rng.integers(1, 10**6)))
     keys |= {"ladder": keys["ladder"] | rungs, "evidence": [{"persists": {}}], "rivals": []}
     keys["predicts"] = [{"ablate": {"with": "zero", "drops": 1, "controls": 19}}]
-    return together("ladder", findings(Beyond.LADDER, folder, rng, keys))
+    return combined("ladder", judge_step(Beyond.LADDER, folder, rng, keys))

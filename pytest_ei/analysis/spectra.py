@@ -17,9 +17,11 @@ _RESAMPLES = 499
 
 @dataclass(frozen=True)
 class Spectrum:
+    """The result of `spectrum`."""
+
     shares: list[float]  # of the variance, for each principal component
-    first: Estimate
-    for_95_percent: int
+    first: Estimate  # the first component's share
+    for_95_percent: int  # how many components hold that much
 
 
 def spectrum(x: ArrayLike, design: Design | None = None, *, seed: int = 0) -> Spectrum:

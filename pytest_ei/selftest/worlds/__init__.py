@@ -1,0 +1,1 @@
+"""The worlds, by the checks that they test. Each module has `worlds(folder)`."""
