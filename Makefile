@@ -2,16 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := torch==2.16.0
 
-.PHONY: claims test test-models lint selftest bench gpu
+# Some images set this. Each process would then compile pytest's plugins, this one too, anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+# A thread for each worker: more would only compete for the two cores.
+TESTS := OMP_NUM_THREADS=1 $(BIN)/pytest tests/ -n 2 --dist worksteal
+
+.PHONY: claims test test-slow test-models lint selftest bench gpu
 
 claims: .venv/installed
 	$(BIN)/pytest claims/ -n 2
 
 test: .venv/installed
-	$(BIN)/pytest tests/ -n 2 --dist loadfile -m "not (pretrained or families)"
+	$(TESTS) -m "not (slow or pretrained or families)"
+
+test-slow: .venv/installed
+	$(TESTS) -m "slow and not (pretrained or families)"
 
 test-models: .venv/installed
-	$(BIN)/pytest tests/ -n 2 --dist loadfile -m "pretrained or families"
+	$(TESTS) -m "pretrained or families"
 
 selftest: .venv/installed
 	$(BIN)/ei selftest
@@ -44,4 +53,5 @@ gpu: .venv/installed
 	        --index-url https://download.pytorch.org/whl/cpu 2>/dev/null || true; \
 	fi
 	$(BIN)/pip install -q '$(TORCH)' -e '.[dev]'
+	$(BIN)/python -m compileall -q pytest_ei
 	touch $@

@@ -1,14 +1,16 @@
-import json
+"""Shared fixtures. They import torch on first use, as xdist's controller loads this file too."""
+
+import atexit
+import gc
 import os
 import sys
+import sysconfig
+import tempfile
 from pathlib import Path
 
 import pytest
-import torch
-import toys
-import yaml
+from _pytest.pytester import SysModulesSnapshot
 from hypothesis import settings
-from label_lab import Lab
 
 import pytest_ei as ei
 from pytest_ei.files.hub import bound_hub_waits
@@ -17,91 +19,99 @@ bound_hub_waits()  # tests also load models with plain transformers
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+_INSTALLED = {name.partition(".")[0] for name in os.listdir(sysconfig.get_path("platlib"))}
+_LIBRARIES = {"pytest_ei", *sys.stdlib_module_names, *_INSTALLED}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Hide the libraries' objects from the garbage collector, which takes a second to walk them.
+
+    It would do so twice at the end of each pytest session that a test starts.
+    """
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.unfreeze)  # or Triton reports its objects as leaked
+
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        pytest.skip("no CUDA device")
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
+
+
+class _KeepsLibraries(SysModulesSnapshot):
+    def __init__(self, preserve=None):
+        super().__init__(lambda name: name.partition(".")[0] in _LIBRARIES)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _imports():
+    with pytest.MonkeyPatch.context() as patch:
+        # pytester forgets what a run imported. That is slow to repeat, and for torch impossible.
+        patch.setattr("_pytest.pytester.SysModulesSnapshot", _KeepsLibraries)
+        # Tests rewrite their modules within a second, which cached bytecode would not notice.
+        patch.setattr(sys, "dont_write_bytecode", True)
+        patch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _forget_models():
+    """Hundreds of toy models would stay loaded, and slow each load and garbage collection."""
+    yield
+    if "transformer_lens" in sys.modules:
+        from pytest_ei.runtime.subjects.loading import forget_models
+
+        forget_models()
 
 
 @pytest.fixture(autouse=True)
-def _own_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("EI_CACHE", str(tmp_path_factory.mktemp("cache")))
+def _free_memory(request):
+    """A study is full of cycles, and on a pretrained model holds hundreds of megabytes."""
+    yield
+    if request.node.get_closest_marker("pretrained"):
+        gc.collect()
+
+
+@pytest.fixture(scope="session")
+def _caches(tmp_path_factory):
+    return tmp_path_factory.mktemp("caches")
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(_caches, monkeypatch):
+    monkeypatch.setenv("EI_CACHE", tempfile.mkdtemp(dir=_caches))
 
 
 @pytest.fixture(scope="session")
 def planted(tmp_path_factory):
+    import toys
+
     return ei.Model(toys.save(toys.planted_model(), tmp_path_factory.mktemp("planted")))
 
 
-@pytest.fixture(scope="session")
-def _libraries_loaded(planted):
-    """pytester forgets the modules that a run imported, and torch's cannot be imported twice."""
-    ei.run(ei.Claim(**toys.true_claim(planted)))
-    import pytest_ei.plugin.collection
-    import pytest_ei.runtime.model_sandbox  # noqa: F401
-
-
-class Project:
-    """A user's folder of claims about the planted model."""
-
-    def __init__(self, pytester, model):
-        self.pytester, self.path = pytester, pytester.path
-        (self.path / "models").mkdir()
-        (self.path / "models/toy.yaml").write_text(f"source: {model.source}\n")
-        (self.path / "pytest.ini").write_text("[pytest]\n")
-        self.write_rows("rows.jsonl", toys.cue_rows())
-        self.write_rows("other.jsonl", toys.cue_rows(seed=1))
-
-    def write_rows(self, name, rows):
-        (self.path / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
-
-    def keys(self, **changes):
-        across = {"data": "other.jsonl", "ablation": "zero", "bos": False}
-        keys = toys.true_claim("toy", data="rows.jsonl", across=across) | changes
-        return {key: value for key, value in keys.items() if value is not None}
-
-    def claim(self, name="a", register=True, **changes):
-        file = self.path / f"{name}.claim.yaml"
-        file.write_text(yaml.safe_dump(self.keys(**changes), sort_keys=False))
-        if register:
-            ei.register(file)
-        return file
-
-    def module(self, body="", name="test_a", register=True, **changes):
-        head = (
-            f"import pytest\nimport pytest_ei as ei\nclaim = ei.Claim(**{self.keys(**changes)})\n"
-        )
-        file = self.pytester.makepyfile(**{name: body})
-        file.write_text(head + file.read_text())
-        if register:
-            assert self.ei("register", file.name).ret == 0
-        return file
-
-    def ei(self, *arguments):
-        return self.pytester.run("ei", *arguments)
-
-    def run(self, *arguments, apart=False):
-        start = self.pytester.runpytest_subprocess if apart else self.pytester.runpytest_inprocess
-        result = start("--ei-json=record.json", "--junitxml=junit.xml", *arguments)
-        result.record = json.loads(
-            (self.path / "record.json").read_text(), parse_constant=pytest.fail
-        )
-        result.claims = {claim["id"]: claim for claim in result.record["claims"]}
-        result.claim = next(iter(result.claims.values()), None)
-        result.gates = result.claim and {n: g["status"] for n, g in result.claim["gates"].items()}
-        junit = (self.path / "junit.xml").read_text()
-        result.red_entries = junit.count("<failure") + junit.count("<error")
-        return result
-
-
 @pytest.fixture
-def project(pytester, planted, _libraries_loaded, monkeypatch):
+def project(pytester, planted, monkeypatch):
+    from claim_project import Project
+
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     return Project(pytester, planted)
 
 
 @pytest.fixture
 def lab(project):
-    import sae_lens  # noqa: F401  (before pytester notes which modules to forget)
+    from label_lab import Lab
 
     return Lab(project)
+
+
+@pytest.fixture
+def _libraries_loaded():
+    """Nothing is left for it to do: see `_imports`."""

@@ -54,7 +54,7 @@ def entries(project):
     return found
 
 
-@pytest.mark.parametrize("workers", [[], ["-n", "1"]])
+@pytest.mark.parametrize("workers", [[], pytest.param(["-n", "1"], marks=pytest.mark.slow)])
 def test_junit_never_shows_unknown_as_a_pass(project, workers):
     project.claim("ioi[gpt2]", across=None, expect="causal")
     project.claim("needed", across=None)
@@ -104,6 +104,7 @@ def run_workflow(project, monkeypatch, shards=(1, 2)):
     return [main(arguments(step)) for step in ("Join the shards", "Report", "Check the model card")]
 
 
+@pytest.mark.slow
 def test_the_workflow_takes_shards_to_a_checked_card(project, monkeypatch, capsys):
     (project.path / "claims").mkdir()
     project.claim("claims/a")

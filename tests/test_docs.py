@@ -87,6 +87,7 @@ def test_the_analyses_in_the_docs_pass_on_their_planted_worlds(capsys):
     assert capsys.readouterr().out.count("above 0.05") == 2
 
 
+@pytest.mark.slow
 def test_the_extensions_in_the_docs_judge_a_claim(project):
     project.pytester.makeconftest(blocks("docs/extending.md", "python")[0])
     keys = project.keys(target={"first_head": 0}, evidence={"activity": {"at_least": 0.5}})
