@@ -51,6 +51,16 @@ def random_model(architecture="gpt2", seed=0, **changes):
 
 
 @torch.no_grad()
+def biased_model(architecture="gpt2", **changes):
+    """A random model whose biases are not 0 and whose norms' gains are not 1, as after training."""
+    model = random_model(architecture, **changes)
+    for weight in model.parameters():
+        if weight.ndim == 1:
+            weight += 0.3 * torch.randn_like(weight)
+    return model
+
+
+@torch.no_grad()
 def planted_model(layers=2):
     """Head L0H0 finds the cue word and writes its class along SIGNAL, which says yes or no.
 
@@ -76,6 +86,14 @@ def planted_model(layers=2):
     attention.c_proj.weight[56:] = 0
     model.lm_head.weight[WORDS.index("yes")] += SIGNAL / 2
     model.lm_head.weight[WORDS.index("no")] -= SIGNAL / 2
+    return model
+
+
+@torch.no_grad()
+def twin_model(gain=1.02):
+    """Other weights that do the task as the planted model does, with the same head."""
+    model = planted_model()
+    model.lm_head.weight *= gain
     return model
 
 
