@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pytest_ei.checks.predictions import _relations
+from pytest_ei.checks import relations
 from pytest_ei.checks.predictions.path import Path
 from pytest_ei.errors import Unknown
 from pytest_ei.gates.guard import guarded, missing
@@ -56,7 +56,7 @@ def _readable_only(study: Study) -> Setup:
 
 def _related(study: Study) -> list[Finding]:
     signature, findings = study.claim.signature, []
-    for kind, measure in (("associate", _relations.associate), ("exclusion", _relations.exclusion)):
+    for kind, measure in (("associate", relations.associate), ("exclusion", relations.exclusion)):
         for other in getattr(signature, f"{kind}s", None) or ():
             check = partial(
                 lambda measure, other: measure(refuting_setup(study), other), measure, other

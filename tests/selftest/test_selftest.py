@@ -6,8 +6,8 @@ import pytest
 from scipy.stats import binomtest
 
 from pytest_ei import stats
+from pytest_ei.checks import relations
 from pytest_ei.checks.evidence.attends import Attends
-from pytest_ei.checks.predictions import _relations
 from pytest_ei.cli.main import main
 from pytest_ei.gates.invariance import repeats
 from pytest_ei.labels import meaning
@@ -97,7 +97,7 @@ def test_a_standard_deviation_that_is_taken_as_known_is_caught(selftest, monkeyp
     def known(changes, activity, design, _seed):
         return stats.mean(changes / activity.std(), design)
 
-    monkeypatch.setattr(_relations, "_in_deviations", known)
+    monkeypatch.setattr(relations, "_in_deviations", known)
     assert "OFF  associate, moves, just short" in selftest("--only", "associate")[1]
 
 
