@@ -11,7 +11,7 @@ from filelock import SoftFileLock, Timeout
 from pytest_ei.errors import ClaimError
 from pytest_ei.files.paths import writing
 
-_TIMEOUT_SECONDS = 60
+_PATIENCE_SECONDS = 60
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def alone_with(*paths: Path) -> Iterator[None]:
             marker = path.with_name(f".{path.name}.busy")
             with writing(path):
                 try:
-                    held.enter_context(SoftFileLock(marker, timeout=_TIMEOUT_SECONDS))
+                    held.enter_context(SoftFileLock(marker, timeout=_PATIENCE_SECONDS))
                 except Timeout:
                     raise ClaimError(
                         f"another process is updating {path}; wait for it to end, "
