@@ -32,4 +32,5 @@ refusal = ei.Claim(
     rivals=["the model declines of its own accord"],
     not_claimed="That any part of the model brings the refusal about",
     expect="hypothesis",
+    cache_own_code=True,  # the filter reads only its arguments and a constant
 )

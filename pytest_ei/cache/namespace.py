@@ -9,13 +9,13 @@ from typing import Any
 
 from pytest_ei.cache import isolation, store
 from pytest_ei.cache.environment import environment
-from pytest_ei.cache.inputs import Inputs
 from pytest_ei.cache.isolation import Uncacheable
+from pytest_ei.cache.key import KeyBuilder
 from pytest_ei.cache.trained import find_trained
 from pytest_ei.files.digests import digest
 from pytest_ei.registration.weights import folder_digest
 
-Describe = Callable[[Inputs], Any]
+Describe = Callable[[KeyBuilder], Any]
 # The key under which a study holds the namespace of its model's activations.
 ACTIVATIONS = "activations on disk"
 
@@ -30,9 +30,9 @@ class CacheNamespace:
     def __init__(self, describe: Describe) -> None:
         if reason := isolation.interference():
             raise Uncacheable(reason)
-        self._describe, self._inputs = describe, Inputs()
+        self._describe, self._builder = describe, KeyBuilder()
         # Plain JSON only, as another object's printed form may leave something out.
-        self.key = digest(json.dumps([describe(self._inputs), environment()], sort_keys=True))
+        self.key = digest(json.dumps([describe(self._builder), environment()], sort_keys=True))
 
     @classmethod
     def open(cls, describe: Describe) -> CacheNamespace | None:
@@ -61,11 +61,11 @@ class CacheNamespace:
     def put(self, name: Any, payload: bytes) -> None:
         """Keep it, unless an input was touched since this was opened."""
         now = CacheNamespace.open(self._describe)
-        if now and (now.key, now._inputs.stamps) == (self.key, self._inputs.stamps):
+        if now and (now.key, now._builder.stamps) == (self.key, self._builder.stamps):
             trained = json.dumps(self._trained()).encode()
             store.write(digest([self.key, name]), b"\n".join([trained, payload]))
 
     def _trained(self) -> dict[str, str]:
         """Dictionaries are trained on first use, so an entry names those that it may have used."""
-        folders = {name: find_trained(name) for name in self._inputs.trained}
+        folders = {name: find_trained(name) for name in self._builder.trained}
         return {name: folder_digest(folder) for name, folder in folders.items() if folder}

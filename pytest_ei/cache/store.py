@@ -10,13 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.files.cache_folder import cache_folder as cache_folder
+from pytest_ei.files.cache_folder import cache_folder
 
 _FORMAT = b"pytest-ei cache 1"
 _DEFAULT_MB = 1024
 _BLOCK = 4096  # what the smallest file takes on disk
 # How much this process may still write under a folder and bound, before it looks at the total.
-_room: dict[tuple[Path, int], int] = {}
+_allowance: dict[tuple[Path, int], int] = {}
 
 
 def bound() -> int:
@@ -43,7 +43,7 @@ def read(key: str) -> bytes | None:
 
 
 def write(key: str, payload: bytes) -> None:
-    """Keep the entry if there is room. A folder that is read-only or full is no fault."""
+    """Keep the entry if it fits the bound. A folder that is read-only or full is no fault."""
     file, head, most = _file(key), _head(key, payload), bound()
     if (size := _on_disk(len(head) + 1 + len(payload))) > most:
         return
@@ -51,7 +51,7 @@ def write(key: str, payload: bytes) -> None:
     draft = file.with_stem(f"{key}.{secrets.token_hex(8)}")
     with suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
-        _make_room(size, most)
+        _evict_for(size, most)
         try:
             draft.write_bytes(b"\n".join([head, payload]))
             draft.replace(file)
@@ -69,18 +69,18 @@ def entries() -> list[tuple[Path, int]]:
     return [(file, _on_disk(status.st_size)) for status, file in found]
 
 
-def _make_room(size: int, most: int) -> None:
+def _evict_for(size: int, most: int) -> None:
     where = cache_folder(), most
-    if _room.get(where, 0) < size:
-        _room[where] = max(size, most // 16)
+    if _allowance.get(where, 0) < size:
+        _allowance[where] = max(size, most // 16)
         kept = entries()
-        excess = sum(each for _, each in kept) + _room[where] - most
+        excess = sum(each for _, each in kept) + _allowance[where] - most
         for file, freed in kept:
             if excess <= 0:
                 break
             file.unlink(missing_ok=True)
             excess -= freed
-    _room[where] -= size
+    _allowance[where] -= size
 
 
 def _file(key: str) -> Path:

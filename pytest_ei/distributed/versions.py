@@ -11,6 +11,7 @@ from pytest_ei.files.functions import FunctionName
 from pytest_ei.files.paths import Paths
 from pytest_ei.frozen import Frozen
 from pytest_ei.registration.lock_file import LOCK_NAME
+from pytest_ei.registration.manifest import Input, Role, manifest
 
 
 def version_of(spec: Frozen, paths: Paths, *files: Path | None) -> str:
@@ -18,25 +19,27 @@ def version_of(spec: Frozen, paths: Paths, *files: Path | None) -> str:
     folders = (base / "models" for base in (paths.folder, paths.root))
     pins = [pin for folder in folders for pin in sorted(folder.glob("*.y*ml"))]
     contents = [_content(each) for each in (*files, paths.folder / LOCK_NAME, *pins)]
-    return digest([_value(spec, paths), contents])
+    return digest([[_stated(each, paths) for each in manifest(spec).walk()], contents])
 
 
-def _value(value: Any, paths: Paths) -> Any:
-    if isinstance(value, Frozen):
-        return {name: _value(each, paths) for name, each in value}
-    if isinstance(value, tuple):
-        return [_value(each, paths) for each in value]
-    if isinstance(value, Path):
-        return _content(paths.look_for(value))
-    if isinstance(value, FunctionName):
-        file, _, name = value.rpartition(":")
-        return [_content(paths.look_for(file)), name]
-    if isinstance(value, str) and value.endswith((".yaml", ".yml")):  # such as a taxonomy
-        return _content(paths.look_for(value))
-    if isinstance(value, str):
-        # Each machine has its own checkout. A name such as lab/model may be a pin's.
-        return None if os.path.isabs(value) else [value, _content(paths.pin(value))]
-    return value if isinstance(value, int | float) else None
+def _stated(given: Input, paths: Paths) -> Any:
+    """Without full paths and objects, which differ between machines."""
+    value = given.value
+    match given.role:
+        case Role.SECTION | Role.LIST:
+            return list(given.parts)
+        case Role.FILE:
+            return _content(paths.look_for(value))
+        case Role.FUNCTION if isinstance(value, FunctionName):
+            file, _, name = value.rpartition(":")
+            return [_content(paths.look_for(file)), name]
+        case Role.MODEL | Role.COMPARED_MODEL | Role.DICTIONARY:
+            where = getattr(value, "source", value)
+            if isinstance(where, str) and not os.path.isabs(where):
+                return [where, _content(paths.pin(where))]
+        case Role.VALUE if isinstance(value, str | int | float | tuple):
+            return value
+    return None
 
 
 def _content(path: Path | None) -> str | None:

@@ -15,11 +15,13 @@ UserFunction = Callable[..., Any]
 
 
 class FunctionName(str):
+    """`FILE.py:NAME` as a claim holds it. The file is run afresh each time that it is loaded."""
+
     def load(self, paths: Paths) -> UserFunction:
         file, _, name = self.rpartition(":")
         module = run_file(paths.find(file))
         if not callable(function := getattr(module, name, None)):
-            raise ClaimError(f"{file}: defines no function `{name}`")
+            raise ClaimError(f"{file}: defines no function `{name}`; add it, or correct the name")
         return function
 
 

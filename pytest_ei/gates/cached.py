@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from pytest_ei.cache.inputs import Inputs
 from pytest_ei.cache.isolation import interference, model_generation, models_exposed
+from pytest_ei.cache.key import KeyBuilder
 from pytest_ei.cache.namespace import ACTIVATIONS, CacheNamespace
 from pytest_ei.gates.intervention import registration_finding
 from pytest_ei.gates.judge import facts, judge, registration_facts
@@ -17,7 +17,6 @@ from pytest_ei.spec.claims.located import Located
 from pytest_ei.verdict import (
     MEASURED_GATES,
     Beyond,
-    Disposition,
     Finding,
     Gate,
     Status,
@@ -65,14 +64,14 @@ def _fresh_or_cached(study: Study, step: Step) -> tuple[list[Finding], dict[str,
     return findings, known | registration_facts(study, step)
 
 
-def describe_claim(located: Located, options: Options, inputs: Inputs) -> list[Any]:
+def describe_claim(located: Located, options: Options, key: KeyBuilder) -> list[Any]:
     claim, paths = located.claim, located.paths
     return [
-        inputs.describe(claim.but(expect=Disposition.DRAFT), paths),
+        key.spec(claim, paths),
         [[own.name, own.gate, own.family, own.rival, own.negative] for own in claim.own_checks],
         [located.id, located.is_collected],
-        inputs.code_around(located.file, paths),
-        inputs.options(options),
+        key.code_around(located.file, paths),
+        key.options(options),
     ]
 
 
@@ -85,10 +84,10 @@ def _measured(given: Study, step: Step) -> Any:
 
 
 def _private(given: Study) -> Study:
-    def describe_model(inputs: Inputs) -> list[Any]:
+    def describe_model(key: KeyBuilder) -> list[Any]:
         paths = given.paths
-        code = inputs.code_around(given.located.file, paths)
-        return [inputs.model(given.claim.model, paths), code, inputs.options(given.options)]
+        code = key.code_around(given.located.file, paths)
+        return [key.model(given.claim.model, paths), code, key.options(given.options)]
 
     study = Study(given.located, given.options)
     study.once(ACTIVATIONS, partial(CacheNamespace.open, describe_model))

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pytest_ei.cache.inputs import Inputs
 from pytest_ei.cache.isolation import models_exposed
+from pytest_ei.cache.key import KeyBuilder
 from pytest_ei.cache.namespace import CacheNamespace
 from pytest_ei.files.paths import Paths
 from pytest_ei.labels.entries import Json
@@ -48,14 +48,14 @@ def judged_labels(
 
 
 def _describe(
-    source: SuiteSource, chosen: Sequence[Label], options: Options, inputs: Inputs
+    source: SuiteSource, chosen: Sequence[Label], options: Options, key: KeyBuilder
 ) -> list[Any]:
     return [
-        inputs.describe(source.suite, source.paths),
-        inputs.file(baseline_path(source.file)),
+        key.spec(source.suite, source.paths),
+        key.file(baseline_path(source.file)),
         # As they were collected, which may have been before their file last changed.
         [list(map(vars, labels)) for labels in (source.labels, chosen)],
         vars(source.origin),
-        inputs.code_around(None, source.paths),
-        inputs.options(options),
+        key.code_around(None, source.paths),
+        key.options(options),
     ]

@@ -10,18 +10,17 @@ are only ever added, so workers need no lock.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.files.cache_folder import cache_folder
 from pytest_ei.files.digests import digest
 from pytest_ei.files.paths import write_whole
-from pytest_ei.frozen import Frozen
 from pytest_ei.registration.fingerprint import target_digest
+from pytest_ei.registration.manifest import manifest
 from pytest_ei.spec.claims.located import Located, project_root
 from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.data.items import load_items
@@ -74,23 +73,18 @@ def _folder(located: Located) -> Path:
 def _marks(located: Located, earlier_ids: Iterable[str] = ()) -> list[str]:
     claim = located.claim
     subject = [model_name(claim.model), target_digest(located)]
-    kinds = {check.kind for check in (*claim.predicts, *(() if claim.predicts else claim.evidence))}
+    kinds = {check.kind for check in claim.predicts or claim.evidence}
     return list(map(digest, [located.id, *earlier_ids, *([subject, kind] for kind in kinds)]))
 
 
 def _prompt_sets(located: Located, *, with_repeats: bool = False) -> list[set[str]]:
     claim = located.claim
-    tested = (claim.data, claim.evidence, claim.rivals, claim.predicts)
-    sources = dict.fromkeys(_data_in((tested, claim.across if with_repeats else None)))
-    if not sources:  # stored arrays, or own checks, hold the items
+    keys, parts = ["data", "evidence", "rivals", "predicts"], manifest(claim).parts
+    if with_repeats:
+        keys.append("across")
+    values = (each.value for key in keys for each in parts[key].walk())
+    tested = dict.fromkeys(value for value in values if isinstance(value, Data))
+    if not tested:  # stored arrays, or own checks, hold the items
         return [{digest(model_name(claim.model))}]
-    sets = (load_items(data, located.paths, like=claim.data) for data in sources)
+    sets = (load_items(data, located.paths, like=claim.data) for data in tested)
     return [{digest(each)[:12] for each in items.identities(["prompt"])} for items in sets]
-
-
-def _data_in(value: Any) -> Iterator[Data]:
-    if isinstance(value, Data):
-        yield value
-    elif isinstance(value, Frozen | tuple):
-        for each in vars(value).values() if isinstance(value, Frozen) else value:
-            yield from _data_in(each)

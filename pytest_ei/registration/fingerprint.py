@@ -1,8 +1,9 @@
-"""Hashes of all that can change a claim's result, and of nothing else.
+"""The lock's hashes: of all that can change a claim's result, and of nothing else.
 
-A lock entry is compared under the cover that it was registered with. Cover 1 leaves out a model's
-chat templates, an adapter's base, and some of the values that a function reads. Cover 0 is the
-same, but from when claims had fewer keys, which shows if a function names a claim or a part of one.
+A cover is a version of these hashes, and a lock entry is compared under the one that it has.
+Cover 1 leaves out a model's chat templates, an adapter's base, and some of the values that a
+function reads. Cover 0 is the same, but from when claims had fewer keys, which shows if a function
+names a claim or a part of one.
 """
 
 from __future__ import annotations
@@ -17,12 +18,12 @@ from typing import Any
 
 from pytest_ei.files.digests import digest as digest
 from pytest_ei.files.digests import file_digest
-from pytest_ei.files.functions import FunctionName, loaded
+from pytest_ei.files.functions import loaded
 from pytest_ei.files.paths import Paths
-from pytest_ei.frozen import Frozen, listed
-from pytest_ei.registration.code_digest import describe_code, describe_fixtures
+from pytest_ei.registration.code_digest import describe_fixtures, describe_values, is_users_class
+from pytest_ei.registration.early_covers import describe_code
+from pytest_ei.registration.manifest import Input, Role, manifest
 from pytest_ei.registration.own_changes import watching
-from pytest_ei.registration.values_read import describe_values, is_users_class
 from pytest_ei.registration.weights import folder_digest as folder_digest
 from pytest_ei.registration.weights import own_weights_digest
 from pytest_ei.registration.weights import weights_digest as weights_digest
@@ -35,13 +36,12 @@ from pytest_ei.spec.models.dictionary import Dictionary, Recipe, folder_of, reso
 from pytest_ei.spec.models.model import Model, beside, checkpoint_of, resolve_model
 
 COVER = 2
-_DICTIONARY_KEYS = ("dictionary", "dictionaries", "span_with")
 
 
 def fingerprint(located: Located, cover: int = COVER) -> dict[str, str]:
     """One hash for each key of the claim, so that a change can be named."""
     claim, paths, parts = located.claim, located.paths, _Parts(located, cover)
-    described = parts.fields(claim, skip=("expect", "model"))
+    described = parts.fields(manifest(claim))
     described["model"] = _model(claim.model, paths, cover)
     others = [
         *claim.across.models,
@@ -65,7 +65,7 @@ def fingerprint(located: Located, cover: int = COVER) -> dict[str, str]:
 
 
 class Fingerprints:
-    """A claim's fingerprint under any cover, each worked out once."""
+    """A claim's fingerprint under each cover that its lock asks for, worked out once."""
 
     def __init__(self, located: Located) -> None:
         self.located = located
@@ -85,7 +85,7 @@ class Fingerprints:
 
 
 def target_digest(located: Located) -> str:
-    return digest(_Parts(located, COVER).describe(located.claim.target))
+    return digest(_Parts(located, COVER).describe(manifest(located.claim).parts["target"]))
 
 
 @contextmanager
@@ -93,41 +93,28 @@ def running(located: Located) -> Iterator[None]:
     """What the claim's functions change meanwhile, such as a cache, changes no hash."""
     claim = located.claim
     with watching() as look:
-        for code in [*_code_in(claim), *(own.function for own in claim.own_checks)]:
+        for code in [*_own_code(manifest(claim)), *(own.function for own in claim.own_checks)]:
             # The user's file can raise anything, and the gate that needs it reports that.
             with suppress(Exception):
                 describe_values(loaded(code, located.paths), look)
         yield
 
 
-def _code_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, Model):
-        yield from _source_classes(value)
-    elif isinstance(value, Frozen):
-        if isinstance(value, Kind) and not _is_built_in(value):
-            yield type(value)
-        yield from _code_in(tuple(vars(value).values()))
-    elif isinstance(value, tuple):
-        for each in value:
-            yield from _code_in(each)
-    elif isinstance(value, FunctionName) or callable(value):
-        yield value
+def _own_code(root: Input) -> Iterator[Any]:
+    for each in root.walk():
+        if isinstance(each.value, Model):
+            yield from _source_classes(each.value)
+        if each.own_code is not None:
+            yield each.own_code
 
 
 def models_of(located: Located) -> list[Model]:
     """Every model that the claim names, resolved, its own first."""
     claim, paths = located.claim, located.paths
-    named = [*claim.across.checkpoints, *claim.across.models, *_named_models(claim)]
+    compared = (each.value for each in manifest(claim).walk() if each.role is Role.COMPARED_MODEL)
+    named = [*claim.across.checkpoints, *claim.across.models, *compared]
     others = (beside(claim.model, each, paths) for each in named)
     return list(dict.fromkeys([resolve_model(claim.model, paths), *others]))
-
-
-def _named_models(value: Any) -> Iterator[str | Model]:
-    if isinstance(value, Frozen):
-        yield from filter(None, (getattr(value, key) for key in getattr(value, "model_keys", ())))
-        value = tuple(vars(value).values())
-    for each in value if isinstance(value, tuple) else ():
-        yield from _named_models(each)
 
 
 def _model(model: str | Model, paths: Paths, cover: int) -> list[Any]:
@@ -150,51 +137,51 @@ def recipe_digest(recipe: Recipe, paths: Paths, cover: int = COVER) -> str:
     return digest([_model(recipe.model, paths, cover), prompts, settings])
 
 
-def _is_built_in(kind: Kind) -> bool:
-    return type(kind).__module__.startswith("pytest_ei.")
-
-
 @dataclass(frozen=True)
 class _Parts:
-    """Describes the parts of one claim under one cover."""
+    """Describes the inputs of one claim under one cover."""
 
     located: Located
     cover: int
 
-    def fields(self, spec: Frozen, skip: tuple[str, ...] = ()) -> dict[str, Any]:
-        own_model, paths = self.located.claim.model, self.located.paths
+    def fields(self, section: Input) -> dict[str, Any]:
+        declared = type(section.value).model_fields
         # Defaults are left out, so that a key added by a later release changes no hash.
         return {
-            name: [self._dictionary(each) for each in listed(value)]
-            if name in _DICTIONARY_KEYS
-            else _model(beside(own_model, value, paths), paths, self.cover)
-            if name in getattr(spec, "model_keys", ())
-            else self.describe(value)
-            for name, field in type(spec).model_fields.items()
-            if name not in skip and (value := getattr(spec, name)) != field.default
+            key: self.describe(part)
+            for key, part in section.parts.items()
+            if part.value != declared[key].default
         }
 
-    def describe(self, value: Any) -> Any:
-        paths = self.located.paths
-        if isinstance(value, Model):
-            return None  # hashed by its weights, apart
-        if isinstance(value, re.Pattern):
-            return [value.pattern, value.flags]
-        if isinstance(value, Data):
-            items = load_items(value, paths, like=self.located.claim.data)
-            rows = sorted(json.dumps(row.cells, sort_keys=True) for row in items.rows)
-            return [digest(rows), items.unit, items.span, items.joined]
-        if isinstance(value, Kind):
-            code = None if _is_built_in(value) else self.code(type(value))
-            return [value.kind, self.fields(value), code]
-        if isinstance(value, Frozen):
-            return self.fields(value)
-        if isinstance(value, tuple):
-            return [self.describe(each) for each in value]
-        if isinstance(value, Path):
-            return file_digest(paths.find(value))
-        value = loaded(value, paths)
-        return self.code(value) if callable(value) else describe_code(value)
+    def describe(self, given: Input) -> Any:
+        claim, paths = self.located.claim, self.located.paths
+        value = given.value
+        match given.role, value:
+            case Role.SECTION, Data():
+                items = load_items(value, paths, like=claim.data)
+                rows = sorted(json.dumps(row.cells, sort_keys=True) for row in items.rows)
+                return [digest(rows), items.unit, items.span, items.joined]
+            case Role.SECTION, Kind():
+                code = self.code(given.own_code) if given.own_code else None
+                return [value.kind, self.fields(given), code]
+            case Role.SECTION, _:
+                return self.fields(given)
+            case Role.LIST, _:
+                return [self.describe(part) for part in given.parts.values()]
+            case Role.MODEL, Model():
+                return None  # hashed by its weights, apart
+            case Role.COMPARED_MODEL, _:
+                return _model(beside(claim.model, value, paths), paths, self.cover)
+            case Role.DICTIONARY, _:
+                return self._dictionary(value)
+            case Role.FILE, Path():
+                return file_digest(paths.find(value))
+            case Role.FUNCTION, _:
+                return self.code(loaded(value, paths))
+            case _, re.Pattern():
+                return [value.pattern, value.flags]
+            case _:
+                return describe_code(value)
 
     def code(self, value: Any) -> Any:
         return describe_code(value, cover=self.cover) if self.cover < 2 else describe_values(value)

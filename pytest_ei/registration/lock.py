@@ -15,12 +15,12 @@ from pytest_ei.registration.earlier_runs import first_run, today
 from pytest_ei.registration.fingerprint import COVER, Fingerprints
 from pytest_ei.registration.lock_file import Entry, Lock, editing, lock_path, read_lock
 from pytest_ei.registration.orphans import folders_with_locks, id_of
-from pytest_ei.registration.renames import Earlier, earlier_entries
+from pytest_ei.registration.renames import UnclaimedEntry, earlier_entries
 from pytest_ei.spec.claims.located import Located, project_root
 from pytest_ei.verdict import Disposition, at_least
 
 _ASK_FOR_A_REASON = 'Nothing was written. Say why with --reason "...": it stays in the lock file.'
-_IF_IT_IS_ANOTHER = (
+_IF_IT_IS_NEW = (
     "If a claim is new and not a renamed one, first retire the old entry: "
     'ei register --retire ID --reason "..."'
 )
@@ -28,6 +28,8 @@ _IF_IT_IS_ANOTHER = (
 
 @dataclass(frozen=True)
 class Registration:
+    """How a claim stands to its lock entry. Gate 5 asks for it, and the record holds it."""
+
     status: Literal["registered", "unregistered", "changed"]
     hash: str
     changed: tuple[str, ...] = ()
@@ -62,21 +64,21 @@ def register(claims: Sequence[Located], reason: str | None = None) -> dict[str, 
         own = {folder: locks[path].claims for folder, path in paths.items()}
         new = [each for each in hashed if each.located.key not in own[each.located.paths.folder]]
         followed = {new[i]: each for i, each in earlier_entries(new, locks.values()).items()}
-        outcomes, unexplained, doubts = {}, [], []
+        outcomes, unexplained, advice = {}, [], []
         for claim in hashed:
             located, earlier = claim.located, followed.get(claim)
             entries = own[located.paths.folder]
-            step = _Step(claim, earlier.entry if earlier else entries.get(located.key), earlier)
-            if step.changed and not (reason and reason.strip()):
-                unexplained.append(step.complaint)
+            update = _Update(claim, earlier.entry if earlier else entries.get(located.key), earlier)
+            if update.changed and not (reason and reason.strip()):
+                unexplained.append(update.complaint)
                 if earlier and not earlier.retirement:
-                    doubts = [_IF_IT_IS_ANOTHER]
+                    advice = [_IF_IT_IS_NEW]
             if earlier:
                 earlier.remove()
-            entries[located.key] = entry = step.entry(reason)
-            outcomes[located.id] = step.outcome(entry)
+            entries[located.key] = entry = update.entry(reason)
+            outcomes[located.id] = update.outcome(entry)
         if unexplained:
-            raise ClaimError("\n".join([*unexplained, _ASK_FOR_A_REASON, *doubts]))
+            raise ClaimError("\n".join([*unexplained, _ASK_FOR_A_REASON, *advice]))
     return outcomes
 
 
@@ -120,17 +122,16 @@ def _locks_under(roots: set[Path]) -> Iterator[Lock]:
             yield read_lock(folder)
 
 
-class _Step:
+class _Update:
     """Takes one claim from its old entry, if it has one, to its new one."""
 
-    def __init__(self, claim: Fingerprints, old: Entry | None, earlier: Earlier | None) -> None:
+    def __init__(
+        self, claim: Fingerprints, old: Entry | None, earlier: UnclaimedEntry | None
+    ) -> None:
         self.claim, self.located, self.old = claim, claim.located, old
         self.retirement = earlier.retirement if earlier else None
-        self.old_name = None
-        if earlier:
-            self.old_name = id_of(earlier.key, earlier.lock.folder, self.located.root)
-        if self.old_name == self.located.id:
-            self.old_name = None
+        was = id_of(earlier.key, earlier.lock.folder, self.located.root) if earlier else None
+        self.old_name = was if was != self.located.id else None
         self.changed = _changes(claim, old) if old else []
         if self.changed and self.old_name:
             self.changed.append("name")
@@ -150,7 +151,9 @@ class _Step:
 
     def entry(self, reason: str | None) -> Entry:
         old, parts = self.old or {}, self.claim.parts()
-        names = [*old.get("earlier_names", ()), *filter(None, [self.old_name])]
+        names = list(old.get("earlier_names", ()))
+        if self.old_name:
+            names.append(self.old_name)
         entry = {
             "hash": digest(parts),
             "cover": COVER,

@@ -65,6 +65,8 @@ class _File(_Shape):
 
 @dataclass
 class Lock:
+    """One folder's lock file. Runs get it from `read_lock`, and `ei register` from `editing`."""
+
     folder: Path
     claims: dict[str, Entry] = field(default_factory=dict)  # by `Located.key`
     retired: list[dict[str, Any]] = field(default_factory=list)
@@ -92,11 +94,13 @@ def read_lock(folder: Path) -> Lock:
     if not (path := lock_path(folder)).exists():
         return Lock(folder)
     status = path.stat()
-    return _kept(folder, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return _parsed_once(
+        folder, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    )
 
 
 @lru_cache(maxsize=64)
-def _kept(folder: Path, *_stamps: int) -> Lock:
+def _parsed_once(folder: Path, *_stamps: int) -> Lock:
     return _parsed(folder)
 
 

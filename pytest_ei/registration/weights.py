@@ -10,7 +10,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from pytest_ei.files.digests import digest, file_digest
-from pytest_ei.registration.code_digest import describe_code
+from pytest_ei.registration.early_covers import describe_code
 from pytest_ei.spec.models.model import Model, adapter_base
 from pytest_ei.spec.models.sources import Held
 

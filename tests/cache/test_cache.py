@@ -3,7 +3,6 @@
 import errno
 import json
 import os
-import random
 import shutil
 import subprocess
 import sys
@@ -21,13 +20,16 @@ from safetensors.torch import save_file
 import pytest_ei as ei
 from pytest_ei.cache import environment, store
 from pytest_ei.cache.isolation import Uncacheable, models_exposed
+from pytest_ei.cache.key import KeyBuilder
 from pytest_ei.cache.namespace import CacheNamespace
-from pytest_ei.cache.purity import describe_pure
 from pytest_ei.cache.trained import dictionaries_folder
 from pytest_ei.cli.main import main
+from pytest_ei.files.cache_folder import cache_folder
+from pytest_ei.files.imports import run_file
 from pytest_ei.files.paths import Paths
 from pytest_ei.gates.cached import describe_claim, judged
 from pytest_ei.labels.cached import SuiteSource, judged_labels
+from pytest_ei.registration.fingerprint import fingerprint
 from pytest_ei.registration.weights import folder_digest
 from pytest_ei.runtime.dictionaries.training import trained
 from pytest_ei.runtime.engine import activation_cache
@@ -102,11 +104,13 @@ class Folder:
 
 @pytest.fixture
 def cache():
-    return store.cache_folder()
+    return cache_folder()
 
 
 @pytest.fixture
-def folder(tmp_path, planted):
+def folder(tmp_path, planted, monkeypatch):
+    # On a busy machine even these activations are slow enough to make entries of their own.
+    monkeypatch.setattr(activation_cache, "pays", lambda *_: False)
     return Folder(tmp_path / "project", planted)
 
 
@@ -203,6 +207,7 @@ def test_each_file_that_a_claim_reaches_changes_the_key(folder):
         target={"dictionary": "sae", "latents": [0]},
         source={"cite": "A book", "says": "One", "taxonomy": "terms.yaml"},
         metric="metric.py:score",
+        cache_own_code=True,
         ladder={"mimic": "mimic", "checkpoint": "early"},
         across={
             "models": "second",
@@ -267,38 +272,73 @@ def test_changed_weights_give_the_new_models_result(folder):
     assert after == folder.judge(cache=False)[0]
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda logits, row: float(os.environ["BAR"]),
-        lambda logits, row: random.random(),
-        lambda logits, row: torch.rand(1),
-        lambda logits, row: logits.normal_().sum(),
-        lambda logits, row: [open(name) for name in row],  # noqa: SIM115
-        lambda logits, row: np.load("bias.npy")[0],
-        lambda logits, row: __import__("time").time(),
-        lambda logits, row, file=Path("bias.txt"): len(str(file)),
-        random.Random(0).gauss,
-    ],
-)
-def test_a_function_that_can_read_anything_else_is_never_cached(folder, function):
-    with pytest.raises(Uncacheable, match="your code uses"):
-        folder.key(ei.load(folder.file).but(metric=function).defined_in(folder.file))
-
-
-def test_a_pure_function_is_keyed_by_its_code_and_values():
-    def scorer(tokens, scale=1):
-        return lambda logits, row, by=scale: by * sum(logits.softmax(-1)[t] for t in tokens)
-
-    functions = [scorer([1]), scorer([2]), scorer([1], 2), lambda x, _: x[1], lambda x, _: x[2]]
-    assert len({json.dumps(describe_pure(each)) for each in functions}) == 5
-    assert describe_pure(scorer([1])) == describe_pure(scorer([1]))
-    functions[0].max = 3  # which another function could read
-    assert describe_pure(functions[0]) != describe_pure(scorer([1]))
-
-
 class FirstHead(ei.Heads):
     pass
+
+
+def _first(given, _row=None):
+    return given[0]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"metric": _first},
+        {"metric": "m.py:f"},
+        {"predicts": [{"ablate": {"drops": 1, "metric": _first}}]},
+        {"system": {"filter": _first}},
+        {"system": {"policy": _first}},
+        {"system": {"retrieval": _first}},
+        {"system": {"behaviour": {"judge": _first}}},
+        {"target": FirstHead("L0H0")},
+        {"across": {"decompositions": [FirstHead("L0H0")]}},
+    ],
+)
+def test_own_code_is_cached_only_if_the_claim_opts_in_which_changes_no_hash(folder, changes):
+    folder.write("m.py", "def f(logits, row): return logits[0]")
+    plain = ei.load(folder.file).but(**changes).defined_in(folder.file)
+    opted = plain.but(cache_own_code=True).defined_in(folder.file)
+    with pytest.raises(Uncacheable, match="cache_own_code: true"):
+        folder.key(plain)
+    assert folder.key(opted) == folder.key(opted) != folder.key()
+    for cover in (0, 1, 2):
+        assert fingerprint(locate(opted), cover) == fingerprint(locate(plain), cover)
+
+
+def test_own_code_is_keyed_by_its_source_its_values_and_its_neighbours(folder):
+    folder.write("beside.py", "def part(logits): return logits[2] - logits[3]")
+    folder.write("m.py", "from beside import part\nK = 1\ndef f(x, row): return K * part(x)")
+    folder.claim(metric="m.py:f", cache_own_code=True)
+    first, _ = folder.judge()
+    assert folder.judge() == (first, False)
+    seen = [first]
+    for edit in [("m.py", "K = 1", "K = 2"), ("m.py", "K *", "-K *"), ("beside.py", "[3]", "[4]")]:
+        folder.edit(*edit)
+        found, was_computed = folder.judge()
+        assert was_computed
+        assert found not in seen
+        seen.append(found)
+
+
+def test_a_function_imported_before_an_edit_does_not_take_the_edited_ones_key(folder):
+    def key(metric):
+        claim = ei.load(folder.file).but(metric=metric, cache_own_code=True)
+        return folder.key(claim.defined_in(folder.file))
+
+    folder.write("m.py", "def part(x): return x[2]\ndef f(logits, row): return part(logits)")
+    imported_before = run_file(folder.path / "m.py").f
+    folder.edit("m.py", "x[2]", "x[30]")
+    assert key(imported_before) != key(run_file(folder.path / "m.py").f)
+
+
+def test_a_suite_with_a_judge_is_cached_only_if_it_opts_in(folder):
+    folder.write("labels.csv", "index,description\n0,one\n")
+    meaning = {"data": "other.jsonl", "judge": _first, "embedder": "toy"}
+    suite = Suite(labels="labels.csv", model="toy", data="rows.jsonl", neurons=0, meaning=meaning)
+    paths = Paths(folder.path, folder.path)
+    with pytest.raises(Uncacheable, match="`_first`"):
+        KeyBuilder().spec(suite, paths)
+    assert KeyBuilder().spec(suite.but(cache_own_code=True), paths)
 
 
 def test_what_no_key_covers_is_never_cached(folder):
@@ -309,7 +349,6 @@ def test_what_no_key_covers_is_never_cached(folder):
         ("in memory", {"model": toys.in_memory(toys.random_model())}),
         ("in memory", {"across": {"models": ei.Model(toys.random_model)}}),
         ("nor a folder", {"model": "stored.npz"}),
-        ("your own kind", {"target": FirstHead("L0H0")}),
         ("not pinned", {"target": release}),
     ]:
         with pytest.raises(Uncacheable, match=why):
@@ -328,7 +367,7 @@ def _silence(subject):
     subject.points["blocks.0.attn.hook_z"].register_forward_hook(lambda _, __, z: 0 * z)
 
 
-def test_a_lent_model_is_not_cached_and_its_hooks_reach_no_entry(folder):
+def test_an_exposed_model_is_not_cached_and_its_hooks_reach_no_entry(folder):
     clean, _ = folder.judge()
     with models_exposed():
         _silence(Study(locate(folder.file)).subject)
@@ -470,15 +509,17 @@ def test_a_trained_dictionary_is_mended_and_its_results_follow_it(folder):
     assert folder.judge()[1]
 
 
-def test_activations_are_kept_where_that_pays_and_never_from_a_lent_model(folder, monkeypatch):
+def test_only_activations_that_are_slow_for_their_size_pay():
+    cases = [(5, 10**6), (0.01, 10), (5, 10**9)]
+    assert [activation_cache.pays(*each) for each in cases] == [True, False, False]
+
+
+def test_activations_outlast_an_edit_to_the_claim_and_never_come_from_an_exposed_model(
+    folder, monkeypatch
+):
     from pytest_ei.runtime.model_sandbox import activations
 
-    assert [activation_cache.pays(*each) for each in [(5, 10**6), (0.01, 10), (5, 10**9)]] == [
-        1,
-        0,
-        0,
-    ]
-    monkeypatch.setattr(activation_cache, "pays", max)  # always true
+    monkeypatch.setattr(activation_cache, "pays", lambda *_: True)
     first, _ = folder.judge(Gate.EVIDENCE)
     assert (count := len(store.entries())) > 1
     folder.claim(not_claimed="Anything else")
@@ -539,4 +580,4 @@ def test_explain_says_why_a_claim_is_recomputed(project, capsys):
     assert main(["cache", "explain", "."]) == 0
     first, second = capsys.readouterr().out.splitlines()
     assert first == "a.claim.yaml: can be cached"
-    assert second.startswith("b.claim.yaml: always recomputed: your code uses `time`")
+    assert second.startswith("b.claim.yaml: always recomputed: it runs your own code, `m.py:f`")

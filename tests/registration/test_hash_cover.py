@@ -14,7 +14,7 @@ from huggingface_hub.errors import RemoteEntryNotFoundError
 import pytest_ei as ei
 from pytest_ei.files.digests import digest
 from pytest_ei.files.functions import FunctionName
-from pytest_ei.registration.code_digest import describe_code
+from pytest_ei.registration.early_covers import describe_code
 from pytest_ei.registration.fingerprint import fingerprint, running
 from pytest_ei.spec.claims.located import locate
 
@@ -219,3 +219,17 @@ def test_the_strength_of_an_adapter_in_memory_is_covered(folder):
     before = fingerprint(located := locate(claim.defined_in(folder / "a.py")))
     network.transformer.h[0].attn.c_attn.scaling["default"] *= 2
     assert fingerprint(located) != before
+
+
+@pytest.mark.parametrize("cover", [0, 1, 2])
+def test_opting_in_to_the_cache_changes_no_hash_of_a_check_that_names_its_claim(folder, cover):
+    def hashes(**keys):
+        claim = ei.Claim(**paper.KEYS, **keys).defined_in(folder / "a.py")
+
+        @claim.check("evidence")
+        def test_own():
+            assert claim.seed == 0
+
+        return fingerprint(locate(claim), cover)
+
+    assert hashes(cache_own_code=True) == hashes() != hashes(seed=1)

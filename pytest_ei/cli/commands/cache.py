@@ -18,6 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from pytest_ei.cache import store
     from pytest_ei.cache.trained import dictionaries_folder
+    from pytest_ei.files.cache_folder import cache_folder
 
     if options.action == "explain":
         return _explain(options.paths)
@@ -30,7 +31,7 @@ def run(options: Namespace) -> int:
             shutil.rmtree(folder)
     sizes = [size for _, size in store.entries()]
     weights = [file.stat().st_size for file in trained.glob("*/*.safetensors")]
-    print(store.cache_folder())
+    print(cache_folder())
     print(f"results and activations: {len(sizes)}, {sum(sizes) / 1e6:.1f} of {most / 1e6:g} MB")
     print(f"trained dictionaries: {len(weights)}, {sum(weights) / 1e6:.1f} MB")
     return 0

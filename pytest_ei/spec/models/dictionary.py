@@ -30,12 +30,15 @@ class Recipe(Frozen):
     @model_validator(mode="after")
     def _sparse(self) -> Self:
         if self.k > self.latents:
-            raise ValueError("`k` may not exceed `latents`")
+            raise ValueError(f"`k` may not exceed `latents`; lower it to {self.latents} or less")
         return self
 
 
 class Dictionary(Frozen):
-    """`site`, `centred` and `bos` come from the release; give them only where it is silent."""
+    """A sparse dictionary, as a claim, a suite or a file in `models/` states it.
+
+    `site`, `centred` and `bos` come from the release; give them only where it is silent.
+    """
 
     positional = "source"
 
@@ -91,7 +94,10 @@ def folder_of(dictionary: Dictionary, paths: Paths) -> Path | None:
         if len(source.parts) == 1:
             return None
         if len(source.parts) > 2 or source.is_absolute():
-            raise ClaimError(f"dictionary `{source}`: no such folder in {paths.folder}")
+            raise ClaimError(
+                f"dictionary `{source}`: no such folder in {paths.folder}; give a folder, "
+                "a hub repository as OWNER/NAME, or a SAELens release"
+            )
         folder = download(source.as_posix(), dictionary.id, dictionary.revision)
     if not (folder := folder / (dictionary.id or "")).joinpath("cfg.json").is_file():
         inside = sorted(each.parent.name for each in folder.glob("*/cfg.json"))

@@ -24,6 +24,11 @@ _ADAPTER_CONFIG = "adapter_config.json"
 
 
 class Model(Frozen):
+    """Where a model comes from and how it is run, as a claim or a file in `models/` states it.
+
+    `resolve_model` makes `source` exact. Registration hashes that one, and the runtime loads it.
+    """
+
     positional = "source"
 
     source: Any  # a hub id, a folder, a model, an activation source, or a function that makes one
@@ -109,7 +114,8 @@ def resolve_model(model: str | Model, paths: Paths) -> Model:
         return model.but(source=folder.resolve(), revision=None)
     if isinstance(model.source, Path) or not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", model.source):
         raise ClaimError(
-            f"model `{model.source}`: no such folder in {paths.folder} or {paths.root}"
+            f"model `{model.source}`: no such folder in {paths.folder} or {paths.root}; "
+            "give the path of a saved model, or a hub id such as openai-community/gpt2"
         )
     return model.but(revision=_commit(model.source, model.revision))
 
@@ -141,7 +147,10 @@ def adapter_base(model: Model) -> Model | None:
     except ClaimError as error:
         raise ClaimError(f"{file} names a base that cannot be used: {error}") from error
     if isinstance(base.source, Path) and not (base.source / "config.json").is_file():
-        raise ClaimError(f"{file} names the base `{source}`, which holds no config.json")
+        raise ClaimError(
+            f"{file} names the base `{source}`, which holds no config.json; "
+            "name a whole model's folder or hub id in `base_model_name_or_path`"
+        )
     return base
 
 

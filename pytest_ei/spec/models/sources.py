@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.registration.code_digest import describe_code
 
 Rows = Sequence[Mapping[str, Any]]
 _IN_A_MODULE = ("_modules", "_parameters", "_buffers")
@@ -43,10 +42,15 @@ class Stored:
 
     def __init__(self, lengths: Any = None, **sites: Any) -> None:
         self.sites, self.lengths = sites, lengths
-        given = [*sites.values(), *[lengths] * (lengths is not None)]
-        if not sites or len(counts := set(map(len, given))) != 1:
-            raise ClaimError("stored activations need one or more sites, each with the same items")
-        self.count = counts.pop()
+        counts = {site: len(array) for site, array in sites.items()}
+        if lengths is not None:
+            counts["lengths"] = len(lengths)
+        if not sites or len(set(counts.values())) != 1:
+            raise ClaimError(
+                "stored activations need one or more sites, each with the same items; "
+                f"the numbers of items given are {counts}"
+            )
+        self.count = max(counts.values())
 
     @classmethod
     def read(cls, file: Path) -> Stored:
@@ -75,7 +79,10 @@ class Stored:
 
 @dataclass(frozen=True, eq=False)
 class Held:
-    """A user's source, made hashable. `origin` describes the file that built it, if one did."""
+    """The user's activation source inside a `Model`, which needs its values to be hashable.
+
+    `origin` is the code of the file that built it, if one did, for registration to hash.
+    """
 
     source: Any
     origin: Any = None
@@ -93,6 +100,8 @@ class Held:
 
     @cached_property
     def _first_look(self) -> tuple[Any, list[str]]:
+        from pytest_ei.registration.early_covers import describe_code
+
         plain, with_arrays = {}, []
         for name, value in _attributes(self.source).items():
             described = _described(value, arrays := list[Any]())
@@ -115,6 +124,8 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 def _described(value: Any, arrays: list[Any], within: tuple[int, ...] = ()) -> Any:
     """As `describe_code`, but arrays by their bytes, as they may be large. Notes each array."""
+    from pytest_ei.registration.early_covers import describe_code
+
     if id(value) in within:
         return "itself"
     inner = partial(_described, arrays=arrays, within=(*within, id(value)))

@@ -30,6 +30,8 @@ class Behaviour(Frozen):
 
 
 class System(Frozen):
+    """The parts around the model. Gate 2 takes each away, to see whose the behaviour is."""
+
     prompt: Text | None = None
     retrieval: Function | None = None  # (row) -> text, put before the row's prompt
     policy: Function | None = None  # (proposal, row) -> text

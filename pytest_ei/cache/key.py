@@ -1,4 +1,4 @@
-"""Describes a claim or suite with all that it names. What is not known here is not cached."""
+"""What the cache's key holds of each input of a claim or suite."""
 
 from __future__ import annotations
 
@@ -7,67 +7,60 @@ import json
 import os
 import re
 import sys
-from enum import Enum
 from pathlib import Path
-from types import FunctionType
-from typing import Any, get_args
+from types import CodeType, FunctionType
+from typing import Any
 
 from pytest_ei.cache.isolation import Uncacheable, mark_models_stale
-from pytest_ei.cache.purity import describe_pure
 from pytest_ei.cache.trained import trained_name
 from pytest_ei.errors import ClaimError
-from pytest_ei.files.functions import FunctionName
+from pytest_ei.files.functions import FunctionName, loaded
+from pytest_ei.files.imports import describe_file
 from pytest_ei.files.paths import Paths
-from pytest_ei.frozen import Frozen
-from pytest_ei.registration.code_digest import describe_file
-from pytest_ei.registration.fingerprint import folder_digest, weights_digest
+from pytest_ei.registration.code_digest import describe_values
+from pytest_ei.registration.manifest import Input, Role, manifest
+from pytest_ei.registration.own_changes import Entries, Read, as_given
+from pytest_ei.registration.weights import folder_digest, weights_digest
+from pytest_ei.spec.claims.claim import Claim
+from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.spec.models.dictionary import Dictionary, folder_of, resolve_dictionary
 from pytest_ei.spec.models.model import Model, checkpoint_of, resolve_model
 
-_STORED_KEYS = {"source", "revision", "dtype", "bos", "allow_pickle", "checkpoints"}
 _WEIGHTS = (".safetensors", ".bin")
 _MOST_BYTES_READ = 256 << 20
-_FILE_NAME = re.compile(r".{1,200}\.\w+")
 _stamps_seen: dict[Path, list[Any]] = {}
 
 
-class Inputs:
+class KeyBuilder:
+    """Describes inputs as JSON, or raises `Uncacheable`, and notes the files that it has read.
+
+    A `CacheNamespace` makes one when it opens and another before each write, and compares the two.
+    Unlike the lock's hashes it counts names and row order, since a finding shows them.
+    """
+
     def __init__(self) -> None:
         # Any write changes a file's stamp, even one that is undone.
         self.stamps: dict[Path, tuple[int, ...]] = {}
-        self.trained: set[str] = set()
+        self.trained: set[str] = set()  # the names of dictionaries that are trained on first use
         self._checkpoints: list[str] = []
 
-    def describe(self, value: Any, paths: Paths, annotation: Any = None) -> Any:
-        """`annotation` tells the name of a model or dictionary from other text."""
-        if isinstance(value, FunctionName):
-            self.watch(paths.find(value.rpartition(":")[0]))
-            return [value, describe_pure(value.load(paths))]
-        if isinstance(value, Enum):
-            return repr(value)
-        if isinstance(value, Model) or (isinstance(value, str) and _admits(annotation, Model)):
-            return self.model(value, paths)
-        if isinstance(value, Dictionary) or (
-            isinstance(value, str) and _admits(annotation, Dictionary)
-        ):
-            return self._dictionary(value, paths)
-        if isinstance(value, Frozen):
-            return self._fields(value, paths)
-        if isinstance(value, tuple):
-            return [self.describe(each, paths, annotation) for each in value]
-        if isinstance(value, Path):
-            return [value.as_posix(), self.file(paths.find(value))]
-        if isinstance(value, str):
-            # Some text names a file, as a taxonomy's does.
-            found = paths.look_for(value) if _FILE_NAME.fullmatch(value) else None
-            return [value, self.file(found)] if found and found.is_file() else value
-        if isinstance(value, list | dict):  # could hold names that the walk would not see
-            raise Uncacheable(f"the claim holds a {type(value).__name__}")
-        return [describe_pure(value)]
+    def spec(self, spec: Claim | Suite, paths: Paths) -> list[Any]:
+        root = manifest(spec)
+        own = [each.own_code for each in root.walk() if each.own_code is not None]
+        if own and not spec.cache_own_code:
+            raise Uncacheable(
+                f"it runs your own code, `{getattr(own[0], '__name__', own[0])}`; if that reads no "
+                "file, clock or random number, add the key `cache_own_code: true`"
+            )
+        return [self._input(root, paths), [self._code(each, paths) for each in own]]
 
     def model(self, named: str | Model, paths: Paths) -> list[Any]:
-        if isinstance(named, Model) and named.in_memory and not _is_built_in(named.source):
-            raise Uncacheable("a model in memory may carry hooks or state that no key covers")
+        given = named.source if isinstance(named, Model) else named
+        is_in_memory = not isinstance(given, str | Path)
+        if is_in_memory and not _is_built_in(given):
+            raise Uncacheable(
+                "a model in memory may carry hooks or other state; save it, and name its folder"
+            )
         self._watch_pin(named, paths)
         try:
             model = resolve_model(named, paths)
@@ -76,15 +69,13 @@ class Inputs:
                 return [named]
             raise
         self._checkpoints += model.checkpoints
-        if isinstance(named, Model) and named.in_memory:
-            stored: Any = [named.source.__module__, named.source.__name__]
+        if is_in_memory:
+            where = [given.__module__, given.__name__]
         else:
-            stored = self._stored(model, by_content=True)
+            where = [str(given), *self._stored(model, by_content=True)]
         checkpoints = [self._checkpoint(named, each, paths) for each in model.checkpoints]
-        written = self._fields(named, paths, "source") if isinstance(named, Model) else named
-        said = str(named.source) if isinstance(named, Model) and not named.in_memory else None
-        resolved = self._fields(model, paths, "source")
-        return [written, said, resolved, stored, weights_digest(model), checkpoints]
+        settings = model.model_dump(exclude={"source", "tokenizer"})
+        return [where, settings, weights_digest(model), checkpoints]
 
     def options(self, options: Any) -> dict[str, str]:
         """Those of a run's options that can change a result, if only by rounding."""
@@ -114,29 +105,54 @@ class Inputs:
             )
         return self.stamps[file]
 
-    def _fields(self, spec: Frozen, paths: Paths, *skip: str) -> list[Any]:
-        kind = type(spec)
-        if not kind.__module__.startswith("pytest_ei."):
-            raise Uncacheable(f"`{kind.__name__}` is your own kind, and may read anything")
-        fields = {
-            name: self.describe(getattr(spec, name), paths, field.annotation)
-            for name, field in kind.model_fields.items()
-            if name not in skip
-        }
-        return [kind.__module__, kind.__name__, sorted(spec.model_fields_set), fields]
+    def _input(self, given: Input, paths: Paths) -> Any:
+        value = given.value
+        match given.role:
+            case Role.SECTION:
+                # A default that is written out may act otherwise, as `controls` does.
+                stated = sorted(value.model_fields_set & given.parts.keys())
+                parts = {key: self._input(part, paths) for key, part in given.parts.items()}
+                return [type(value).__name__, stated, parts]
+            case Role.LIST:
+                return [self._input(part, paths) for part in given.parts.values()]
+            case Role.MODEL | Role.COMPARED_MODEL:
+                return self.model(value, paths)
+            case Role.DICTIONARY:
+                return self._dictionary(value, paths)
+            case Role.FILE:
+                return [Path(value).as_posix(), self.file(paths.find(value))]
+            case Role.FUNCTION:  # its code is described with the rest of the user's
+                return [value if isinstance(value, str) else getattr(value, "__name__", None)]
+            case _ if isinstance(value, re.Pattern):
+                return [repr(value.pattern), value.flags]
+            case _:
+                return describe_values(value)
+
+    def _code(self, code: Any, paths: Paths) -> list[Any]:
+        """As the lock describes it, from its source, which may be newer than what was imported."""
+        if isinstance(code, FunctionName):
+            self.watch(paths.find(code.rpartition(":")[0]))
+        imported: set[str] = set()
+
+        def look(holder: Any, read: Read) -> Entries:
+            if isinstance(holder, FunctionType):
+                imported.add(json.dumps(_compiled(holder.__code__)))
+            return as_given(holder, read)
+
+        return [describe_values(loaded(code, paths), look), sorted(imported)]
 
     def _watch_pin(self, named: object, paths: Paths) -> None:
         if isinstance(named, str) and (pin := paths.pin(named)):
             self.watch(pin)
 
     def _stored(self, model: Model, *, by_content: bool) -> list[Any]:
-        if others := model.model_dump(exclude=_STORED_KEYS, exclude_defaults=True):
-            raise Uncacheable(f"no key covers a model's `{min(others)}`")
+        if model.tokenizer is not None:
+            raise Uncacheable("its `tokenizer` is in memory; save that in the model's folder")
         if isinstance(model.source, Path) and model.source.is_dir():
             return self._folder(model.source, by_content=by_content)
         if type(model.source) is str and re.fullmatch(r"[0-9a-f]{40}", model.revision or ""):
             return [model.source, model.revision]
-        raise Uncacheable("the subject is neither a hub commit nor a folder")
+        raise Uncacheable("its model is neither a hub commit nor a folder")
 
     def _checkpoint(self, model: str | Model, name: str, paths: Paths) -> list[Any] | None:
         """A model may list many that no check loads, so their weights are not read."""
@@ -148,12 +164,15 @@ class Inputs:
     def _dictionary(self, named: str | Dictionary, paths: Paths) -> list[Any]:
         self._watch_pin(named, paths)
         spec, paths = resolve_dictionary(named, paths)
-        described = [str(named), str(spec.source), self._fields(spec, paths, "source")]
+        described = [str(named), spec.model_dump(mode="json", exclude={"train"})]
         if spec.train:
             self.trained.add(trained_name(spec.train, paths))
-            return described
+            return [*described, self._input(manifest(spec.train), paths)]
         if (folder := folder_of(spec, paths)) is None:
-            raise Uncacheable(f"the SAELens release `{spec.source}` is not pinned to a commit")
+            raise Uncacheable(
+                f"the SAELens release `{spec.source}` is not pinned to a commit; "
+                "give its hub repository or a folder as `source`"
+            )
         # A sparsify dictionary takes its context length from the training run's settings.
         stored = self._folder(folder, folder.parent / "config.json", by_content=True)
         return [*described, stored, folder_digest(folder)]
@@ -182,11 +201,18 @@ def _require_self_contained(folder: Path) -> None:
     if (folder / "adapter_config.json").exists() or any(
         len(shard.parts) > 1 or shard.suffix not in _WEIGHTS for shard in shards
     ):
-        raise Uncacheable(f"`{folder.name}` takes weights from elsewhere")
+        raise Uncacheable(
+            f"the folder `{folder.name}` takes weights from elsewhere, as an adapter does; "
+            "save the whole model in one folder"
+        )
 
 
-def _admits(annotation: Any, kind: type) -> bool:
-    return annotation is kind or any(_admits(each, kind) for each in get_args(annotation))
+def _compiled(code: CodeType) -> list[Any]:
+    constants = [
+        _compiled(each) if isinstance(each, CodeType) else describe_values(each)
+        for each in code.co_consts
+    ]
+    return [code.co_code.hex(), code.co_names, constants]
 
 
 def _is_built_in(source: Any) -> bool:
