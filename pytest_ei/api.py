@@ -37,13 +37,15 @@ from pytest_ei.spec.models.dictionary import Dictionary
 from pytest_ei.spec.models.model import Model
 from pytest_ei.spec.models.sources import ActivationSource, Stored
 from pytest_ei.spec.models.system import System
+from pytest_ei.targets.axes import Axis, Variation
 from pytest_ei.targets.base import Target
 from pytest_ei.targets.circuit import Circuit
 from pytest_ei.targets.coalition import Coalition
-from pytest_ei.targets.components import Heads, MLPs, Neurons, Sweep
+from pytest_ei.targets.components import Heads, MLPs, Neurons
 from pytest_ei.targets.latents import Latents
 from pytest_ei.targets.mode import Mode
 from pytest_ei.targets.subspaces import Coordinates, Direction, Layer
+from pytest_ei.targets.sweep import Sweep
 from pytest_ei.verdict import Disposition, Finding, Gate, Status
 
 __all__ = [
@@ -52,6 +54,7 @@ __all__ = [
     "ActivationSource",
     "Aligns",
     "Attends",
+    "Axis",
     "Carries",
     "Circuit",
     "Claim",
@@ -104,6 +107,7 @@ __all__ = [
     "System",
     "Target",
     "Unknown",
+    "Variation",
     "load",
     "measured",
     "register",

@@ -67,7 +67,11 @@ _STEPS_NEEDED = {
 
 @dataclass(frozen=True)
 class Finding:
-    """What one check found. `crashed` marks bad input or an exception, which is always red."""
+    """What one check found. Checks make it, gates gather it, and the record stores these fields.
+
+    `details` is for reports. What a gate must know of a finding is a field of a subclass, and is
+    not recorded. `crashed` marks bad input or an exception, which is always red.
+    """
 
     kind: str
     status: Status
@@ -93,7 +97,12 @@ class Finding:
         object.__setattr__(self, "status", Status.UNKNOWN if self.crashed else status)
 
     def to_record(self) -> dict[str, Any]:
-        return strict_json({each.name: getattr(self, each.name) for each in fields(self)})
+        return strict_json({each.name: getattr(self, each.name) for each in fields(Finding)})
+
+
+def missing(kind: str, reason: str, next_step: str) -> Finding:
+    """Evidence that the claim needs and does not have."""
+    return Finding(kind, Status.UNKNOWN, reason, next_step=next_step)
 
 
 def strict_json(value: Any) -> Any:

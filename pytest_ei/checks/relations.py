@@ -139,7 +139,7 @@ def _finding(
         "",
         status,
         text,
-        next_step=more_data(setup.design) * (status is Status.UNKNOWN),
+        next_step=more_data(setup.design) if status is Status.UNKNOWN else "",
         estimate=estimate.value,
         interval=estimate.interval(setup.levels.alpha),
         details=counts(setup.design) | details,

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.spec.claims.checks import Check, Rival
 from pytest_ei.spec.claims.metric import metric_of
-from pytest_ei.targets.circuit import LOGITS, Edge
 from pytest_ei.verdict import Finding
 
 if TYPE_CHECKING:
@@ -31,8 +30,7 @@ def with_about(finding: Finding, check: Check, setup: Setup) -> Finding:
     }
     if metric := setup.metric or setup.claim.metric:
         about["metric"] = metric_of(metric).name
-    if isinstance(edge := getattr(check, "edge", None), Edge):
-        about |= _ends(edge, setup)
+    about |= check.what_it_edits(setup)
     # A check of weights alone has no items.
     with suppress(ClaimError, Unknown):
         tested = setup.on_held_out() if check.holds_out else setup
@@ -61,13 +59,6 @@ def about_rival(rival: Rival) -> dict[str, Any]:
 def _plain_keys(check: Check) -> dict[str, Any]:
     keys = {key.rstrip("_"): value for key, value in check if isinstance(value, str | int | float)}
     return keys | {"title": check.title}
-
-
-def _ends(edge: Edge, setup: Setup) -> dict[str, Any]:
-    sender = setup.target.node(edge.sender)
-    receiver = None if edge.receiver == LOGITS else setup.target.node(edge.receiver).label
-    at = setup.at or sender.at
-    return {"target": sender.label, "at": at, "receiver": receiver, "inputs": edge.inputs}
 
 
 def _example(setup: Setup) -> dict[str, str]:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 from pytest_ei.checks.evidence.base import Evidence
 from pytest_ei.errors import Unknown
-from pytest_ei.gates.guard import guarded, missing
-from pytest_ei.gates.invariance.regrouping import clustering_is_real
+from pytest_ei.gates.guard import guarded
 from pytest_ei.gates.measured import refuting_setup, run_check
+from pytest_ei.gates.requirements import obstacles_to, unmet
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import Rival
 from pytest_ei.spec.claims.claim import Claim
-from pytest_ei.targets.coalition import is_found_by_clustering
-from pytest_ei.verdict import Finding, Gate
+from pytest_ei.targets.base import as_target
+from pytest_ei.verdict import Finding, Gate, missing
+
+if TYPE_CHECKING:
+    from pytest_ei.runtime.setup import Setup
 
 
 def evidence(study: Study) -> list[Finding]:
@@ -31,9 +36,23 @@ def evidence(study: Study) -> list[Finding]:
         guarded("rival", f'rival "{rival.name}"', partial(_told_apart, study, rival))
         for rival in measured_rivals(claim)
     ]
-    if is_found_by_clustering(target := claim.target):
-        findings.append(guarded("clustering", "", partial(clustering_is_real, study, target)))
+    findings += [
+        guarded(kind, "", partial(_implied, study, check))
+        for kind, check in as_target(claim.target).implied_evidence.items()
+    ]
     return findings + gaps(claim)
+
+
+def obstacles(study: Study) -> Iterator[Finding]:
+    yield from gaps(study.claim)
+    for rival in measured_rivals(study.claim):
+        yield from unmet(partial(_require_real, study, rival), title=f'rival "{rival.name}"')
+    for check in study.claim.evidence:
+        yield from obstacles_to(study, check)
+
+
+def _implied(study: Study, check: Callable[[Setup], Finding]) -> Finding:
+    return check(refuting_setup(study))
 
 
 def measured_rivals(claim: Claim) -> list[Rival]:
@@ -46,8 +65,7 @@ def _told_apart(study: Study, rival: Rival) -> Finding:
     return opponent(study.claim, rival).versus(rival, refuting_setup(study))
 
 
-def require_real_rival(study: Study, rival: Rival) -> None:
-    """Raise on what is wrong with a rival and shows without a model."""
+def _require_real(study: Study, rival: Rival) -> None:
     opponent(study.claim, rival).require_real(rival, study)
 
 

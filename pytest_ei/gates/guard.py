@@ -7,13 +7,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from pytest_ei.errors import ClaimError, Unknown
-from pytest_ei.verdict import Finding, Status
+from pytest_ei.verdict import Finding, Status, missing
 
 RESTATE = "say what the target does to the model's activations or outputs"
-
-
-def missing(kind: str, reason: str, next_step: str) -> Finding:
-    return Finding(kind, Status.UNKNOWN, reason, next_step=next_step)
 
 
 def from_error(kind: str, error: BaseException) -> Finding:
@@ -31,3 +27,12 @@ def guarded(kind: str, title: str, check: Callable[[], Finding]) -> Finding:
         return replace(check(), kind=kind, title=title)
     except Exception as error:
         return replace(from_error(kind, error), title=title)
+
+
+def guarded_if_any(kind: str, title: str, check: Callable[[], Finding | None]) -> list[Finding]:
+    """The same, for a check that may have nothing to report."""
+    try:
+        found = check()
+    except Exception as error:
+        found = from_error(kind, error)
+    return [replace(found, kind=kind, title=title)] if found else []

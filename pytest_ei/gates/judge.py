@@ -14,15 +14,15 @@ from pytest_ei.gates.declared.firewall import firewall
 from pytest_ei.gates.declared.operationalisation import operationalisation
 from pytest_ei.gates.declared.source import source
 from pytest_ei.gates.evidence import evidence
-from pytest_ei.gates.guard import missing
 from pytest_ei.gates.intervention import intervention
 from pytest_ei.gates.invariance.gate import invariance
 from pytest_ei.gates.invariance.selectivity import can_be_damaged
 from pytest_ei.gates.ladder.ladder import ladder
-from pytest_ei.registration.fingerprint import models_of, weights_digest
+from pytest_ei.registration.fingerprint import models_of
+from pytest_ei.registration.weights import weights_digest
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.models.model import Model, model_name
-from pytest_ei.verdict import REFUTING_GATES, Beyond, Finding, Gate, Step
+from pytest_ei.verdict import REFUTING_GATES, Beyond, Finding, Gate, Step, missing
 
 _JUDGES: dict[Step, Callable[[Study], list[Finding]]] = {
     Gate.SOURCE: source,
@@ -42,7 +42,8 @@ def judge(study: Study, gate: Step) -> list[Finding]:
     quick = missing("fast", "this was a quick look", "run it again in full")
     if gate in (Gate.INVARIANCE, Beyond.LADDER):
         return [quick]
-    return _JUDGES[gate](study) + [quick] * (gate is Gate.INTERVENTION)
+    findings = _JUDGES[gate](study)
+    return [*findings, quick] if gate is Gate.INTERVENTION else findings
 
 
 def facts(study: Study, gate: Step) -> dict[str, Any]:
@@ -81,8 +82,7 @@ def _pin(model: Model) -> dict[str, Any]:
 def _not_tried(study: Study) -> list[str]:
     claim = study.claim
     left = [f"checkpoint {c}" for c in study.checkpoints if c not in claim.across.checkpoints]
-    is_edited = any(check.predicts_change for check in claim.predicts)
-    if is_edited and not can_be_damaged(study) and study.is_loaded:
+    if claim.predicted_changes and not can_be_damaged(study) and study.is_loaded:
         left.append("damage to ordinary text, which this model does not read")
     if borrowed_label(claim):
         controls = {

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
+from pytest_ei.checks.predictions.base import EditFinding
 from pytest_ei.gates.about import with_about
 from pytest_ei.gates.guard import guarded
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import Check, PredictionSpec
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.stats import Levels
-from pytest_ei.targets.coalition import is_found_by_clustering
-from pytest_ei.verdict import Finding
+from pytest_ei.targets.base import as_target
+from pytest_ei.verdict import Finding, Status
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
@@ -24,8 +27,8 @@ def refuting_setup(study: Study) -> Setup:
     rivals = sum(rival.measure is not None for rival in claim.rivals)
     signature = claim.signature
     related = len(signature.associates or ()) + len(signature.exclusions or ()) if signature else 0
-    clustering = is_found_by_clustering(claim.target)
-    checks = len(claim.evidence) + rivals + clustering + related + len(claim.predicts)
+    implied = len(as_target(claim.target).implied_evidence)
+    checks = len(claim.evidence) + rivals + implied + related + len(claim.predicts)
     return study.setup.using(levels=Levels(claim.alpha, checks))
 
 
@@ -50,3 +53,22 @@ def run_check(
         return with_about((how or check.run)(here), check, here)
 
     return guarded(check.kind, title, run)
+
+
+def predictions(study: Study) -> list[Finding]:
+    """One finding for each prediction, in order, and then the tests for dormant pathways."""
+    predicts, fewest = study.claim.predicts, study.claim.fewest_controls
+    if study.options.fast:
+        predicts = tuple(check.but(controls=min(check.controls, fewest)) for check in predicts)
+    findings = [run_check(study, check, partial(refuting_setup, study)) for check in predicts]
+    for check, found in list(zip(predicts, findings, strict=True)):
+        stands = check.predicts_change and found.status is not Status.FAIL
+        if stands and isinstance(found, EditFinding) and found.has_unread_part:
+            title = f"only what the next map reads, {check.full_title}"
+            again = run_check(study, check, partial(_readable_only, study), title)
+            findings.append(replace(again, kind="readable_part"))
+    return findings
+
+
+def _readable_only(study: Study) -> Setup:
+    return refuting_setup(study).using(readable_only=True)

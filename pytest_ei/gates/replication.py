@@ -8,12 +8,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from pytest_ei.checks.predictions.base import EditFinding
+from pytest_ei.gates.invariance.other_items import OtherData
 from pytest_ei.gates.invariance.repeats import Repeat, repeats
 from pytest_ei.gates.measured import run_check
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.stats.design import MIN_GROUPS, MIN_ITEMS
-from pytest_ei.stats.phrases import number
+from pytest_ei.stats.phrases import counts, number
 from pytest_ei.verdict import Finding, Status
 
 # An effect that is shown to be under this share of the first is as good as gone.
@@ -21,7 +23,8 @@ _REMNANT = 0.1
 
 
 def on_other_items(claim: Claim) -> list[Repeat]:
-    return [each for each in repeats(claim) if each.axis == "data" and each.check.predicts_change]
+    on_data = (each for each in repeats(claim) if isinstance(each.axis, OtherData))
+    return [each for each in on_data if each.check.predicts_change]
 
 
 def replications(study: Study, predicted: Sequence[Finding]) -> Iterator[Finding]:
@@ -30,18 +33,18 @@ def replications(study: Study, predicted: Sequence[Finding]) -> Iterator[Finding
         first = predicted[repeat.prediction]
         if first.status is not Status.PASS or not first.estimate:
             continue
-        title = f"{repeat.setting}, {repeat.check.full_title}"
-        again = run_check(study, repeat.check.but(controls=0), partial(repeat.setup, study), title)
+        check = repeat.check.but(controls=0)
+        again = run_check(study, check, partial(repeat.setup, study), repeat.title)
         if found := replication(first.estimate, again, repeat.prediction):
             yield found
 
 
 def replication(first: float, again: Finding, prediction: int) -> Finding | None:
     """None if the second measurement shows neither that the effect is there nor that it is gone."""
-    if again.estimate is None or again.interval is None:
+    if not isinstance(again, EditFinding) or again.estimate is None or again.interval is None:
         return None
-    counted = {key: again.details.get(key) for key in ("items", "groups")}
-    if (counted["items"] or 0) < MIN_ITEMS or (counted["groups"] or MIN_GROUPS) < MIN_GROUPS:
+    design = again.design
+    if design.n_items < MIN_ITEMS or (design.grouped and design.n_units < MIN_GROUPS):
         return None
     least, most = sorted(end / first for end in again.interval)
     if most < _REMNANT or (least <= 0 and most < 1):
@@ -62,5 +65,5 @@ def replication(first: float, again: Finding, prediction: int) -> Finding | None
         advice,
         estimate=again.estimate,
         interval=again.interval,
-        details=counted | {"prediction": prediction, "first": first},
+        details=counts(design) | {"prediction": prediction, "first": first},
     )

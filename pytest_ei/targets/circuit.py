@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, Self, cast
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import PlainValidator, model_validator
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.frozen import Frozen, OneOrMore, SpecError, Text, suggest
 from pytest_ei.spec.claims import targets
+from pytest_ei.spec.claims.checks import PredictionSpec
 from pytest_ei.spec.claims.targets import TARGETS
 from pytest_ei.spec.models.dictionary import Dictionary
-from pytest_ei.targets.base import Target
+from pytest_ei.targets.axes import Axis
+from pytest_ei.targets.base import Target, as_target
+from pytest_ei.verdict import Finding, missing
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.discovery.anatomy import Anatomy
@@ -40,7 +43,8 @@ class Edge(Frozen):
         return cls(sender=match[1], receiver=match[2], inputs=inputs)
 
     def __str__(self) -> str:
-        return f"{self.sender} -> {self.receiver}" + f".{self.inputs}" * (self.inputs != "qkv")
+        route = f"{self.sender} -> {self.receiver}"
+        return route if self.inputs == "qkv" else f"{route}.{self.inputs}"
 
 
 EdgeLike = Annotated[Edge, PlainValidator(Edge.parse)]
@@ -60,8 +64,11 @@ def _nodes(value: Any) -> tuple[tuple[str, targets.Target], ...]:
 
 @TARGETS.add
 class Circuit(Target):
+    """Named targets, its nodes, and the edges that the claim says run between them."""
+
     kind = positional = "circuit"
     level = "a circuit"
+    has_nodes = True
 
     circuit: Annotated[tuple[tuple[str, targets.Target], ...], PlainValidator(_nodes)]
     edges: Annotated[tuple[EdgeLike, ...], OneOrMore] = ()
@@ -90,8 +97,12 @@ class Circuit(Target):
         return any(node.is_fitted for node in self.nodes.values())
 
     @property
-    def required_axes(self) -> frozenset[str]:
-        return frozenset().union(*(node.required_axes for node in self.nodes.values()))
+    def depends_on_basis(self) -> bool:
+        return any(node.depends_on_basis for node in self.nodes.values())
+
+    @property
+    def required_axes(self) -> tuple[Axis, ...]:
+        return tuple(axis for node in self.nodes.values() for axis in as_target(node).required_axes)
 
     @property
     def windows(self) -> tuple[str, ...]:
@@ -110,5 +121,38 @@ class Circuit(Target):
         return [
             replace(part, at=part.at or node.at)
             for node in self.nodes.values()
-            for part in cast(Target, node).parts(anatomy.for_node(node))
+            for part in as_target(node).parts(anatomy.for_node(node))
         ]
+
+    def keeping_its_best(self) -> Target:
+        return self.but(circuit={name: as_target(x).keeping_its_best() for name, x in self.circuit})
+
+    def best_alone(self) -> Target:
+        return self.but(circuit={name: as_target(x).best_alone() for name, x in self.circuit})
+
+    def left_untested(self, changes: Sequence[PredictionSpec]) -> Iterator[Finding]:
+        tested = [edge for check in changes if (edge := _edge_of(check))]
+        for edge in self.edges:
+            if edge not in tested:
+                advice = f"predict `path: {{edge: {edge}, drops: ...}}`"
+                yield missing("edge", f"the edge {edge} is not tested", advice)
+        alone = {check.node for check in changes} | {edge.sender for edge in tested}
+        ends = {end for edge in (*self.edges, *tested) for end in (edge.sender, edge.receiver)}
+        is_tested_whole = any(not (check.node or _edge_of(check)) for check in changes)
+        for name, node in self.nodes.items():
+            advice = f"predict `ablate: {{node: {name}, drops: ...}}`"
+            if node.has_nodes and any(each.has_placebos for each in node.nodes.values()):
+                reason = f"the node {name} holds a direction that cannot meet its placebos there"
+                yield missing("node", reason, "make that direction a node of its own")
+            elif name in alone:
+                continue
+            elif node.has_placebos:
+                reason = f"the node {name} is a direction, and meets its placebos only when alone"
+                yield missing("node", reason, advice)
+            elif not (is_tested_whole or name in ends):
+                yield missing("node", f"the node {name} is not tested", advice)
+
+
+def _edge_of(check: PredictionSpec) -> Edge | None:
+    edge = getattr(check, "edge", None)
+    return edge if isinstance(edge, Edge) else None

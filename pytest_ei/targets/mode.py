@@ -49,8 +49,8 @@ class Mode(Target):
         return True
 
     @property
-    def required_axes(self) -> frozenset[str]:
-        return frozenset({"seeds", "basis"})
+    def depends_on_basis(self) -> bool:
+        return True
 
     @property
     def label(self) -> str:

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 from pydantic import Field, NonNegativeInt, PlainValidator, field_validator
 
+from pytest_ei.files.paths import Paths
 from pytest_ei.frozen import OneOrMore, Text
 from pytest_ei.spec.claims.targets import TARGETS, Distinct, Fit, Vectors
 from pytest_ei.spec.site import Hook, Site
+from pytest_ei.stats.design import Floats
 from pytest_ei.targets.base import Target
 
 if TYPE_CHECKING:
@@ -45,6 +49,9 @@ class Layer(Target):
     @property
     def label(self) -> str:
         return f"all of {self.site}"
+
+    def moved_to(self, site: Site) -> Target:
+        return self.but(layer=str(site))
 
     def parts(self, anatomy: Anatomy) -> list[Part]:
         return [anatomy.whole(self.site)]
@@ -93,8 +100,19 @@ class Direction(Target):
         return isinstance(self.direction, Fit) and self.direction.fit == "principal"
 
     @property
-    def required_axes(self) -> frozenset[str]:
-        return frozenset({"seeds", "basis"} if self.is_fitted else ())
+    def depends_on_basis(self) -> bool:
+        return self.is_fitted
+
+    @property
+    def is_a_given_direction(self) -> bool:
+        return not self.is_fitted
+
+    def given_vectors(self, paths: Paths) -> Floats | None:
+        if isinstance(self.direction, Path):
+            # A file that holds no array is a finding of the check that uses it.
+            with suppress(ValueError, TypeError, EOFError):
+                return np.asarray(np.load(paths.find(self.direction)), dtype=np.float64).ravel()
+        return np.ravel(self.direction) if isinstance(self.direction, tuple) else None
 
     @property
     def label(self) -> str:
@@ -118,8 +136,8 @@ class Coordinates(Target):
     coordinates: Annotated[tuple[NonNegativeInt, ...], OneOrMore, Distinct]
 
     @property
-    def required_axes(self) -> frozenset[str]:
-        return frozenset({"basis"})
+    def depends_on_basis(self) -> bool:
+        return True
 
     @property
     def label(self) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pytest_ei.checks.evidence.base import Evidence, Measurement
 from pytest_ei.errors import Unknown
-from pytest_ei.registration.fingerprint import weights_digest
+from pytest_ei.registration.weights import weights_digest
 from pytest_ei.spec.claims.checks import EVIDENCE
 from pytest_ei.spec.claims.targets import TargetLike
 from pytest_ei.spec.models.model import ModelLike, beside, model_name

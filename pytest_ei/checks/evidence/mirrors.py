@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +10,7 @@ from pytest_ei.errors import Unknown
 from pytest_ei.files.paths import Paths
 from pytest_ei.spec.claims.targets import Target
 from pytest_ei.stats.design import Floats
-from pytest_ei.targets.subspaces import Direction
+from pytest_ei.targets.base import as_target
 
 # A few rows that differ do not make another account of a mirror image.
 _MOSTLY = 0.9
@@ -53,19 +51,12 @@ def is_same_target(own: Target, theirs: Target, paths: Paths) -> bool:
     """A direction is the same target at any length, and whichever way it points."""
     if own == theirs:
         return True
-    if not (isinstance(own, Direction) and isinstance(theirs, Direction)):
+    directions = as_target(own), as_target(theirs)
+    if not all(each.is_a_given_direction for each in directions):
         return False
-    if own.but(direction=theirs.direction) != theirs:
+    if (own.named_sites, own.at) != (theirs.named_sites, theirs.at):
         return False
-    one, other = _vectors(own, paths), _vectors(theirs, paths)
+    one, other = (each.given_vectors(paths) for each in directions)
+    if one is None or other is None:
+        return False
     return are_alike(one, other) or are_alike(one, -other)
-
-
-def _vectors(target: Direction, paths: Paths) -> Floats:
-    """Zero for a fitted direction, which only the model can give."""
-    given = target.direction
-    if isinstance(given, Path):
-        # A file that holds no array is a finding of the check that uses it.
-        with suppress(ValueError, TypeError, EOFError):
-            return np.asarray(np.load(paths.find(given)), dtype=np.float64).ravel()
-    return np.ravel(given) if isinstance(given, tuple) else np.zeros(1)

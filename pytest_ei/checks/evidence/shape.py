@@ -43,9 +43,9 @@ class Shape(EvidenceSpec):
         design, levels = setup.design, setup.levels
         design.require_enough()
         found = analysis.spectrum(features.coordinates(setup), design, seed=setup.seed)
-        is_tight = self.is_ == "tight"
-        floors = list(filter(None, [self.first * is_tight, self.at_least]))
-        ceilings = list(filter(None, [self.first * (not is_tight), self.at_most]))
+        floor, ceiling = (self.first, None) if self.is_ == "tight" else (None, self.first)
+        floors = list(filter(None, [floor, self.at_least]))
+        ceilings = list(filter(None, [ceiling, self.at_most]))
         status = combine(
             [stats.exceeds(found.first, bar, levels) for bar in floors]
             + [stats.stays_under(found.first, bar, levels) for bar in ceilings]
@@ -62,7 +62,7 @@ class Shape(EvidenceSpec):
             self.kind,
             status,
             text,
-            next_step=more_data(design) * (status is Status.UNKNOWN),
+            next_step=more_data(design) if status is Status.UNKNOWN else "",
             estimate=found.first.value,
             interval=found.first.interval(levels.alpha),
             details=counts(design) | drawn | {"spectrum": found.shares},

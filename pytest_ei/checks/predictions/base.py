@@ -21,9 +21,7 @@ from pytest_ei.stats.decisions import share_at_most
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY, Floats
 from pytest_ei.stats.intervals import Method
 from pytest_ei.stats.phrases import counts, more_data, number, with_interval
-from pytest_ei.targets.coalition import Coalition
-from pytest_ei.targets.components import Sweep
-from pytest_ei.targets.latents import Latents
+from pytest_ei.targets.base import as_target
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
@@ -47,6 +45,15 @@ class Change:
     details: Mapping[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, kw_only=True)
+class EditFinding(Finding):
+    """What a predicted change came to, with what gate 5 must know to follow it up."""
+
+    design: Design = field(compare=False, repr=False)
+    # Whether some of the target is a direction that the next linear map never reads.
+    has_unread_part: bool = False
+
+
 class Prediction(PredictionSpec):
     """Subclasses say what is done, in `intervene`, and what change they expect."""
 
@@ -61,6 +68,15 @@ class Prediction(PredictionSpec):
     def run(self, setup: Setup) -> Finding:
         return self.judge(setup, self.intervene(setup))
 
+    def require_enough(self, design: Design) -> None:
+        design.require_enough()
+        if self.within is not None and design.n_items < MIN_ITEMS_TO_STAY:
+            raise Unknown(
+                f"showing no change takes {MIN_ITEMS_TO_STAY} distinct prompts; "
+                f"there are {design.n_items}",
+                f"add {MIN_ITEMS_TO_STAY - design.n_items} or more",
+            )
+
     def mean(self, values: Floats, setup: Setup, design: Design) -> Estimate:
         return stats.mean(values, design, method=self.interval, seed=setup.claim.seed)
 
@@ -70,28 +86,27 @@ class Prediction(PredictionSpec):
         design = setup.design
         with np.errstate(invalid="ignore"):
             changes = trial.values - trial.baseline
+        has_unread_part = any(getattr(part, "readable", None) for part in trial.setup.parts)
         details: dict[str, Any] = counts(design) | {
             "metric": metric_of(setup.measure).name,
             "data": setup.items.name,
             "rows": [row.number for row in setup.items.rows],
             "not_finite": int((~np.isfinite(changes)).sum()),
-            "has_unread_part": any(getattr(part, "readable", None) for part in trial.setup.parts),
+            "has_unread_part": has_unread_part,
         }
-        windows = len(setup.prompts) - len(setup.items)
-        notes = [f"long passages were cut into {len(setup.prompts)} windows in all"] * bool(windows)
-        if isinstance(setup.target, Sweep | Latents) and setup.target.is_fitted:
-            details["found"] = [name for part in setup.parts for name in part.names]
-            notes.append(f"the rule found {', '.join(details['found'])}")
-        if isinstance(setup.target, Coalition):
-            details["found"] = [name for part in setup.parts for name in part.names]
-            notes.append(f"the group has {len(details['found'])} members")
+        notes = []
+        if len(setup.prompts) != len(setup.items):
+            notes.append(f"long passages were cut into {len(setup.prompts)} windows in all")
+        if (target := as_target(setup.target)).reports_what_it_found:
+            details["found"] = names = [name for part in setup.parts for name in part.names]
+            notes.append(target.note_on_found(names))
         cosine = None if setup.is_repeat else readout_cosine(trial.setup.parts, trial.engine)
         if cosine is not None:
             details["readout_cosine"] = cosine
             notes.append(f"its cosine with the readout of answer against foil is {cosine:.2f}")
         if not trial.engine.is_fastest:
             notes.append(f"on this model and length the engine {trial.engine.shortcut.value}")
-        finding = Finding(
+        finding = EditFinding(
             self.kind,
             Status.UNKNOWN,
             "",
@@ -99,6 +114,8 @@ class Prediction(PredictionSpec):
             baseline=trial.baseline.tolist(),
             values=trial.values.tolist(),
             details=details,
+            design=design,
+            has_unread_part=has_unread_part,
         )
         try:
             change = self.expected(setup, trial, design) if self.within is None else None

@@ -6,14 +6,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pytest_ei.checks.predictions.base import Change
-from pytest_ei.checks.predictions.on_groups import coalition_of
+from pytest_ei.checks.predictions.on_groups import grouping_of
 from pytest_ei.checks.predictions.recovery import Recovery
 from pytest_ei.errors import Unknown
 from pytest_ei.frozen import Share
 from pytest_ei.spec.claims.checks import PREDICTIONS, WithoutMargin
 from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.stats import Design
-from pytest_ei.targets.latents import Latents
 from pytest_ei.verdict import Finding
 
 if TYPE_CHECKING:
@@ -32,7 +31,7 @@ class Carries(WithoutMargin, Recovery):
     def goal(self, setup: Setup) -> Setup:
         from pytest_ei.runtime.discovery.grouping import in_base
 
-        if (base := coalition_of(setup).base) is None:
+        if (base := grouping_of(setup).base) is None:
             raise Unknown("there is no model to compare with", "add `base` to the target")
         if metric_of(setup.measure).is_divergence:
             raise Unknown("each model's `kl` is from itself", "use another metric")
@@ -51,16 +50,14 @@ class Carries(WithoutMargin, Recovery):
         return self.recovered(setup, trial, design, self.share, capped=False)
 
     def run(self, setup: Setup) -> Finding:
-        from pytest_ei.runtime.discovery.grouping import classes
-
-        finding, target = super().run(setup), coalition_of(setup)
+        finding, grouping = super().run(setup), grouping_of(setup)
         if finding.estimate is None:
             return finding
         found = {}
-        for name, latents in classes(setup.study.setup, target).items():
+        for name, latents in grouping.classes(setup.study.setup).items():
             found[name] = {"latents": len(latents), "carries": 0.0}
             if latents:
-                own = Latents(dictionary=target.dictionary, latents=tuple(latents), at=setup.where)
+                own = grouping.of_latents(latents, setup.where)
                 here = replace(setup, target=own, given_items=setup.items)
                 found[name]["carries"] = self.expected(
                     here, self.intervene(here), here.design

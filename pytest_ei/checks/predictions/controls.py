@@ -6,7 +6,7 @@ Controls never refute. An effect that they match is real all the same, so its ch
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -75,13 +75,12 @@ def against_controls(
     placebos, alpha = placebos_of(trial), setup.levels.alpha
     look = first_look(alpha, with_placebos=bool(placebos))
     own_look = look if check.stops_early else 0
-    finding = _against(size, trial, trial.controls(), "controls", check.controls, scale, own_look)
-    finding = replace(finding, details={**finding.details, "p": finding.details["controls"]["p"]})
+    count = check.controls
+    finding, p = _against(size, trial, trial.controls(), "controls", count, scale, own_look)
+    finding = replace(finding, details={**finding.details, "p": p})
     if placebos:
-        drawn = placebos.controls()
-        finding = _against(finding, trial, drawn, "placebos", check.controls, scale, look)
-        for name, values in placebos.unrelated().items():
-            finding = _against_unrelated(finding, trial, name, values, scale)
+        finding, _ = _against(finding, trial, placebos.controls(), "placebos", count, scale, look)
+        finding = _against_unrelated(finding, trial, placebos.unrelated(), scale)
     return finding if setup.is_repeat else _with_members(finding, trial)
 
 
@@ -93,8 +92,11 @@ def _against(
     planned: int,
     scale: float,
     look: int,
-) -> Finding:
-    """A set of a few units has two ranks, each with half of alpha: as a whole, and by members."""
+) -> tuple[Finding, float]:
+    """The finding with the target's rank among these controls, and the p of that rank.
+
+    A set of a few units has two ranks, each with half of alpha: as a whole, and by members.
+    """
     setup, observed = trial.setup, _strength(trial, trial.values, scale)
     levels, half = setup.levels, replace(setup.levels, alpha=setup.levels.alpha / 2)
     one_by_one, needed = controls.one_by_one, first_look(levels.alpha)
@@ -109,29 +111,28 @@ def _against(
         return _against(finding, trial, controls.if_too_few(), key, planned, scale, look)
     what = "matched controls" if key == "controls" else key
     status, reason = rank.status, f"{finding.reason}; {among(rank, f'{what} as strong')}"
-    found: dict[str, Any] = {
-        "draws": len(rank.null),
-        "as_strong": rank.as_strong,
-        "p": rank.p,
-        "pool": controls.pool,
-        "observed": observed,
-        "strengths": rank.null,
-    }
+    p, by_members = rank.p, {}
     if one_by_one:
-        found["p"] = min(2 * rank.p, 1)
+        p = min(2 * rank.p, 1)
         if status is not Status.PASS and not rank.not_finite:
             members = _by_members(trial, controls, one_by_one, scale, half)
-            status, found["p"] = members.status, min(found["p"], 2 * members.p)
-            found["by_members"] = {"draws": len(members.null), "as_strong": members.as_strong}
+            status, p = members.status, min(p, 2 * members.p)
+            by_members["by_members"] = {"draws": len(members.null), "as_strong": members.as_strong}
             reason += f", and {among(members, 'member for member')}"
     if status is not Status.PASS:
         reason += ", so it is not shown to be special"
-    return _joined(
-        replace(finding, reason=reason, details={**finding.details, key: found}),
-        status,
-        f"the {key} are {controls.pool}",
-        _advice(rank, count, setup),
-    )
+    recorded = {
+        "draws": len(rank.null),
+        "as_strong": rank.as_strong,
+        "p": p,
+        "pool": controls.pool,
+        "observed": observed,
+        "strengths": rank.null,
+        **by_members,
+    }
+    finding = replace(finding, reason=reason, details={**finding.details, key: recorded})
+    note = f"the {key} are {controls.pool}"
+    return _joined(finding, status, note, _advice(rank, count, setup)), p
 
 
 def _beats_a_small_pool(rank: stats.Rank, count: int, setup: Setup) -> bool:
@@ -174,21 +175,22 @@ def _advice(rank: stats.Rank, count: int, setup: Setup) -> str:
 
 
 def _against_unrelated(
-    finding: Finding, trial: Trial, name: str, values: Floats, scale: float
+    finding: Finding, trial: Trial, placebos: Mapping[str, Floats], scale: float
 ) -> Finding:
     """An unrelated contrast may point either way, so the size of its effect is what counts."""
-    setup = trial.setup
-    theirs = math.copysign(1, _strength(trial, values, scale)) * (values - trial.baseline)
-    lead = stats.mean(scale * (trial.values - trial.baseline - theirs), setup.design)
-    status = stats.exceeds(lead, 0, setup.levels, noise=trial.noise * abs(scale))
-    text = f"it leads the placebo fitted to {name} by {with_interval(lead, setup.levels)}"
-    leads = {**finding.details.get("unrelated", {}), name: lead.value}
-    return _joined(
-        replace(finding, details={**finding.details, "unrelated": leads}),
-        Status.PASS if status is Status.PASS else Status.UNKNOWN,
-        text,
-        f"a direction fitted to {name} does about as much: find what the two contrasts share",
-    )
+    setup, leads = trial.setup, dict[str, float]()
+    for name, values in placebos.items():
+        theirs = math.copysign(1, _strength(trial, values, scale)) * (values - trial.baseline)
+        lead = stats.mean(scale * (trial.values - trial.baseline - theirs), setup.design)
+        status = stats.exceeds(lead, 0, setup.levels, noise=trial.noise * abs(scale))
+        leads[name] = lead.value
+        finding = _joined(
+            replace(finding, details={**finding.details, "unrelated": dict(leads)}),
+            Status.PASS if status is Status.PASS else Status.UNKNOWN,
+            f"it leads the placebo fitted to {name} by {with_interval(lead, setup.levels)}",
+            f"a direction fitted to {name} does about as much: find what the two contrasts share",
+        )
+    return finding
 
 
 def _joined(finding: Finding, status: Status, note: str, advice: str) -> Finding:

@@ -11,12 +11,11 @@ from pydantic import PositiveFloat
 
 from pytest_ei import stats
 from pytest_ei.checks.predictions.controls import ranked, strengths
-from pytest_ei.checks.predictions.on_groups import OnGroup, best_of, coalition_of
+from pytest_ei.checks.predictions.on_groups import OnGroup, best_of, grouping_of
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.claims.checks import PREDICTIONS
 from pytest_ei.stats.design import finite
 from pytest_ei.stats.phrases import number, with_interval
-from pytest_ei.targets.latents import Latents
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
@@ -34,12 +33,10 @@ class Groups(OnGroup):
     rises: PositiveFloat
 
     def run(self, setup: Setup) -> Finding:
-        from pytest_ei.runtime.discovery import grouping
-
         setup.design.require_enough()
         if not self.controls:
             raise Unknown("no controls were run", "remove `controls: 0`")
-        groups = grouping.clustering(setup.study.setup, coalition_of(setup)).groups
+        groups = grouping_of(setup).groups(setup.study.setup)
         tried = [self._tried(setup, group) for group in groups]
         # Each group is scaled by its own controls, itself among them, to stay exchangeable.
         draws = min(len(each["controls"]) for each in tried)
@@ -84,9 +81,7 @@ class Groups(OnGroup):
         from pytest_ei.runtime.discovery import grouping
         from pytest_ei.runtime.interventions import effects
 
-        target = Latents(
-            dictionary=coalition_of(setup).dictionary, latents=tuple(group), at=setup.where
-        )
+        target = grouping_of(setup).of_latents(group, setup.where)
         here, design = replace(setup, target=target, given_items=setup.items), setup.design
         effect = effects.Effect(
             here, metrics.engine_for(here, here.prompts), moves.ablation(here, "zero")

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import model_validator
 
 from pytest_ei import stats
-from pytest_ei.checks.predictions.on_groups import OnGroup, coalition_of
+from pytest_ei.checks.predictions.on_groups import OnGroup, grouping_of
 from pytest_ei.errors import Unknown
 from pytest_ei.frozen import Share
 from pytest_ei.spec.claims.checks import PREDICTIONS
@@ -51,7 +51,7 @@ class Loudness(OnGroup):
         design.require_enough()
         groups = [own.latents]
         if self.per == "group":
-            groups = grouping.clustering(setup.study.setup, coalition_of(setup)).groups
+            groups = grouping_of(setup).groups(setup.study.setup)
             own = members.Members(
                 setup, grouping.coder_of(setup), [i for group in groups for i in group]
             )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from pytest_ei import stats
+from pytest_ei.checks.predictions.base import EditFinding
 from pytest_ei.checks.predictions.controls import first_look, ranked
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.claims.checks import Ablation, PredictionSpec, WithoutMargin
@@ -91,15 +92,16 @@ class NodeStudy:
         self, status: Status, reason: str, worst: str, shares: dict[str, stats.Estimate], bar: float
     ) -> Finding:
         estimate, values = shares[worst], {name: each.value for name, each in shares.items()}
-        return Finding(
+        return EditFinding(
             "",
             status,
             reason,
-            next_step=f"{more_data(self.design)}, or controls" * (status is Status.UNKNOWN),
+            next_step=f"{more_data(self.design)}, or controls" if status is Status.UNKNOWN else "",
             notes=[", ".join(f"{name} {share:.0%}" for name, share in values.items())],
             estimate=estimate.value,
             interval=estimate.interval(self.setup.levels.alpha),
             details=counts(self.design) | {"by_node": values, "bar": bar},
+            design=self.design,
         )
 
 

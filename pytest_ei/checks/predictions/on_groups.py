@@ -9,7 +9,7 @@ from pytest_ei.errors import Unknown
 from pytest_ei.spec.claims.checks import WithoutMargin
 from pytest_ei.stats import Estimate
 from pytest_ei.stats.phrases import counts, more_data
-from pytest_ei.targets.coalition import Coalition
+from pytest_ei.targets.base import Grouping, as_target
 from pytest_ei.verdict import Finding, Status
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class OnGroup(WithoutMargin):
         notes: list[str],
         **details: Any,
     ) -> Finding:
-        advice = more_data(setup.design) * (status is Status.UNKNOWN)
+        advice = more_data(setup.design) if status is Status.UNKNOWN else ""
         if status is Status.PASS and not self.controls:
             status, advice = Status.UNKNOWN, "remove `controls: 0`, under which no check passes"
         return Finding(
@@ -52,7 +52,7 @@ def best_of(statuses: Collection[Status]) -> Status:
     return next(each for each in (Status.PASS, Status.UNKNOWN, Status.FAIL) if each in statuses)
 
 
-def coalition_of(setup: Setup) -> Coalition:
-    if not isinstance(target := setup.claim.target, Coalition):
+def grouping_of(setup: Setup) -> Grouping:
+    if (grouping := as_target(setup.claim.target).as_grouping) is None:
         raise Unknown("this needs a `coalition` as the target", "use `ablate` for other targets")
-    return target
+    return grouping

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
@@ -36,6 +36,12 @@ class Path(SignedPrediction):
     @property
     def edits_the_target(self) -> bool:
         return False
+
+    def what_it_edits(self, setup: Setup) -> dict[str, Any]:
+        edge, sender = self.edge, setup.target.node(self.edge.sender)
+        receiver = None if edge.receiver == LOGITS else setup.target.node(edge.receiver).label
+        at = setup.at or sender.at
+        return {"target": sender.label, "at": at, "receiver": receiver, "inputs": edge.inputs}
 
     def intervene(self, setup: Setup) -> Trial:
         from pytest_ei.runtime import metrics, moves

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator
 
@@ -13,8 +13,8 @@ from pytest_ei.checks.predictions.recovery import Recovery
 from pytest_ei.errors import ClaimError
 from pytest_ei.frozen import Share, Text
 from pytest_ei.spec.claims.checks import PREDICTIONS
+from pytest_ei.spec.claims.targets import Target
 from pytest_ei.stats import Design
-from pytest_ei.targets.circuit import Circuit
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.engine.passes import Condition
@@ -45,6 +45,10 @@ class Scrub(OnCircuit, Recovery):
     def title(self) -> str:
         return f"scrub within {', '.join(dict.fromkeys(column for _, column in self.classes))}"
 
+    def with_other_ablation(self, ablation: str, target: Target) -> Self | None:
+        """Only a circuit has an outside to ablate."""
+        return super().with_other_ablation(ablation, target) if target.has_nodes else None
+
     def intervene(self, setup: Setup) -> Trial:
         from pytest_ei.runtime import metrics
         from pytest_ei.runtime.interventions import controls, effects, isolation, scrubbing
@@ -53,7 +57,7 @@ class Scrub(OnCircuit, Recovery):
         outside: Condition = ()
         if shared := classes.get(_EVERY_NODE):
             classes = dict.fromkeys(setup.target.nodes, shared)
-        if isinstance(circuit := setup.target, Circuit):
+        if (circuit := setup.target).has_nodes:
             if set(classes) != set(circuit.nodes):
                 raise ClaimError(
                     f"`classes` must name a column for each of: {', '.join(circuit.nodes)}"

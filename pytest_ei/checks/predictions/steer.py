@@ -55,7 +55,7 @@ class Steer(SignedPrediction):
 
     @property
     def needed_columns(self) -> tuple[str, ...]:
-        return ("counterfactual",) * self.uses_counterfactual
+        return ("counterfactual",) if self.uses_counterfactual else ()
 
     def intervene(self, setup: Setup, dose: float | None = None) -> Effect:
         from pytest_ei.runtime import metrics, moves

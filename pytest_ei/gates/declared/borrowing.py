@@ -7,11 +7,10 @@ from collections.abc import Iterator
 
 from pytest_ei.frozen import suggest
 from pytest_ei.gates.declared.wording import value_laden_terms
-from pytest_ei.gates.guard import missing
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.signature import Source, SourceSignature
 from pytest_ei.spec.claims.taxonomy import Taxonomy, plain, shipped
-from pytest_ei.verdict import Finding, Status
+from pytest_ei.verdict import Finding, Status, missing
 
 # Shorter names of factors, such as sati, are also words and abbreviations of other fields.
 _DISTINCTIVE_LENGTH = 5

@@ -9,9 +9,10 @@ from functools import partial
 from pytest_ei.errors import ClaimError, NoSuchPartError, Unknown
 from pytest_ei.gates.declared.attribution import attribution
 from pytest_ei.gates.guard import guarded
+from pytest_ei.gates.requirements import require_windows, unmet
+from pytest_ei.registration.fingerprint import models_of
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.models.dictionary import Dictionary
-from pytest_ei.targets.circuit import Circuit
 from pytest_ei.verdict import Finding, Status
 
 
@@ -29,6 +30,13 @@ def boundary(study: Study) -> list[Finding]:
     if (around := study.claim.system) and (around.parts or around.behaviour):
         findings.append(guarded("attribution", "", lambda: attribution(study, around)))
     return findings
+
+
+def obstacles(study: Study) -> list[Finding]:
+    return unmet(
+        partial(models_of, study.located),
+        lambda: require_windows(study.items(), study.claim.target.windows),
+    )
 
 
 def _exists(kind: str, describe: Callable[[], str]) -> Finding:
@@ -53,7 +61,7 @@ def _system(study: Study) -> str:
 def _object(study: Study) -> str:
     target = study.claim.target
     parts = target.locate(study)
-    if isinstance(target, Circuit) and not target.is_fitted:
+    if target.has_nodes and not target.is_fitted:
         study.setup.require_apart(parts)
     return f"{target.label}, at the level of {target.level}"
 

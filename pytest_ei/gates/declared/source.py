@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.gates.declared.borrowing import against_taxonomy, borrowed_label, or_waive
-from pytest_ei.gates.guard import from_error, missing
+from pytest_ei.gates.guard import from_error
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.signature import RELATIONS
 from pytest_ei.spec.claims.taxonomy import load_taxonomy, shipped
-from pytest_ei.verdict import Finding, Status
+from pytest_ei.verdict import Finding, Status, missing
 
 
 def source(study: Study) -> list[Finding]:
@@ -17,7 +17,7 @@ def source(study: Study) -> list[Finding]:
         advice = "add `source: {cite: ..., says: ...}`"
         return [missing("source", "the construct is not stated in its source's terms", advice)]
     if stated.cite is None and (label or not stated.own):
-        advice = "add `cite`" + ", or `own: true` if the construct is yours" * (not label)
+        advice = "add `cite`" if label else "add `cite`, or `own: true` if the construct is yours"
         return [missing("source", "the construct has no citation", or_waive(advice, study.claim))]
     cited = Finding("source", Status.PASS, f"{stated.cite or 'the author'}: {stated.says}")
     if label is None:

@@ -17,14 +17,14 @@ from pytest_ei import stats
 from pytest_ei.checks.predictions.ablate import Ablate
 from pytest_ei.checks.predictions.base import Prediction
 from pytest_ei.errors import ClaimError, Unknown
-from pytest_ei.gates.guard import guarded
+from pytest_ei.gates.guard import guarded, guarded_if_any
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import Ablation, PredictionSpec
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.spec.data.overlap import why_not_other
 from pytest_ei.stats.phrases import number, with_interval
-from pytest_ei.targets.subspaces import Direction
+from pytest_ei.targets.base import as_target
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
@@ -43,12 +43,12 @@ _PREDICT_WHAT_STAYS = "predict what stays, with `within` on `data` of your own"
 
 
 def selectivity(study: Study) -> list[Finding]:
-    findings = [guarded("readout", "", partial(_before_the_logits, study))]
-    if findings[0].status is Status.PASS:
-        findings = []
+    findings = guarded_if_any("readout", "", partial(_edit_of_the_logits, study))
+    if not can_be_damaged(study):
+        return findings
     edits = _edits(study.claim)
     levels = stats.Levels(study.claim.alpha, len(edits))
-    for index, check in edits.items() if can_be_damaged(study) else ():
+    for index, check in edits.items():
         title = f"general damage, {check.full_title}"
         study.options.progress.begin(f"{study.located.id}, {title}")
         found = guarded("selective", title, partial(_selective, study, check, levels))
@@ -65,7 +65,8 @@ def can_be_damaged(study: Study) -> bool:
     return False
 
 
-def _before_the_logits(study: Study) -> Finding:
+def _edit_of_the_logits(study: Study) -> Finding | None:
+    """None if the model computes on after the target."""
     from pytest_ei.runtime.interventions.unembedding import (
         after_last_block,
         is_a_table,
@@ -73,9 +74,8 @@ def _before_the_logits(study: Study) -> Finding:
     )
     from pytest_ei.runtime.metrics import engine_for
 
-    computes_on = Finding("", Status.PASS, "the model computes on after the target")
     if study.model.is_source or is_a_table(study.subject):
-        return computes_on
+        return None
     advice = "claim what writes there, or an earlier site"
     if sites := after_last_block(study.subject, study.setup.parts):
         reason = (
@@ -85,7 +85,7 @@ def _before_the_logits(study: Study) -> Finding:
         return Finding("", Status.FAIL, reason, next_step=advice)
     for check in _edits(study.claim).values():
         setup = check.applied_to(study.setup)
-        if not isinstance(setup.target, Direction) or setup.target.is_fitted:
+        if not as_target(setup.target).is_a_given_direction:
             continue  # what is found in the activations was computed, wherever it points
         cosine = readout_cosine(setup.parts, engine_for(setup, setup.prompts))
         if cosine is not None and cosine >= _IS_THE_READOUT:
@@ -94,7 +94,7 @@ def _before_the_logits(study: Study) -> Finding:
                 "is an edit of the logits, and shows no computation"
             )
             return Finding("", Status.FAIL, reason, next_step=advice, estimate=cosine)
-    return computes_on
+    return None
 
 
 def _edits(claim: Claim) -> dict[int, Prediction]:

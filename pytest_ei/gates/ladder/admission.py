@@ -7,11 +7,13 @@ from typing import Any
 from pytest_ei import stats
 from pytest_ei.errors import Unknown
 from pytest_ei.frozen import Frozen
-from pytest_ei.gates.invariance.repeats import finding_rule
+from pytest_ei.gates.requirements import design_of, items_tested
+from pytest_ei.registration.weights import weights_digest
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.ladder import Mimic, Rung
 from pytest_ei.spec.claims.targets import Target
+from pytest_ei.spec.models.model import beside
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY
 from pytest_ei.stats.phrases import with_interval
 from pytest_ei.verdict import Status
@@ -31,9 +33,32 @@ def admit(own: Study, other: Study, kind: str, rung: Rung) -> list[str]:
     return [_behaves_alike(own, other, rung)] if isinstance(rung, Mimic) else []
 
 
+def require_possible(study: Study, rung: Rung) -> None:
+    """Raise on what would keep the model from being admitted, and shows without loading it."""
+    rule_on(study.claim, rung)
+    other = beside(study.claim.model, rung.model, study.paths)
+    if weights_digest(other) == weights_digest(study.model):
+        raise Unknown("this is the claim's own model", "list another")
+    if isinstance(rung, Mimic):
+        require_a_fair_match(study, rung)
+
+
+def require_a_fair_match(study: Study, mimic: Mimic) -> None:
+    """Raise if the claim has no bar, or too few items, to show that a mimic behaves alike."""
+    claim = study.claim
+    rule_on(claim, mimic)
+    margin_of(claim, mimic)
+    if (count := design_of(items_tested(study, claim.predicts[0])).n_items) < MIN_ITEMS_TO_STAY:
+        raise Unknown(
+            f"showing that the mimic behaves like the model takes {MIN_ITEMS_TO_STAY} distinct "
+            f"prompts; there are {count}",
+            f"add {MIN_ITEMS_TO_STAY - count} or more",
+        )
+
+
 def rule_on(claim: Claim, rung: Rung) -> Target:
     """A rung may say where to look, and not what to look for."""
-    rule = finding_rule(claim)
+    rule = claim.finding_rule()
     # Fewer units could miss what a mimic has.
     free = _PLACES if isinstance(rung, Mimic) else (*_PLACES, "top")
     if rung.target and _apart_from(free, rung.target) != _apart_from(free, rule):

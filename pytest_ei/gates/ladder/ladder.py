@@ -7,19 +7,28 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pytest_ei.errors import Unknown
-from pytest_ei.gates.guard import guarded, missing
-from pytest_ei.gates.invariance.repeats import finding_rule, other_items
-from pytest_ei.gates.ladder import absence, admission
+from pytest_ei.errors import NoSuchPartError, Unknown
+from pytest_ei.gates.guard import guarded
+from pytest_ei.gates.ladder import admission
 from pytest_ei.gates.measured import run_check, with_controls
+from pytest_ei.gates.requirements import obstacles_to, unmet
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import Check, EvidenceSpec
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.ladder import Ladder, Rung, Student
-from pytest_ei.spec.claims.targets import Target
 from pytest_ei.spec.models.model import Model, beside, model_name
 from pytest_ei.stats import Levels
-from pytest_ei.verdict import MUST_BE_ABSENT, RUNGS, Finding, Status, combine, opposite
+from pytest_ei.targets.base import Target, as_target
+from pytest_ei.verdict import (
+    MUST_BE_ABSENT,
+    RUNGS,
+    Beyond,
+    Finding,
+    Status,
+    combine,
+    missing,
+    opposite,
+)
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
@@ -41,6 +50,25 @@ def ladder(study: Study) -> list[Finding]:
         guarded(kind, f"{kind}, {name}", partial(_climb, study, kind, make, len(planned)))
         for kind, name, make in planned
     ] + missing_rungs(study.claim.ladder)
+
+
+def obstacles(study: Study) -> Iterator[Finding]:
+    claim, given = study.claim, study.claim.ladder
+    if Beyond.LADDER not in claim.steps:
+        yield missing("ladder", "not tried; only `general` needs it", "")
+        return
+    yield from missing_rungs(given)
+    if given.copies:
+        yield from unmet(claim.finding_rule, partial(_require_copyable, study))
+    if given.student:
+        mimic = given.student.as_mimic(claim.model)
+        yield from unmet(partial(admission.require_a_fair_match, study, mimic), title="student")
+    for rung in given.rungs:
+        title = model_name(rung.model) or "a model"
+        yield from unmet(partial(admission.require_possible, study, rung), title=title)
+        if rung.data:
+            for check in claim.evidence:
+                yield from obstacles_to(study, check, rung.data)
 
 
 def missing_rungs(given: Ladder) -> list[Finding]:
@@ -81,7 +109,7 @@ def _planned(study: Study) -> Iterator[tuple[str, str, Callable[[], Rung]]]:
             yield kind, model_name(rung.model) or f"model {number}", rung.but
 
 
-def require_copyable(study: Study) -> None:
+def _require_copyable(study: Study) -> None:
     if study.model.is_source:
         raise Unknown("a source cannot be copied", "list untrained ones under `untrained`")
 
@@ -89,7 +117,7 @@ def require_copyable(study: Study) -> None:
 def _untrained(study: Study, number: int) -> Rung:
     from pytest_ei.runtime.subjects.loading import untrained_copy
 
-    require_copyable(study)
+    _require_copyable(study)
     copy = untrained_copy(study.subject, study.claim.seed + number)
     own = study.model
     return Rung(
@@ -115,16 +143,16 @@ def _climb(study: Study, kind: str, make: Callable[[], Rung], rungs: int) -> Fin
     if kind in MUST_BE_ABSENT:
         _require_a_fair_search(study, described)
         # A mimic is built otherwise, and may hold the structure in another place.
-        targets = absence.searches(there, finding_rule(claim), anywhere=kind == "mimic")
+        targets = _searches(there, as_target(claim.finding_rule()), anywhere=kind == "mimic")
         shared = len(evidence) * len(targets) * rungs
         setup = there.setup.using(levels=_Reversed(claim.alpha / shared, shared))
         found = _absent(setup, evidence, targets)
     else:
-        changes = [with_controls(claim, c) for c in claim.predicts if c.predicts_change]
+        changes = [with_controls(claim, check) for check in claim.predicted_changes]
         checks = [*evidence, *changes]
         setup = there.setup.using(
             levels=Levels(claim.alpha, len(checks) * rungs),
-            data=other_items(claim, rung.data),
+            data=rung.data and claim.with_own_span(rung.data),
             is_repeat=True,
         )
         # A source's untrained copies are of its own architecture, and say nothing of another.
@@ -142,9 +170,31 @@ def _study_on(study: Study, rung: Rung) -> Study:
     return study.of(there)
 
 
+def _searches(there: Study, rule: Target, *, anywhere: bool) -> dict[Target, str]:
+    """The rung's own target, and others by name. `rule` is as it is used on the claim's model."""
+    given = as_target(there.claim.target)
+    named = [(given, ""), (given.best_alone(), "the best alone")]
+    if anywhere and not rule.dictionaries:
+        moved = [] if there.model.is_source else rule.in_every_layer(there.subject.n_layers)
+        others = [(rule, "where the model has it"), *moved]
+        named += [(target, name) for target, name in others if _fits(target, there)]
+    found: dict[Target, str] = {}
+    for target, name in named:
+        found.setdefault(target.keeping_its_best(), name)
+    return found
+
+
+def _fits(rule: Target, there: Study) -> bool:
+    try:
+        rule.locate(there)
+    except NoSuchPartError:
+        return False
+    return True
+
+
 def _require_a_fair_search(study: Study, checks: list[EvidenceSpec]) -> None:
     """A rule that would miss the structure in the model itself shows nothing by missing it."""
-    if (rule := finding_rule(study.claim)) == study.claim.target:
+    if (rule := study.claim.finding_rule()) == study.claim.target:
         return
     setup = study.variant(target=rule).setup.using(levels=Levels(study.claim.alpha, len(checks)))
     found = study.once("fair search", partial(_present, setup, checks, alone=True))
@@ -173,7 +223,7 @@ def _absent(setup: Setup, checks: list[EvidenceSpec], targets: Mapping[Target, s
         if any(each.status is Status.PASS for each in tried):
             break
     status = combine(opposite(each.status) for each in findings)
-    how = f", in each of {len(targets)} searches" * (len(targets) > 1)
+    how = f", in each of {len(targets)} searches" if len(targets) > 1 else ""
     said = {Status.PASS: f"absent, as it must be{how}", Status.FAIL: "present, and must be absent"}
     return _summed(status, said.get(status, "not shown to be absent"), findings)
 

@@ -9,10 +9,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import NonNegativeInt, PositiveFloat, model_validator
 
+from pytest_ei.errors import Unknown
 from pytest_ei.frozen import AnyCase, Frozen, Text
 from pytest_ei.spec.claims.kinds import Kind, Registry
-from pytest_ei.spec.claims.metric import Metric
-from pytest_ei.spec.claims.targets import TargetLike
+from pytest_ei.spec.claims.metric import Metric, metric_of
+from pytest_ei.spec.claims.targets import Target, TargetLike
 from pytest_ei.spec.data.declared import DataLike
 from pytest_ei.spec.data.items import Items
 from pytest_ei.spec.models.model import Model
@@ -23,6 +24,11 @@ Ablation = Annotated[Literal["zero", "mean", "resample"], AnyCase]
 
 
 class Check(Kind):
+    """One entry of `evidence` or `predicts`. A gate runs it, and `ei validate` asks what it needs.
+
+    A `Setup`, a `Study` and a `Design` belong to higher layers, so here they have no type.
+    """
+
     data: DataLike | None = None
     at: Text | None = None
     node: Text | None = None
@@ -47,13 +53,31 @@ class Check(Kind):
     @property
     def needed_columns(self) -> tuple[str, ...]:
         """Those that it cannot do without."""
-        return ("counterfactual",) * (getattr(self, "with_", None) == "resample")
+        return ("counterfactual",) if getattr(self, "with_", None) == "resample" else ()
+
+    def columns_read(self, study: Any) -> tuple[str, ...]:
+        """Those, and any that it reads because of the rest of the claim."""
+        return self.needed_columns
 
     def check_items(self, items: Items) -> None:
         """Raise on a fault in those columns that shows without a model."""
 
     def untrained_needed(self, model: Model) -> bool:
         return False
+
+    def require_enough(self, design: Any) -> None:
+        """Raise if it could not pass on so few items."""
+        design.require_enough()
+
+    def require_runnable(self, study: Any) -> None:
+        """Raise on anything else that keeps it from passing, and shows without a model."""
+        model, copies = study.model, study.claim.ladder.given_untrained
+        if model.is_source and self.untrained_needed(model) and not copies:
+            raise Unknown("it needs untrained copies", "list some under `ladder: {untrained: ...}`")
+
+    def what_it_edits(self, setup: Any) -> dict[str, Any]:
+        """For the record, where that is not the set-up's target."""
+        return {}
 
     @property
     def title(self) -> str:
@@ -118,6 +142,24 @@ class PredictionSpec(Check):
 
     def applied_to(self, setup: Any) -> Any:
         return super().applied_to(setup).using(metric=self.metric)
+
+    def columns_read(self, study: Any) -> tuple[str, ...]:
+        if study.model.is_source:
+            return self.needed_columns
+        if (metric := self.metric or study.claim.metric) is None:
+            raise Unknown("no metric is named", "add `metric: logit_diff`, or another")
+        return (*self.needed_columns, *metric_of(metric).scored_columns)
+
+    def require_runnable(self, study: Any) -> None:
+        if study.model.is_source and not hasattr(study.model.source.source, "intervene"):
+            raise Unknown("the source cannot be edited", "give it `behaviour` and `intervene`")
+        super().require_runnable(study)
+        if self.controls == 0:
+            raise Unknown("with no controls it cannot pass", "remove `controls: 0`")
+
+    def with_other_ablation(self, ablation: str, target: Target) -> Self | None:
+        """The same prediction under that kind of ablation, if this would be another edit."""
+        return None if getattr(self, "with_", ablation) == ablation else self.but(with_=ablation)
 
     @property
     def stops_early(self) -> bool:

@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from pytest_ei.errors import ClaimError
+from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.frozen import (
     AnyCase,
     Frozen,
@@ -40,8 +40,8 @@ from pytest_ei.spec.claims.checks import (
 from pytest_ei.spec.claims.ladder import Ladder
 from pytest_ei.spec.claims.metric import Metric
 from pytest_ei.spec.claims.signature import Signature, Source
-from pytest_ei.spec.claims.targets import TargetLike
-from pytest_ei.spec.data.declared import DataLike
+from pytest_ei.spec.claims.targets import Target, TargetLike
+from pytest_ei.spec.data.declared import Data, DataLike
 from pytest_ei.spec.models.model import ModelLike
 from pytest_ei.spec.models.system import System
 from pytest_ei.verdict import STEPS, Disposition, Gate, Step
@@ -159,6 +159,23 @@ class Claim(Frozen):
     def fewest_controls(self) -> int:
         """How many it takes for p to reach alpha."""
         return -int(-1 // (self.alpha + 1e-12)) - 1
+
+    @property
+    def predicted_changes(self) -> list[PredictionSpec]:
+        return [check for check in self.predicts if check.predicts_change]
+
+    def finding_rule(self) -> Target:
+        """What finds the target in another model."""
+        if not (rule := self.across.find or self.target).carries_over:
+            raise Unknown(
+                "the same indices mean nothing in another model",
+                "add `find` under `across`: a `sweep`, a `mode`, or a direction with `fit`",
+            )
+        return rule
+
+    def with_own_span(self, other: Data) -> Data:
+        """Other items, scored on the claim's span unless they name one."""
+        return other.but(span=other.span or (self.data.span if self.data else None))
 
     @property
     def steps(self) -> tuple[Step, ...]:

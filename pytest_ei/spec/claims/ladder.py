@@ -87,6 +87,11 @@ class Ladder(Frozen):
     architecture: _Rungs = ()
 
     @property
+    def copies(self) -> int:
+        """How many untrained copies are to be made."""
+        return self.untrained if isinstance(self.untrained, int) else 0
+
+    @property
     def given_untrained(self) -> tuple[Rung, ...]:
         return () if isinstance(self.untrained, int) else self.untrained
 

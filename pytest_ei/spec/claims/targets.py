@@ -47,7 +47,10 @@ class Fit(Frozen):
 
 
 class Target(Kind):
+    """What a claim and the runtime know of a target. Every kind extends `ei.Target`, above it."""
+
     level: ClassVar[str] = "component"
+    has_nodes: ClassVar[bool] = False  # whether it is made of named targets
 
     at: Text = "last"
 
@@ -84,9 +87,9 @@ class Target(Kind):
         return False
 
     @property
-    def required_axes(self) -> frozenset[str]:
-        """What gate 6 must vary for this target, beyond what it must for any."""
-        return frozenset({"seeds"} if self.is_fitted else ())
+    def depends_on_basis(self) -> bool:
+        """Whether it could be another thing, or be fitted otherwise, if its site were rotated."""
+        return False
 
     @property
     def windows(self) -> tuple[str, ...]:
@@ -105,13 +108,6 @@ class Target(Kind):
         """The distinct dictionaries that it is named in."""
         dictionary = getattr(self, "dictionary", None)
         return [] if dictionary is None else [dictionary]
-
-    def keeping_its_best(self) -> Target:
-        """The same rule, but giving candidates even where none stands out from chance.
-
-        To show that a structure is absent, there must be candidates that can fail the test.
-        """
-        return self
 
     def node(self, name: str) -> Target:
         raise ClaimError(f"`{name}` names a node, and the target is not a circuit")

@@ -1,0 +1,98 @@
+"""A user's kind of target, with an axis of gate 6 of its own, is one module of public names."""
+
+import pytest
+import toys
+
+import pytest_ei as ei
+from pytest_ei.cli.main import main
+from pytest_ei.gates.judge import judge
+from pytest_ei.spec.claims.targets import TARGETS
+
+MODULE = """
+import pytest_ei as ei
+
+
+class Partners(ei.Axis):
+    name = "partners"
+    untried = "no other partner was tried"
+    advice = "add `others` to the target"
+
+    def variations(self, claim, check):
+        for other in claim.target.others:
+            yield ei.Variation.using(f"with {other}", target=claim.target.but(pair=other))
+
+    def why_unchanged(self, claimed, varied):
+        return "this is the claim's own pair" if claimed.target == varied.target else None
+
+
+class Pair(ei.Target):
+    kind = "pair"
+    pair: tuple[int, int]
+    others: tuple[tuple[int, int], ...] = ()
+
+    def parts(self, anatomy):
+        return [anatomy.heads(0, self.pair)]
+
+    @property
+    def own_axes(self):
+        return (Partners(),)
+
+
+def pytest_ei_targets():
+    return [Pair]
+"""
+
+
+@pytest.fixture
+def pair(monkeypatch):
+    names = {"__name__": "own_kind"}
+    exec(MODULE, names)
+    monkeypatch.setitem(TARGETS.kinds, "pair", names["Pair"])
+    return names["Pair"]
+
+
+def gate_6(model, target):
+    claim = ei.Claim(**toys.true_claim(model, target=target))
+    return judge(toys.study_of(claim), ei.Gate.INVARIANCE)
+
+
+@pytest.mark.parametrize(
+    ("other", "status", "reason"),
+    [
+        ((0, 2), "pass", "predicted a drop"),
+        ((1, 2), "fail", "predicted a drop"),
+        ((0, 7), "unknown", "the claim's own pair"),
+    ],
+)
+def test_its_axis_is_judged_after_the_usual_ones(planted, pair, other, status, reason):
+    *usual, own = gate_6(planted, {"pair": (0, 7), "others": [other]})
+    assert [each.status for each in usual] == ["pass"] * 3
+    assert (own.details["axis"], own.status) == ("partners", status)
+    assert own.title == f"with {other}, ablate (mean)"
+    assert reason in own.reason
+
+
+def test_its_axis_is_required(planted, pair):
+    own = gate_6(planted, pair(pair=(0, 7)))[-1]
+    assert (own.status, own.reason) == ("unknown", "no other partner was tried")
+
+
+def test_as_a_node_its_axis_is_required_and_not_varied(planted, pair):
+    own = gate_6(planted, ei.Circuit({"node": pair(pair=(0, 7), others=[(0, 2)])}))[-1]
+    assert (own.status, own.reason) == ("unknown", "no other partner was tried")
+
+
+@pytest.mark.parametrize(("others", "is_named"), [("[]", True), ("[[0, 2]]", False)])
+def test_validate_names_its_axis(tmp_path, monkeypatch, capsys, others, is_named):
+    monkeypatch.setattr(TARGETS, "kinds", dict(TARGETS.kinds))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "conftest.py").write_text(MODULE)
+    (tmp_path / "pair.claim.yaml").write_text(
+        f"claim: A pair\nmodel: gpt2\ntarget: {{pair: [0, 7], others: {others}}}\n"
+        "predicts: {ablate: {drops: 1}}\n"
+    )
+    main(["validate", "pair.claim.yaml"])
+    printed = capsys.readouterr().out
+    assert "invariance: no other prompt set was tried" in printed
+    advice = "invariance: no other partner was tried\n    next: add `others` to the target"
+    assert (advice in printed) == is_named
