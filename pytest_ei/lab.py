@@ -9,6 +9,7 @@ import numpy as np
 
 import pytest_ei.checks  # noqa: F401  (defines the built-in kinds)
 from pytest_ei.spec.claims.claim import Claim
+from pytest_ei.spec.site import Hook, Site
 from pytest_ei.stats.design import Floats
 
 INTRODUCTION = """\
@@ -21,7 +22,7 @@ ANGLES = (0, 30, 60, 90)
 SAMPLES, NOISE, READOUT = 4000, 0.1, (1.2, -0.8)
 # Features that the output ignores, among which the controls can point.
 _BYSTANDERS = 61
-_SITE = "blocks.0.hook_resid_post"
+_SITE = Site.at(0, Hook.RESID_POST)
 _FIRST_SAMPLE = 3  # tokens 0, 1 and 2 are BOS, "high" and "low"
 
 

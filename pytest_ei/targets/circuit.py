@@ -76,7 +76,7 @@ class Circuit(Target):
     @model_validator(mode="after")
     def _connected(self) -> Self:
         if "at" in self.model_fields_set:
-            raise ValueError("give `at` on each node")
+            raise ValueError("a circuit has no tokens of its own; give `at` on each node")
         for edge in self.edges:
             self.node(edge.sender)
             if edge.receiver != LOGITS:

@@ -33,7 +33,7 @@ class Mode(Target):
     @model_validator(mode="after")
     def _rank_is_free(self) -> Self:
         if self.mode != "slow" and "rank" in self.model_fields_set:
-            raise ValueError("only `mode: slow` takes a `rank`")
+            raise ValueError("only `mode: slow` takes a `rank`; remove it")
         return self
 
     @property

@@ -38,7 +38,7 @@ class Sweep(Target):
     @model_validator(mode="after")
     def _one_score(self) -> Self:
         if self.attends and (self.sweep != "heads" or {"by", "with_"} & self.model_fields_set):
-            raise ValueError("`attends` ranks heads, without `by` or `with`")
+            raise ValueError("`attends` needs `sweep: heads`, and takes no `by` or `with`")
         return self
 
     @property

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import pytest
-import torch
 import toys
 
 import pytest_ei as ei
@@ -73,9 +72,7 @@ def test_heads_are_absent_from_an_untrained_copy_and_found_in_a_checkpoint(plant
     evidence = {"attends": {"to": "cue", "at_least": 0.5}}
     keys = toys.true_claim(planted, across=FIND, evidence=evidence)
     assert rung_of(keys, "untrained", 1).status == "pass"
-    later = toys.planted_model()
-    with torch.no_grad():
-        later.lm_head.weight *= 1.1
+    later = toys.twin_model(1.1)
     assert rung_of(keys, "checkpoint", toys.in_memory(later)).status == "pass"
     assert rung_of(keys, "untrained", toys.in_memory(later)).status == "fail"
 
@@ -148,10 +145,7 @@ def test_a_rungs_model_is_registered(tmp_path):
 
 
 def twin():
-    """It does the task as the planted model does, with the same head."""
-    network = toys.planted_model()
-    network.lm_head.weight.data *= 1.02
-    return toys.in_memory(network)
+    return toys.in_memory(toys.twin_model())
 
 
 def of_heads(planted, **rule):

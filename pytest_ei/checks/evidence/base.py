@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Measurement:
-    """`values` has one number per row, and its mean over `design` is the estimate."""
+    """What `Evidence.measure` returns: one value for each row, whose mean is the estimate."""
 
     values: Floats
     design: Design
@@ -45,7 +45,7 @@ class Measurement:
 
 
 class Evidence(EvidenceSpec):
-    """Subclasses say what they measure, in `measure`."""
+    """An observation that gate 4 sets against a bar and against rivals. Kinds give `measure`."""
 
     quantity: ClassVar[str] = "mean"
     # A share of items, such as an accuracy, has no variance when it is perfect.

@@ -55,7 +55,10 @@ class EditFinding(Finding):
 
 
 class Prediction(PredictionSpec):
-    """Subclasses say what is done, in `intervene`, and what change they expect."""
+    """An edit that gate 5 sets against a bar and against controls.
+
+    A kind says what is done, in `intervene`, and what change is `expected`.
+    """
 
     interval: Method = "t"
 

@@ -38,6 +38,8 @@ _Targets = Annotated[tuple[TargetLike, ...], OneOrMore]
 
 
 class Across(Frozen):
+    """What gate 6 varies. Each prediction is repeated once for each value that is listed."""
+
     data: _Data = ()
     kept_back: _Data = ()
     changed_object: _Data = ()

@@ -186,7 +186,7 @@ class WithoutMargin(PredictionSpec):
     @model_validator(mode="after")
     def _no_margin(self) -> Self:
         if self.within is not None:
-            raise ValueError(f"`{self.kind}` takes no `within`")
+            raise ValueError(f"`{self.kind}` takes no `within`; remove that key")
         return self
 
 

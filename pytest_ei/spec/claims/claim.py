@@ -134,7 +134,10 @@ class Claim(Frozen):
     @model_validator(mode="after")
     def _decidable(self) -> Self:
         problems: list[tuple[KeyPath, str]] = [
-            (("evidence", index, check.kind), f"add `{check.missing_key}`")
+            (
+                ("evidence", index, check.kind),
+                f"it is not complete; add `{check.missing_key}`",
+            )
             for index, check in enumerate(self.evidence)
             if check.missing_key
         ]
@@ -150,7 +153,7 @@ class Claim(Frozen):
             if count and count < fewest
         ]
         if self.data is not None and not self.data.has_source:
-            problems.append((("data",), "add `path` or `rows`"))
+            problems.append((("data",), "it names no items; add `path` or `rows`"))
         if problems:
             raise SpecError(problems)
         return self

@@ -15,6 +15,8 @@ class Kind(Frozen):
 
 
 class Registry[K: Kind]:
+    """The kinds that one key of a claim may name. The package and the plugin's hooks fill it."""
+
     def __init__(self, base: type[K], noun: str) -> None:
         self.base = base
         self.noun = noun
@@ -23,7 +25,10 @@ class Registry[K: Kind]:
     def add(self, new: type[K]) -> type[K]:
         known = self.kinds.get(new.kind)
         if known is not None and known.__module__ != new.__module__:
-            raise ValueError(f"{new.__module__} and {known.__module__} both define `{new.kind}`")
+            raise ValueError(
+                f"{new.__module__} and {known.__module__} both define `{new.kind}`; "
+                "give one of the two classes another `kind`"
+            )
         self.kinds[new.kind] = new
         return new
 

@@ -110,7 +110,10 @@ class Target(Kind):
         return [] if dictionary is None else [dictionary]
 
     def node(self, name: str) -> Target:
-        raise ClaimError(f"`{name}` names a node, and the target is not a circuit")
+        raise ClaimError(
+            f"`{name}` names a node, and the target is not a circuit; "
+            "make it a `circuit`, or remove the `node` or `edge` from the check"
+        )
 
     @property
     def label(self) -> str:
@@ -125,7 +128,7 @@ TargetLike = Annotated[Target, PlainValidator(TARGETS.parse_inline)]
 
 def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
     if not values:
-        raise ValueError("name at least one")
+        raise ValueError("the list is empty; name at least one")
     if len(set(values)) < len(values):
         twice = next(value for value in values if values.count(value) > 1)
         raise ValueError(f"{twice} is named twice; keep one")
