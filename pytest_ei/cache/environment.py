@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import platform
 import re
@@ -12,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ei.cache.isolation import Uncacheable
-from pytest_ei.files.digests import digest
+from pytest_ei.files.digests import digest, file_digest
 
 _PACKAGE = Path(__file__).parents[1]
 _VARIABLES = re.compile(r"EI_(?!CACHE).*|.*_VISIBLE_DEVICES|.*TF32.*|.*_FPMATH_MODE")
 
 
 def environment() -> list[Any]:
+    # Modules are imported on first use, so after an upgrade some may be old and others new.
     if _software() != _AT_IMPORT:
         raise Uncacheable("pytest-ei or a library has changed since this process imported it")
     variables = {name: value for name, value in os.environ.items() if _VARIABLES.fullmatch(name)}
@@ -26,12 +26,10 @@ def environment() -> list[Any]:
 
 
 def _software() -> str:
-    files = (each for each in _PACKAGE.rglob("*.*") if "__pycache__" not in each.parts)
-    ours = {
-        file.relative_to(_PACKAGE).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest()
-        for file in files
-        if file.is_file()
-    }
+    folders = (each for each in _PACKAGE.walk() if each[0].name != "__pycache__")
+    files = (folder / name for folder, _, names in folders for name in names)
+    start = len(_PACKAGE.parts)
+    ours = {"/".join(file.parts[start:]): file_digest(file) for file in files if file.is_file()}
     # These folders are named by package and version. Reading their metadata would take a second.
     installed = {each for folder in sys.path for each in Path(folder).glob("*.dist-info")}
     return digest([ours, sorted([each.name, *_commits(each)] for each in installed)])

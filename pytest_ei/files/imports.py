@@ -10,6 +10,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -29,11 +30,14 @@ def describe_file(file: Path, seen: frozenset[Path] = frozenset()) -> list[Any]:
     """A module's code, and that of the user's modules which it imports."""
     if file in seen or file.suffix != ".py":
         return []
-    tree = ast.parse(file.read_bytes())
-    return [
-        ast.unparse(tree),
-        *(describe_file(each, seen | {file}) for each in imported_files(tree, file)),
-    ]
+    tree, code = _parsed(file.read_bytes())
+    return [code, *(describe_file(each, seen | {file}) for each in imported_files(tree, file))]
+
+
+@lru_cache(maxsize=256)
+def _parsed(source: bytes) -> tuple[ast.Module, str]:
+    """With its code free of comments and layout. Every key of the cache asks for the same files."""
+    return (tree := ast.parse(source)), ast.unparse(tree)
 
 
 def imported_files(tree: ast.AST, file: Path) -> Iterator[Path]:
