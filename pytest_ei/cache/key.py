@@ -55,7 +55,7 @@ class KeyBuilder:
         return [self._input(root, paths), [self._code(each, paths) for each in own]]
 
     def model(self, named: str | Model, paths: Paths) -> list[Any]:
-        given = named.source if isinstance(named, Model) else named
+        given: Any = named.source if isinstance(named, Model) else named
         is_in_memory = not isinstance(given, str | Path)
         if is_in_memory and not _is_built_in(given):
             raise Uncacheable(

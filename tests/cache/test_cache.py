@@ -479,6 +479,7 @@ def test_concurrent_writers_never_show_a_partial_entry(cache):
     assert [file.name for file in (cache / "results").iterdir()] == ["shared.entry"]
 
 
+@pytest.mark.slow
 def test_a_full_or_unwritable_folder_fails_nothing(folder, cache, monkeypatch):
     def full(file, content):
         file.touch()
@@ -494,6 +495,7 @@ def test_a_full_or_unwritable_folder_fails_nothing(folder, cache, monkeypatch):
     assert trained(Recipe(**RECIPE | {"seed": 7}), paths, Options()).joinpath("cfg.json").exists()
 
 
+@pytest.mark.slow
 def test_a_trained_dictionary_is_mended_and_its_results_follow_it(folder):
     folder.claim(across={"dictionaries": {"train": RECIPE}})
     train = partial(trained, Recipe(**RECIPE), Paths(folder.path, folder.path), Options())
