@@ -110,8 +110,3 @@ def lab(project):
     from label_lab import Lab
 
     return Lab(project)
-
-
-@pytest.fixture
-def _libraries_loaded():
-    """Nothing is left for it to do: see `_imports`."""

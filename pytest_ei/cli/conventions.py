@@ -1,7 +1,14 @@
 """What the commands do alike."""
 
+from __future__ import annotations
+
 import sys
 from argparse import ArgumentParser
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pytest_ei.record.shards import Merged
 
 
 def add_paths(parser: ArgumentParser) -> None:
@@ -11,3 +18,17 @@ def add_paths(parser: ArgumentParser) -> None:
 def say(line: str) -> None:
     """Progress and remarks stay out of a command's output, which may be piped."""
     print(line, file=sys.stderr, flush=True)
+
+
+def show_merged(merged: Merged, out: Path | None) -> None:
+    """Write the shards' joined record to `out`, if that is given, and print its report."""
+    from pytest_ei.files.paths import write_whole
+    from pytest_ei.record.runs import record_text
+    from pytest_ei.report import terminal
+    from pytest_ei.report.sentences import with_sentences
+
+    if out:
+        write_whole(out, record_text(with_sentences(merged.record)))
+    terminal.show(merged.record)
+    for test in merged.failed:
+        print(f"FAILED {test}")

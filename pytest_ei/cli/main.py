@@ -36,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
     except (ClaimError, OSError, Unknown) as error:
         step = getattr(error, "next_step", "")
-        say(f"ei: {error}" + f"; {step}" * bool(step))
+        say(f"ei: {error}; {step}" if step else f"ei: {error}")
         return 1
 
 

@@ -29,6 +29,8 @@ _COMMON_TOKENS = 2000
 
 
 class Scaffold:
+    """What `ei init` writes for one model. Making it refuses any file that is in the way."""
+
     def __init__(self, model: Model, folder: Path) -> None:
         self.folder = folder = Path(os.path.abspath(folder))
         self.root = project_root(folder)
@@ -77,7 +79,7 @@ class Scaffold:
             model=json.dumps(self.name) if self.name == "null" else self.name,
             data=self.items_file.relative_to(self.folder).as_posix(),
             other=self.other_file.relative_to(self.folder).as_posix(),
-            # Room for all such heads: one that is left out would be drawn as a control.
+            # Enough for all such heads: one that is left out would be drawn as a control.
             top=max(1, heads // 8),
             boundary="bos: false" if has_bos else "at: ANOTHER_WINDOW",
         )
@@ -108,7 +110,10 @@ def _repeats(subject: Subject, pool: list[int], count: int, seed: int) -> str:
     rng, rows = random.Random(seed), []
     length = min(_LONGEST, len(pool) // 2, (subject.context - 1) // 2)
     if length < _SHORTEST:
-        raise ClaimError(f"{subject.name} has too few tokens, or too short a context, for a repeat")
+        raise ClaimError(
+            f"{subject.name} has too few tokens, or too short a context, for the first claim's "
+            "repeated sequences; write a claim by hand"
+        )
     for _ in range(count):
         drawn = rng.sample(pool, 2 * length)
         sequence, unrelated = drawn[:length], drawn[length:]

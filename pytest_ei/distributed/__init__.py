@@ -1,3 +1,3 @@
-"""Runs shards on other processes and machines, and joins their records."""
+"""Splits a run into shards, and runs them in other processes and on other machines."""
 
 MOST_SHARDS = 10_000

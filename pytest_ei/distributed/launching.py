@@ -8,10 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from pytest_ei.distributed.engines import NoAnswerError, Runner
-from pytest_ei.distributed.merging import Merged, merge, read_shards
-from pytest_ei.distributed.shards import Shard
 from pytest_ei.distributed.task import Task
 from pytest_ei.errors import ClaimError
+from pytest_ei.record.shards import Merged, Shard, merge, read_shards
 
 _QUIET_SECONDS = 30
 _MOST_SILENCES = 12
@@ -20,6 +19,8 @@ _INTERRUPTED, _USAGE_ERROR = 2, 4  # pytest's exit codes
 
 
 class Launch:
+    """One run of `ei launch`: it starts each shard's task, and follows them to their end."""
+
     def __init__(
         self, engine: Runner, tasks: Sequence[Task], retries: int, say: Callable[[str], None]
     ) -> None:
@@ -45,7 +46,9 @@ class Launch:
             self._stop()
         for task in self.open.values():
             self._keep(task)
-        merged = merge(list(self.shards.values()), faults or ["no shard ran"] * (not self.shards))
+        if not (faults or self.shards):
+            faults = ["no shard ran"]
+        merged = merge(list(self.shards.values()), faults)
         return replace(merged, exit=max(merged.exit, self.exit))
 
     def _stop(self) -> None:
@@ -80,7 +83,7 @@ class Launch:
             # Another plugin may fail the run after the record is written.
             late = code.isdecimal() and int(code) != 0
             self.exit = max(self.exit, int(late))
-            verdict = f"is red (see {log})" if shard.stamp.exit or late else "passed"
+            verdict = f"is red (see {log})" if shard.stamp["exit"] or late else "passed"
             self.say(f"{name} {verdict}; {self._progress()}")
             return None
         if code == str(_USAGE_ERROR):
@@ -98,9 +101,9 @@ class Launch:
     def _keep(self, task: Task) -> Shard | None:
         """The task's shard, if it finished. An unfinished one is kept too, for its plan."""
         shards, _ = read_shards([task.file("json")])
-        if shards and (shards[0].stamp.plan or task.index not in self.shards):
+        if shards and (shards[0].stamp["plan"] or task.index not in self.shards):
             self.shards[task.index] = shards[0]
-        return next((each for each in shards if each.stamp.finished), None)
+        return next((each for each in shards if each.stamp["finished"]), None)
 
     def _progress(self) -> str:
         seconds = time.monotonic() - self.began

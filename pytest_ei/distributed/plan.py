@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pytest_ei.files.digests import digest
-from pytest_ei.gates.record import ClaimRecord, Json
-from pytest_ei.report.redaction import Redactor
+from pytest_ei.record.claims import ClaimRecord, Header
+from pytest_ei.record.entries import ClaimEntry, LabelEntry, Plan, PlannedMember
+from pytest_ei.record.redaction import Redactor
 
 
 @dataclass(frozen=True)
@@ -17,8 +19,8 @@ class Member:
     id: str
     version: str
     tests: Sequence[str]
-    header: Json | None = None
-    labels: Sequence[Json] = ()
+    header: Header | None = None
+    labels: Sequence[LabelEntry] = ()
 
 
 def assign(tests: Collection[str], groups: Iterable[Sequence[str]], count: int) -> dict[str, int]:
@@ -36,25 +38,25 @@ def assign(tests: Collection[str], groups: Iterable[Sequence[str]], count: int) 
 
 
 def make_plan(
-    members: Iterable[Member], shards: Mapping[str, int], count: int, settings: Json
-) -> Json:
+    members: Iterable[Member], shards: Mapping[str, int], count: int, settings: dict[str, Any]
+) -> Plan:
     """All that `ei merge` needs in order to speak for a shard that it never hears from."""
-    planned = {}
+    planned: dict[str, PlannedMember] = {}
     for member in sorted(members, key=lambda each: each.id):
         shard = shards[member.tests[0]]
         reason = f"shard {shard}/{count} did not report"
         planned[member.id] = {
             "shard": shard,
             "version": member.version,
-            "claims": [_unknown(member.header, reason)] if member.header else [],
-            "labels": [label | {"reason": reason} for label in member.labels],
+            "claims": [_unreported(member.header, reason)] if member.header else [],
+            "labels": [{**label, "reason": reason} for label in member.labels],
         }
     return {"settings": settings, "members": Redactor().json(planned), "tests": digest(shards)}
 
 
-def _unknown(header: Json, reason: str) -> Json:
+def _unreported(header: Header, reason: str) -> ClaimEntry:
     record = ClaimRecord(header)
-    for sources in header["sources"].values():
-        for source in sources:
-            record.lose(source, reason)
-    return record.entry() | {"met": False, "partial": True}
+    for tests in header["tests"].values():
+        for test in tests:
+            record.lose(test, reason)
+    return {**record.entry(), "met": False, "partial": True}

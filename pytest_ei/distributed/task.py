@@ -32,6 +32,8 @@ _LINE = 4096  # container runtimes cut longer lines of a log
 
 @dataclass(frozen=True)
 class Task:
+    """Shard `index` of `count`. `Launch` makes one for each try, and an engine runs it."""
+
     index: int
     count: int
     arguments: Sequence[str]  # pytest's

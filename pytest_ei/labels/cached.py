@@ -3,37 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from pytest_ei.cache.isolation import models_exposed
 from pytest_ei.cache.key import KeyBuilder
 from pytest_ei.cache.namespace import CacheNamespace
-from pytest_ei.files.paths import Paths
-from pytest_ei.labels.entries import Json
+from pytest_ei.labels.located import SuiteSource
+from pytest_ei.record.entries import LabelResult
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.labels.baseline import baseline_path
-from pytest_ei.spec.labels.suite import Label, Origin, Suite
+from pytest_ei.spec.labels.suite import Label
 from pytest_ei.verdict import strict_json
-
-
-@dataclass(frozen=True)
-class SuiteSource:
-    """A suite with its place and its labels, as the plugin collects it for a `SuiteRun`."""
-
-    suite: Suite
-    file: Path
-    paths: Paths
-    labels: Sequence[Label]
-    origin: Origin = field(default_factory=Origin)
 
 
 def judged_labels(
     source: SuiteSource, chosen: Sequence[Label], options: Options, *, update: bool
-) -> list[Json]:
-    def compute() -> list[Json]:
+) -> list[LabelResult]:
+    def compute() -> list[LabelResult]:
         from pytest_ei.labels.suite_run import SuiteRun
 
         run = SuiteRun(source, chosen, options)

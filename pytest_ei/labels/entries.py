@@ -1,11 +1,13 @@
-"""A label's entry in the record."""
+"""A label's result, as the record holds it."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from pytest_ei.gates.declared.wording import refused_term, under_the_ceiling
-from pytest_ei.spec.labels.suite import Label
+from pytest_ei.record.entries import LabelResult
+from pytest_ei.spec.labels.baseline import Baseline
+from pytest_ei.spec.labels.suite import Label, Listing, named_labels
 from pytest_ei.verdict import Status
 
 Json = dict[str, Any]
@@ -26,7 +28,7 @@ def entry(
     red: bool,
     change: str | None = None,
     next_step: str = "",
-) -> Json:
+) -> LabelResult:
     return {
         "index": label.index,
         "name": label.name,
@@ -37,3 +39,24 @@ def entry(
         "next_step": next_step,
         "red": red,
     }
+
+
+def dropped_labels(listing: Listing, baseline: Baseline) -> list[Label]:
+    """Those that the baseline records and the label file no longer lists.
+
+    Not those that `where` passes over, nor old wordings, whose new ones are red already.
+    """
+    listed = dict.fromkeys((each.index, each.description) for each in listing.labels)
+    reworded = {index for index, text in listed if (index, text) not in baseline.labels}
+    gone = [
+        (index, text)
+        for index, text in sorted(baseline.labels.keys() - listed.keys())
+        if index not in reworded and (str(index), text) not in listing.passed_over
+    ]
+    return named_labels([*listed, *gone])[len(listed) :]
+
+
+def dropped_entry(label: Label, file: str) -> LabelResult:
+    reason = f"it was recorded, and is no longer in {file}, so it is not guarded"
+    advice = "restore it, or withdraw it by running --ei-update on the whole suite"
+    return entry(label, Status.UNKNOWN, reason, red=True, next_step=advice)

@@ -11,7 +11,6 @@ import numpy as np
 from pytest_ei import stats
 from pytest_ei.errors import ClaimError
 from pytest_ei.labels.decoys import DECOYS
-from pytest_ei.labels.entries import Json
 from pytest_ei.labels.verdicts import (
     ALPHA,
     MORE_TEXT,
@@ -22,6 +21,7 @@ from pytest_ei.labels.verdicts import (
     p_above,
     verdicts,
 )
+from pytest_ei.record.entries import MeaningResult
 from pytest_ei.stats import Design, Estimate, classify
 from pytest_ei.stats.design import MIN_ITEMS, Floats
 
@@ -54,7 +54,7 @@ def tracks_the_text(
     judge: Judge,
     bar: float,
     decoys: Sequence[str] = DECOYS,
-) -> list[Json]:
+) -> list[MeaningResult]:
     tests: list[Test | Untested] = []
     distinct = sorted(set(descriptions))
     for number, (description, own, null) in enumerate(
@@ -71,7 +71,7 @@ def tracks_the_text(
     return verdicts(tests)
 
 
-def matters_to_the_output(divergences: Sequence[Floats], bar: float) -> list[Json]:
+def matters_to_the_output(divergences: Sequence[Floats], bar: float) -> list[MeaningResult]:
     def test(values: Floats) -> Test | Untested:
         if len(values) < MIN_ITEMS or not np.isfinite(values).all():
             needed = f"{MIN_ITEMS} finite results are needed"
@@ -85,7 +85,7 @@ def matters_to_the_output(divergences: Sequence[Floats], bar: float) -> list[Jso
         )
 
     # An inert feature is no fault of its label, so there is nothing to mend.
-    return [each | {"next_step": ""} for each in verdicts(list(map(test, divergences)))]
+    return [{**each, "next_step": ""} for each in verdicts(list(map(test, divergences)))]
 
 
 def _detection(
@@ -155,7 +155,10 @@ def _auroc_values(judge: Judge, description: str, examples: Examples) -> Floats:
     order = np.random.default_rng(0).permutation(len(texts))
     scores = np.asarray(judge(description, [texts[i] for i in order]), dtype=np.float64)
     if scores.shape != (len(texts),):
-        raise ClaimError(f"the judge must return one score for each of {len(texts)} texts")
+        raise ClaimError(
+            f"the suite's `judge` must return one score for each of {len(texts)} texts, "
+            f"and it returned the shape {list(scores.shape)}"
+        )
     if not np.isfinite(scores).all():
         return np.full(len(texts), np.nan)
     return classify.auroc_values(

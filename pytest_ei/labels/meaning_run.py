@@ -9,7 +9,7 @@ from pytest_ei.files.functions import loaded
 from pytest_ei.files.paths import Paths
 from pytest_ei.labels import meaning
 from pytest_ei.labels.decoys import DECOYS
-from pytest_ei.labels.entries import Json
+from pytest_ei.record.entries import MeaningResult, MeaningTest
 from pytest_ei.runtime.inputs.corpus import Corpus, Site
 from pytest_ei.runtime.labelling import removal
 from pytest_ei.runtime.labelling.embedding import EmbeddingJudge
@@ -31,7 +31,7 @@ def meanings_of(
     features: Labelled,
     paths: Paths,
     options: Options,
-) -> dict[Label, Json]:
+) -> dict[Label, dict[MeaningTest, MeaningResult]]:
     indices = sorted({each.index for each in labels})
     column_of = {index: column for column, index in enumerate(indices)}
     columns = [column_of[each.index] for each in labels]

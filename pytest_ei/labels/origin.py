@@ -11,6 +11,7 @@ from pytest_ei.runtime.labelling.labelled import Labelled
 from pytest_ei.runtime.subjects.language_model import Subject
 from pytest_ei.spec.labels.suite import Origin, Suite
 from pytest_ei.spec.models.model import Model, model_name
+from pytest_ei.spec.site import Hook, Site
 
 # A word in a model's name, and how transformers' name for its architecture starts.
 _FAMILIES = {
@@ -31,7 +32,7 @@ _KINDS = {
     "attention": re.compile(r"(?<![a-z])(att(n|ention)?|hook_z)(?![a-z])"),
     "an MLP": re.compile(r"mlp|transcoder"),
 }
-_EMBEDDINGS = ("hook_embed", "blocks.0.hook_resid_pre")
+_EMBEDDINGS = ("hook_embed", Site.at(0, Hook.RESID_PRE))
 _THOUSANDS = re.compile(r"[-_](\d+)k(?![a-z])")
 
 
@@ -81,7 +82,7 @@ def _other_features(
 ) -> str | None:
     """Why the place that the labels name is not that of the suite's features."""
     place = place.rpartition("/")[2]  # without the model of gpt2-small/6-res-jb
-    these, site = f"the suite's {features.noun}s", features.output_site
+    these, site = f"the suite's {features.noun}s", Site(features.output_site)
     if _NEURONPEDIA_SOURCE.fullmatch(place):
         if own_source:
             return None if place == own_source else f"{these} are those of {own_source}"
@@ -102,9 +103,9 @@ def _other_features(
     return None
 
 
-def _is_another_layer(layer: int, site: str, subject: Subject) -> bool:
-    if not (own := re.match(r"blocks\.(\d+)\.", site)):
+def _is_another_layer(layer: int, site: Site, subject: Subject) -> bool:
+    if not site.is_in_a_block:
         return False
     # The stream after the last block is listed as one more layer.
-    is_final = site.endswith("resid_post") and layer == int(own[1]) + 1 == subject.n_layers
-    return layer != int(own[1]) and not is_final
+    is_final = site.hook == Hook.RESID_POST and layer == site.layer + 1 == subject.n_layers
+    return layer != site.layer and not is_final

@@ -7,12 +7,13 @@ from functools import cached_property
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.files.exclusive import alone_with
-from pytest_ei.labels.cached import SuiteSource
+from pytest_ei.gates.declared.wording import under_the_ceiling
 from pytest_ei.labels.changes import Change, Features, output_change
-from pytest_ei.labels.entries import Json, entry, quoted
+from pytest_ei.labels.entries import entry, quoted
+from pytest_ei.labels.located import SuiteSource
 from pytest_ei.labels.meaning_run import meanings_of
 from pytest_ei.labels.origin import require_own_labels
-from pytest_ei.labels.scope import scope_of
+from pytest_ei.record.entries import LabelResult, MeaningResult, MeaningTest, SuiteScope
 from pytest_ei.runtime.inputs.corpus import Corpus, Site
 from pytest_ei.runtime.labelling import removal
 from pytest_ei.runtime.labelling.labelled import labelled
@@ -30,7 +31,7 @@ from pytest_ei.spec.labels.baseline import (
     unpack,
     write_baseline,
 )
-from pytest_ei.spec.labels.suite import Label
+from pytest_ei.spec.labels.suite import Label, Meaning
 from pytest_ei.spec.models.model import resolve_model
 from pytest_ei.stats.design import finite
 from pytest_ei.verdict import Status
@@ -41,7 +42,11 @@ _UPDATE = "run pytest with --ei-update to record it"
 
 
 class SuiteRun:
-    """`chosen` are the labels that were selected; all of them take part in the tests of meaning."""
+    """Runs a suite's model over its corpus, to `compare` with the baseline or to `update` it.
+
+    Results are given for the `chosen` labels, which pytest selected. All the suite's labels take
+    part in the tests of meaning, since each is set against the others.
+    """
 
     def __init__(self, source: SuiteSource, chosen: Sequence[Label], options: Options) -> None:
         self.source, self.suite, self.chosen, self.options = source, source.suite, chosen, options
@@ -61,15 +66,34 @@ class SuiteRun:
         return survey(self.corpus, self.features, self.indices, self.options, examples=_EXAMPLES)
 
     @cached_property
-    def scope(self) -> Json:
+    def scope(self) -> SuiteScope:
         """Read after the survey, which finds the passages that are cut."""
-        return scope_of(self.suite, self.model, self.features, self.corpus)
+        suite, model, name = self.suite, self.model, self.subject.name
+        origin = suite.directions.as_posix() if suite.directions else suite.dictionary
+        features = f"{self.features.noun}s"
+        scope: SuiteScope = {
+            "model": {
+                "name": name,
+                "source": model.source if isinstance(model.source, str) else name,
+                "revision": model.revision,
+                "dtype": model.dtype,
+            },
+            "features": features if origin is None else f"{features} of {origin}",
+            "site": self.features.site,
+            "corpus": suite.data.name,
+            "passages": len(self.corpus.keys),
+            "cut": len(self.corpus.cut),
+            "held_out": suite.meaning.data.name if suite.meaning else None,
+            "judge": _judge_name(suite.meaning) if suite.meaning else None,
+        }
+        return under_the_ceiling(scope)
 
-    def update(self) -> list[Json]:
+    def update(self) -> list[LabelResult]:
         if beyond := [each.index for each in self.chosen if each.index not in self.column]:
             noun, last = self.features.noun, self.features.size - 1
             raise ClaimError(
-                f"{self.suite.labels_name}: there are {noun}s 0 to {last}, and no {beyond[0]}"
+                f"{self.suite.labels_name}: there are {noun}s 0 to {last}, and no {beyond[0]}; "
+                "correct that label's index, or remove its row"
             )
         self._records_to_keep(self.baseline)  # so that a refusal comes before the work
         records, entries = {}, []
@@ -98,7 +122,8 @@ class SuiteRun:
                 str(tested["tracks_the_text"]["status"]) if tested else None,
             )
             found = self._entry(label, record, Change("unchanged", "recorded"))
-            entries.append(found | {"recorded": True})
+            found["recorded"] = True
+            entries.append(found)
         path = baseline_path(self.source.file)
         with alone_with(path):
             # Another run may have recorded other labels since this one began.
@@ -127,7 +152,7 @@ class SuiteRun:
             )
         return kept
 
-    def compare(self) -> list[Json]:
+    def compare(self) -> list[LabelResult]:
         if self.baseline is None:
             raise Unknown("the suite has no baseline", _UPDATE)
         if self.baseline.corpus != self.corpus.digest:
@@ -161,43 +186,48 @@ class SuiteRun:
         entries = [self._entry(label, old, changes.get(label)) for label, old in records.items()]
         return self._red_if_nothing_is_guarded(entries, self.baseline)
 
-    def _red_if_nothing_is_guarded(self, entries: list[Json], baseline: Baseline) -> list[Json]:
+    def _red_if_nothing_is_guarded(
+        self, entries: list[LabelResult], baseline: Baseline
+    ) -> list[LabelResult]:
         """Judged on the whole suite, as a selection may hold only labels that seldom fire."""
         records = (baseline.labels.get((e.index, e.description)) for e in self.source.labels)
         if any(old and _is_guarded(old) for old in records):
             return entries
-        unguarded = {
-            "status": Status.UNKNOWN,
-            "change": None,
-            "red": True,
-            "reason": f"nothing is guarded: a label must fire, and vary, in {LEAST_PASSAGES} "
-            f"passages, and none does in the {len(self.corpus.keys):,} of {self.suite.data.name}",
-            "next_step": "give text on which they fire, with a passage on each line, "
-            "then run pytest with --ei-update",
-        }
-        return [each if each["red"] else each | unguarded for each in entries]
+        reason = (
+            f"nothing is guarded: a label must fire, and vary, in {LEAST_PASSAGES} passages, "
+            f"and none does in the {len(self.corpus.keys):,} of {self.suite.data.name}"
+        )
+        advice = (
+            "give text on which they fire, with a passage on each line, "
+            "then run pytest with --ei-update"
+        )
+        for each in entries:
+            if not each["red"]:
+                each |= {"status": Status.UNKNOWN, "change": None, "red": True}
+                each |= {"reason": reason, "next_step": advice}
+        return entries
 
-    def _entry(self, label: Label, old: Recorded | None, change: Change | None) -> Json:
-        return self._verdict(label, old, change) | {"scope": self.scope}
+    def _entry(self, label: Label, old: Recorded | None, change: Change | None) -> LabelResult:
+        return {**self._verdict(label, old, change), "scope": self.scope}
 
-    def _verdict(self, label: Label, old: Recorded | None, change: Change | None) -> Json:
+    def _verdict(self, label: Label, old: Recorded | None, change: Change | None) -> LabelResult:
         if old is None:
             return entry(
                 label, Status.UNKNOWN, "this label has no record", red=True, next_step=_UPDATE
             )
         found = self._of_change(label, old, change)
         if tested := self.meanings.get(label):
-            found |= tested
-            tracks = tested["tracks_the_text"]["status"]
-            if not found["red"] and tracks is not Status.PASS:
+            tracks, matters = tested["tracks_the_text"], tested["matters_to_the_output"]
+            found |= {"tracks_the_text": tracks, "matters_to_the_output": matters}
+            if not found["red"] and tracks["status"] != Status.PASS:
                 found |= {
-                    "status": tracks,
-                    "red": tracks is Status.FAIL or old.meaning != "unknown",
-                    "next_step": tested["tracks_the_text"]["next_step"],
+                    "status": tracks["status"],
+                    "red": tracks["status"] == Status.FAIL or old.meaning != "unknown",
+                    "next_step": tracks["next_step"],
                 }
         return found
 
-    def _of_change(self, label: Label, old: Recorded, change: Change | None) -> Json:
+    def _of_change(self, label: Label, old: Recorded, change: Change | None) -> LabelResult:
         if old.passages < LEAST_PASSAGES or change is None:
             reason = (
                 f"it is not guarded: it fired in {old.passages} passages when recorded, "
@@ -226,7 +256,7 @@ class SuiteRun:
         return Corpus(items, self.subject, bos=bos, context=coder.context if coder else None)
 
     @cached_property
-    def meanings(self) -> dict[Label, Json]:
+    def meanings(self) -> dict[Label, dict[MeaningTest, MeaningResult]]:
         if (asked := self.suite.meaning) is None:
             return {}
         corpus = self._corpus(asked.data)
@@ -237,6 +267,12 @@ class SuiteRun:
             )
         labels = [each for each in self.source.labels if each.index in self.column]
         return meanings_of(labels, asked, corpus, self.features, self.source.paths, self.options)
+
+
+def _judge_name(asked: Meaning) -> str:
+    if asked.judge is not None:
+        return str(getattr(asked.judge, "__name__", asked.judge))
+    return f"embeddings from {getattr(asked.embedder, 'source', asked.embedder)}"
 
 
 def _is_guarded(record: Recorded) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytest_ei import stats
-from pytest_ei.labels.entries import Json
+from pytest_ei.record.entries import MeaningResult
 from pytest_ei.stats import Estimate
 from pytest_ei.verdict import Status
 
@@ -56,16 +56,16 @@ def p_above(estimate: Estimate, bar: float) -> float:
     return float(levels[first]) if first < len(levels) else 1.0
 
 
-def verdicts(tests: Sequence[Test | Untested]) -> list[Json]:
+def verdicts(tests: Sequence[Test | Untested]) -> list[MeaningResult]:
     """Passes, and failures too, are declared at a false-discovery rate of alpha over the suite."""
     pairs = [(1, 1) if isinstance(t, Untested) else (t.hardest.p, t.p_below) for t in tests]
     passing, failing = map(stats.false_discovery, zip(*pairs, strict=True))
     return [_verdict(*each, len(tests)) for each in zip(tests, passing, failing, strict=True)]
 
 
-def _verdict(test: Test | Untested, q: float, q_below: float, labels: int) -> Json:
+def _verdict(test: Test | Untested, q: float, q_below: float, labels: int) -> MeaningResult:
     if isinstance(test, Untested):
-        return {"status": Status.UNKNOWN, **vars(test)}
+        return {"status": Status.UNKNOWN, "reason": test.reason, "next_step": test.next_step}
     reason = f"{test.text}; the bar is {test.bar:g}"
     if q <= ALPHA + 1e-12:  # a rank can meet it exactly
         status, next_step = Status.PASS, ""

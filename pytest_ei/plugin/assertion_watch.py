@@ -9,8 +9,8 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any, Self
 
+from pytest_ei.files.imports import is_users_file
 from pytest_ei.plugin.assertion_sites import asserting_instructions
-from pytest_ei.registration.code_digest import is_users_file
 
 Tracer = Callable[[FrameType, str, Any], Any]
 

@@ -22,7 +22,10 @@ def add_kind(kind: Any) -> None:
         if isinstance(kind, type) and issubclass(kind, registry.base):
             registry.add(kind)
             return
-    raise pytest.UsageError(f"{kind!r} is not an ei.Evidence, ei.Prediction or ei.Target class")
+    raise pytest.UsageError(
+        f"`pytest_ei_checks` or `pytest_ei_targets` returned {kind!r}, which is not an "
+        "ei.Evidence, ei.Prediction or ei.Target class; return the classes themselves"
+    )
 
 
 class ClaimFile(pytest.File):

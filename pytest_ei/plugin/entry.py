@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+from argparse import ArgumentTypeError
 from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,9 @@ from typing import Any
 import pytest
 
 from pytest_ei.plugin import hookspecs
-from pytest_ei.plugin.filenames import is_claim_file, is_suite_file
-from pytest_ei.plugin.fixture_names import offer_fixtures, reclaim_fixtures
-from pytest_ei.plugin.fixtures import ei_setup
+from pytest_ei.plugin.claim_files import holds_a_claim, holds_a_suite, is_claim_file, is_suite_file
+from pytest_ei.plugin.fixtures import ei_setup, offer_fixtures, reclaim_fixtures
+from pytest_ei.plugin.handover import Handover
 from pytest_ei.plugin.recorder import Recorder
 
 __all__ = ["ei_setup"]
@@ -45,8 +46,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def _positive(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError(text)
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"give a whole number above 0, not `{text}`")
     return int(text)
 
 
@@ -60,7 +61,9 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, Any]:
 def pytest_configure(config: pytest.Config) -> None:
     for hook in (config.hook.pytest_ei_checks, config.hook.pytest_ei_targets):
         hook.call_historic(result_callback=_add_kinds)
-    if not hasattr(config, "workerinput"):
+    if hasattr(config, "workerinput"):
+        config.pluginmanager.register(Handover(), "ei-handover")
+    else:
         config.pluginmanager.register(Recorder(config), "ei-recorder")
 
 
@@ -75,8 +78,6 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     is_suite = is_suite_file(file_path.name)
     if not (is_suite or is_claim_file(file_path.name)):
         return None
-    from pytest_ei.plugin.ownership import holds_a_claim, holds_a_suite
-
     is_ours = holds_a_suite if is_suite else holds_a_claim
     if not (parent.session.isinitpath(file_path) or is_ours(file_path)):
         return None

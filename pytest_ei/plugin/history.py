@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
+
+from pytest_ei.plugin.handover import hand_over
 
 if TYPE_CHECKING:
     from pytest_ei.spec.claims.located import Located
@@ -19,6 +20,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 class History:
+    """Reads the lock files for the record, and notes which claims were run, and with what."""
+
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.with_locks: set[Path] = set()
@@ -74,9 +77,4 @@ class History:
     def _send_ledger(self, folders: set[Path]) -> None:
         from pytest_ei.registration.ledger import read_ledger
 
-        ledger = read_ledger(folders, self.config.rootpath)
-        if hasattr(self.config, "workeroutput"):
-            self.config.workeroutput["ei_ledger"] = json.dumps(ledger)
-        else:
-            recorder: Any = self.config.pluginmanager.get_plugin("ei-recorder")
-            recorder.ledger = ledger
+        hand_over(self.config, {"ledger": read_ledger(folders, self.config.rootpath)})

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pytest
+
+if TYPE_CHECKING:
+    from pytest_ei.record.entries import Record
 
 
 @pytest.hookspec(historic=True)
@@ -19,5 +22,5 @@ def pytest_ei_targets() -> Iterable[type] | None:
 
 
 @pytest.hookspec
-def pytest_ei_record(config: pytest.Config, record: dict[str, Any]) -> None:
+def pytest_ei_record(config: pytest.Config, record: Record) -> None:
     """Called once when a run ends, with the whole record, which is not to be changed."""

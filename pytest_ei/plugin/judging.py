@@ -9,20 +9,23 @@ from collections.abc import Generator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import pytest
 
 from pytest_ei.gates.cached import judged
 from pytest_ei.gates.declared.wording import under_the_ceiling
-from pytest_ei.gates.record import ClaimRecord, Json, header, is_red
+from pytest_ei.gates.record import facts_of, header
+from pytest_ei.plugin.handover import hand_over
 from pytest_ei.plugin.outcomes import OwnRun, error_finding, report_checks
+from pytest_ei.record.checks import CheckEntry, check_entries
+from pytest_ei.record.claims import ClaimRecord, Facts, Header, is_red
 from pytest_ei.runtime.options import Options, Progress
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import OwnCheck
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.located import Located
-from pytest_ei.verdict import Finding, Gate, Status, Step, strict_json
+from pytest_ei.verdict import Finding, Gate, Status, Step
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,24 @@ class Link:
     own: OwnCheck | None
 
 
+class Reported(TypedDict):
+    """What a test's report carries to the recorder, as JSON in its attribute `ei`."""
+
+    claims: dict[str, Header]  # those that it counts towards, by their collector's node id
+    checks: list[CheckEntry] | None  # None from a set-up or teardown in which nothing went wrong
+    facts: Facts
+
+
 LINKS = pytest.StashKey[list[Link]]()
-_JUDGED = pytest.StashKey[tuple[list[Finding], Json]]()
+_JUDGED = pytest.StashKey[tuple[list[Finding], Facts]]()
 _OWN_RUN = pytest.StashKey[OwnRun]()  # once the check's function has ended
 
 
 class Judging:
-    """Lives in each process that collects claims."""
+    """The plugin that knows the collected claims and judges their gates.
+
+    `Judging.of` makes it when the first claim is met, in each process that collects.
+    """
 
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
@@ -94,23 +108,23 @@ class Judging:
 
     def judge(self, item: pytest.Item) -> None:
         study, gate = self.study(item), item.stash[LINKS][0].gate
-        item.stash[_JUDGED] = judged(study, gate)
+        findings, known = judged(study, gate)
+        item.stash[_JUDGED] = findings, facts_of(study.claim, gate, findings, known)
 
-    def header(self, node: str) -> Json:
+    def header(self, node: str) -> Header:
         located = self.claims[node]
-        sources = {step: [f"{node}::{step}"] for step in located.claim.steps}
-        absent = dict[Step, list[str]]()
+        tests = {step: [f"{node}::{step}"] for step in located.claim.steps}
+        uncollected = dict[Step, list[str]]()
         for own in located.claim.own_checks:
-            sources[own.gate] += self.own_tests.get(id(own), {})
+            tests[own.gate] += self.own_tests.get(id(own), {})
             if id(own) not in self.own_tests:
-                absent.setdefault(own.gate, []).append(own.name)
-        return header(located, sources, absent) | {"node": node}
+                uncollected.setdefault(own.gate, []).append(own.name)
+        return header(located, tests, uncollected)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         owners = (node for item in session.items for node, _ in self._owners(item))
         self.selected = list(dict.fromkeys(owners))
-        if hasattr(self.config, "workeroutput"):
-            self.config.workeroutput["ei"] = json.dumps(list(map(self.header, self.selected)))
+        hand_over(self.config, {"claims": {node: self.header(node) for node in self.selected}})
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -131,20 +145,21 @@ class Judging:
         report = yield
         if not (owners := self._owners(item)):
             return report
-        findings, known = _outcome(item, call, report, owners[0][1])
-        checks = under_the_ceiling([finding.to_record() for finding in findings])
+        findings, facts = _outcome(item, call, report, owners[0][1])
+        checks = under_the_ceiling(check_entries(findings))
         # A gate that is all own checks has run, though its own test finds nothing.
         has_run = bool(checks) or call.when == "call"
-        message = {
-            "headers": [self.header(node) for node, _ in owners],
+        message: Reported = {
+            "claims": {node: self.header(node) for node, _ in owners},
             "checks": checks if has_run else None,
+            "facts": facts,
         }
         # One string, because xdist ends the run on anything that it cannot serialise.
-        report.ei = json.dumps(message | {"facts": strict_json(known)})  # type: ignore[attr-defined]
+        report.ei = json.dumps(message)  # type: ignore[attr-defined]
         node, first = owners[0]
         if has_run and first.own is None:
             # An own check with no test has no other place to show as unknown.
-            checks = checks + ClaimRecord(self.header(node)).absent(first.gate)
+            checks = checks + ClaimRecord(self.header(node)).uncollected(first.gate)
         if checks:
             red = any(is_red(link.gate, checks, link.claim.expect) for _, link in owners)
             report_checks(report, item, checks, red=red)
@@ -169,7 +184,7 @@ class Judging:
 
 def _outcome(
     item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport, link: Link
-) -> tuple[list[Finding], Json]:
+) -> tuple[list[Finding], Facts]:
     error = call.excinfo.value if call.excinfo else None
     if error is None and call.when != "call":
         return [], {}

@@ -28,8 +28,9 @@ class Statuses:
             _say_unknown(report)
         # pytest takes an entry's properties from its last report.
         if report.when == "teardown" and (status := self.heard.pop(report.nodeid, None)):
-            marks = [("ei_status", status)] + [("ei_fast", "true")] * self.fast
-            report.user_properties = [*report.user_properties, *marks]
+            report.user_properties = [*report.user_properties, ("ei_status", status)]
+            if self.fast:
+                report.user_properties.append(("ei_fast", "true"))
 
 
 def _say_unknown(report: pytest.TestReport) -> None:

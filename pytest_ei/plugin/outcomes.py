@@ -10,12 +10,12 @@ from functools import partial
 
 import pytest
 
+from pytest_ei.files.imports import is_users_file
 from pytest_ei.gates.guard import from_error, guarded
-from pytest_ei.gates.record import Json
 from pytest_ei.plugin.assertion_watch import AssertionWatch, is_asserter
 from pytest_ei.plugin.own_numbers import OwnNumber, collecting
-from pytest_ei.registration.code_digest import is_users_file
-from pytest_ei.report.redaction import Redactor
+from pytest_ei.record.checks import CheckEntry, traceback_of
+from pytest_ei.record.redaction import Redactor
 from pytest_ei.report.words import describe
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.stats import Levels
@@ -79,11 +79,11 @@ def _is_the_authors(error: BaseException) -> bool:
 
 
 def report_checks(
-    report: pytest.TestReport, item: pytest.Item, checks: list[Json], *, red: bool
+    report: pytest.TestReport, item: pytest.Item, checks: list[CheckEntry], *, red: bool
 ) -> None:
     shown = [check for check in checks if check["status"] != "pass"]
     lines = [f"{c['status']}: " + "\n  ".join(describe(c)) for c in shown]
-    lines += [c["details"]["traceback"] for c in shown if "traceback" in c["details"]]
+    lines += [trace for check in shown if (trace := traceback_of(check))]
     set_outcome(
         report, item, combine(check["status"] for check in checks), "\n".join(lines), red=red
     )

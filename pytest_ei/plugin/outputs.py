@@ -7,11 +7,14 @@ import shlex
 import sys
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_ei.errors import ClaimError
+
+if TYPE_CHECKING:
+    from pytest_ei.record.entries import Record
 
 _OPTIONS = {
     "--ei-html": ("FILE", "write the report to FILE, as one page that works offline"),
@@ -35,12 +38,14 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 class Outputs:
+    """The plugin behind `_OPTIONS`. It refuses a place that cannot be written before the run."""
+
     def __init__(self, config: pytest.Config) -> None:
-        from pytest_ei.plugin import destinations
+        from pytest_ei.report import destinations
 
         self.config = config
         self.html, self.markdown, self.runs = map(self._path, _OPTIONS)
-        self.record: dict[str, Any] | None = None
+        self.record: Record | None = None
         self.written: list[str] = []
         self.faults: list[str] = []
         if self.html:
@@ -65,17 +70,16 @@ class Outputs:
         """A run that is killed must not leave an earlier run's report to be published."""
         if not (self.html and self.html.is_file()):
             return
-        from pytest_ei.plugin import destinations
-        from pytest_ei.report import html
-        from pytest_ei.report.records import whole_record
+        from pytest_ei.record.runs import make_record
+        from pytest_ei.report import destinations, html
 
-        page = html.render(whole_record(errors=["the run did not finish"]))
+        page = html.render(make_record(errors=["the run did not finish"]))
         try:
             destinations.write_html("--ei-html", self.html, page)
         except ClaimError as error:
             raise pytest.UsageError(str(error)) from None
 
-    def pytest_ei_record(self, record: dict[str, Any]) -> None:
+    def pytest_ei_record(self, record: Record) -> None:
         self.record = record
         for write in (self._write_markdown, self._write_html, self._write_run):
             try:
@@ -90,23 +94,22 @@ class Outputs:
         assert self.record is not None
         return html.render(self.record)
 
-    def _write_markdown(self, record: dict[str, Any]) -> None:
-        from pytest_ei.plugin import destinations
+    def _write_markdown(self, record: Record) -> None:
+        from pytest_ei.report import destinations
         from pytest_ei.report.markdown import summary
 
         if self.markdown:
             destinations.append_markdown("--ei-markdown", self.markdown, summary(record))
 
-    def _write_html(self, _record: dict[str, Any]) -> None:
-        from pytest_ei.plugin import destinations
+    def _write_html(self, _record: Record) -> None:
+        from pytest_ei.report import destinations
 
         if self.html:
             destinations.write_html("--ei-html", self.html, self._page)
             self.written.append(f"HTML report: {self.html}")
 
-    def _write_run(self, record: dict[str, Any]) -> None:
-        from pytest_ei.plugin import destinations
-        from pytest_ei.report import run_folder
+    def _write_run(self, record: Record) -> None:
+        from pytest_ei.report import destinations, run_folder
 
         if self.runs:
             with destinations.writing("--ei-runs", self.runs):
@@ -135,6 +138,6 @@ class Outputs:
 
 def _command(config: pytest.Config) -> list[str]:
     # `python -m pytest` differs from `pytest`: it puts the folder on the import path.
-    program = ["python", "-m"] * (Path(sys.argv[0]).name == "__main__.py")
+    program = ["python", "-m"] if Path(sys.argv[0]).name == "__main__.py" else []
     added = shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
     return [*program, "pytest", *added, *config.invocation_params.args]

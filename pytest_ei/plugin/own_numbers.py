@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from pytest_ei import stats
-from pytest_ei.checks._format import counts, more_data, with_interval
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.stats import Design, Estimate, Levels, classify
 from pytest_ei.stats.design import Floats, finite
+from pytest_ei.stats.phrases import counts, more_data, with_interval
 from pytest_ei.verdict import Finding, Status
 
 

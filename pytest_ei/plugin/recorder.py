@@ -12,43 +12,62 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_ei.plugin.filenames import is_claim_file, is_suite_file
-from pytest_ei.plugin.handover import HANDOVER
+from pytest_ei.plugin.claim_files import is_claim_file, is_suite_file
+from pytest_ei.plugin.handover import HANDOVER, Collected
 
 if TYPE_CHECKING:
-    from pytest_ei.gates.record import ClaimRecord, Json
-    from pytest_ei.registration.ledger import Ledger
+    from pytest_ei.plugin.judging import Reported
+    from pytest_ei.record.claims import ClaimRecord, Header
+    from pytest_ei.record.entries import ClaimEntry, LabelEntry, Record
+    from pytest_ei.record.runs import Ledger
 
 
 class Recorder:
+    """The one plugin of a run that holds its record. Under xdist it is in the controller.
+
+    It hears what was collected through `expect`, and what each test found from the test's report.
+    """
+
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.claims: dict[str, ClaimRecord] = {}
-        self.labels: dict[str, Json] = {}
+        self.labels: dict[str, LabelEntry] = {}
         self.ledger: Ledger = {}
         self.lost: set[str] = set()
         self.errors: list[str] = []
         self.failed: set[str] = set()
         self.interrupted = False
-        self.record: Json | None = None
+        self.record: Record | None = None
         target = config.getoption("ei_json")
         self.file = config.invocation_params.dir / os.path.expanduser(target) if target else None
         if self.file and self.file.is_dir():
             raise pytest.UsageError(f"--ei-json: {self.file} is a folder; name a file")
         # An option whose value was forgotten takes the next argument.
         if target and (is_claim_file(target) or is_suite_file(target) or target.endswith(".py")):
-            raise pytest.UsageError(f"--ei-json: {target} is no record; name a .json file")
+            raise pytest.UsageError(
+                f"--ei-json: {target} is a claim, a suite or a module, and no record may "
+                "replace it; name a .json file"
+            )
 
     def pytest_sessionstart(self) -> None:
         """A run that is killed must not leave an earlier run's record to be published."""
         is_stale = self.file and self.file.suffix == ".json" and self.file.exists()
         if is_stale and not (self._share or self.config.option.collectonly):
-            self.write(self.so_far() | {"errors": ["the run did not finish"]})
+            self.write({**self.so_far(), "errors": ["the run did not finish"]})
 
-    def _claim(self, head: Json) -> ClaimRecord:
-        from pytest_ei.gates.record import ClaimRecord
+    def expect(self, collected: Collected) -> None:
+        for node, header in collected.get("claims", {}).items():
+            self._claim(node, header)
+        for label in collected.get("labels", ()):
+            self.labels.setdefault(label["id"], label)
+        self.ledger = collected.get("ledger", self.ledger)
+        if "split" in collected:
+            self._share.hear(collected["split"])
 
-        return self.claims.setdefault(head.pop("node"), ClaimRecord(head))
+    def _claim(self, node: str, header: Header) -> ClaimRecord:
+        from pytest_ei.record.claims import ClaimRecord
+
+        return self.claims.setdefault(node, ClaimRecord(header))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -58,8 +77,9 @@ class Recorder:
         if report.failed:
             self.failed.add(report.nodeid)
         if hasattr(report, "ei"):
-            message = json.loads(report.ei)
-            for claim in map(self._claim, message["headers"]):
+            message: Reported = json.loads(report.ei)
+            for node, header in message["claims"].items():
+                claim = self._claim(node, header)
                 if message["checks"] is not None:
                     claim.add(report.nodeid, message["checks"], message["facts"])
         elif hasattr(report, "ei_label"):
@@ -75,29 +95,16 @@ class Recorder:
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self) -> None:
         if (file := Path(self._shared_folder, HANDOVER)).exists():
-            self._expect(json.loads(file.read_text(encoding="utf-8")))
+            self.expect(json.loads(file.read_text(encoding="utf-8")))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         """A worker on another machine has no other way to say what it collected."""
-        self._expect(getattr(node, "workeroutput", {}))
-
-    def _expect(self, output: Json) -> None:
-        for head in json.loads(output.get("ei", "[]")):
-            self._claim(head)
-        self.expect_labels(json.loads(output.get("ei_labels", "[]")))
-        if "ei_ledger" in output:
-            self.ledger = json.loads(output["ei_ledger"])
-        if "ei_share" in output:
-            self._share.hear(json.loads(output["ei_share"]))
+        self.expect(json.loads(getattr(node, "workeroutput", {}).get("ei", "{}")))
 
     @property
     def _share(self) -> Any:
         return self.config.pluginmanager.get_plugin("ei-share")
-
-    def expect_labels(self, labels: list[Json]) -> None:
-        for label in labels:
-            self.labels.setdefault(label["id"], label)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -120,24 +127,20 @@ class Recorder:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:
         result = yield
-        self._settle()
+        self._count_lost_tests()
         for node, claim in self.claims.items():
-            tests = {test for tests in claim.head["sources"].values() for test in tests}
+            tests = {test for tests in claim.tests.values() for test in tests}
             if not tests & self.failed and (entry := claim.entry())["red"]:
                 session.testscollected += 1
                 self._report_miss(node, entry)
         return result
 
-    def _settle(self) -> None:
-        judging: Any = self.config.pluginmanager.get_plugin("ei-judging")
-        if judging and not self.config.option.collectonly:
-            for node in judging.selected:
-                self._claim(judging.header(node))
+    def _count_lost_tests(self) -> None:
         for claim in self.claims.values():
             for test in self.lost:
                 claim.lose(test, "its worker died")
 
-    def _report_miss(self, node: str, entry: Json) -> None:
+    def _report_miss(self, node: str, entry: ClaimEntry) -> None:
         """A miss that no single gate shows, such as a refutation that did not come."""
         from pytest_ei.report.words import outcome
 
@@ -147,25 +150,27 @@ class Recorder:
         )
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        self._settle()
+        self._count_lost_tests()
         if self.config.option.collectonly or not (self.claims or self.labels or self.file):
             return
         self.record = self.so_far()
         self.write(self.record)
         self.config.hook.pytest_ei_record(config=self.config, record=self.record)
 
-    def so_far(self) -> Json:
-        from pytest_ei.distributed.history import with_history
-        from pytest_ei.report.records import whole_record
+    def so_far(self) -> Record:
+        from pytest_ei.record.runs import make_record
+        from pytest_ei.report.sentences import with_sentences
 
-        errors = self.errors + ["the run was interrupted"] * self.interrupted
+        errors = [*self.errors, "the run was interrupted"] if self.interrupted else self.errors
         claims = (claim.entry() for claim in self.claims.values())
-        record = with_history(whole_record(claims, self.labels.values(), errors), self.ledger)
-        return record | {"shard": self._share.stamp()} if self._share else record
+        record = with_sentences(make_record(claims, self.labels.values(), errors, self.ledger))
+        if self._share:
+            record["shard"] = self._share.stamp()
+        return record
 
-    def write(self, record: Json) -> None:
+    def write(self, record: Record) -> None:
         from pytest_ei.files.paths import write_whole
-        from pytest_ei.report.records import record_text
+        from pytest_ei.record.runs import record_text
 
         try:
             if self.file:

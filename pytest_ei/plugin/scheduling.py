@@ -8,7 +8,7 @@ from typing import Any
 
 from xdist.scheduler import LoadScheduling
 
-from pytest_ei.plugin.filenames import is_suite_file
+from pytest_ei.plugin.claim_files import is_suite_file
 from pytest_ei.verdict import STEPS
 
 _GATE_NAMES = frozenset(map(str, STEPS))

@@ -13,7 +13,7 @@ import pytest
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.files.paths import Paths
-from pytest_ei.plugin.filenames import is_claim_file, is_suite_file
+from pytest_ei.plugin.claim_files import is_claim_file, is_suite_file
 from pytest_ei.plugin.judging import Judging
 from pytest_ei.spec.claims.located import Located
 

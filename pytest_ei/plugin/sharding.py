@@ -9,8 +9,6 @@ import pytest
 
 from pytest_ei.distributed import MOST_SHARDS
 
-pytest_plugins = ["pytest_ei.plugin.handover"]
-
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.getgroup("ei").addoption(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Generator, Iterator, Sequence
 from importlib.metadata import version
@@ -11,21 +10,23 @@ from typing import Any
 import pytest
 
 from pytest_ei.distributed.plan import Member, assign, make_plan
-from pytest_ei.distributed.shards import Stamp
 from pytest_ei.distributed.task import THREAD_BUDGET, thread_limits
 from pytest_ei.distributed.versions import version_of
-from pytest_ei.gates.record import Json
+from pytest_ei.plugin.handover import Split, hand_over
 from pytest_ei.plugin.judging import Judging
 from pytest_ei.plugin.suites import selected_labels
-from pytest_ei.registration.fingerprint import digest
-from pytest_ei.report.redaction import Redactor
+from pytest_ei.record.entries import ShardStamp
+from pytest_ei.record.redaction import Redactor
+from pytest_ei.record.shards import SHARD_VERSION, plan_hash
 from pytest_ei.spec.labels.baseline import baseline_path
 
 
 class Share:
+    """The plugin of a run with `--ei-shard`. The recorder asks it for the record's stamp."""
+
     def __init__(self, config: pytest.Config, index: int, count: int) -> None:
         self.config, self.index, self.count = config, index, count
-        self.collected: Json | None = None  # the plan, and how many tests are ours and anyone's
+        self.split: Split | None = None  # known once collection ends
         self.ended: set[str] = set()
         self.failed: set[str] = set()
         self.finished, self.exit = False, int(pytest.ExitCode.INTERRUPTED)
@@ -65,19 +66,18 @@ class Share:
             items=[item for item in items if shards[item.nodeid] != self.index]
         )
         items[:] = [item for item in items if shards[item.nodeid] == self.index]
-        collected = {
+        split: Split = {
             "plan": make_plan(members, shards, self.count, settings),
             "own": len({item.nodeid for item in items}),
             "all": len(shards),
         }
-        if hasattr(self.config, "workeroutput"):
-            self.config.workeroutput["ei_share"] = json.dumps(collected)
-        self.hear(collected)
+        self.hear(split)
+        hand_over(self.config, {"split": split})
         return result
 
-    def hear(self, collected: Json) -> None:
-        if self.collected is None:
-            self.collected = collected
+    def hear(self, split: Split) -> None:
+        if self.split is None:
+            self.split = split
             self._write()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -97,35 +97,36 @@ class Share:
 
     def _conclude(self, session: pytest.Session) -> None:
         self.exit = int(session.exitstatus)
-        if not (self.recorder and self.collected):
+        if not (self.recorder and self.split):
             return
-        if self.exit == pytest.ExitCode.NO_TESTS_COLLECTED and self.collected["all"]:
+        if self.exit == pytest.ExitCode.NO_TESTS_COLLECTED and self.split["all"]:
             self.exit = session.exitstatus = pytest.ExitCode.OK
         most = self.config.getoption("maxfail")
         # A serial run would stop in the same way, and to run the shard again would not help.
         stopped = self.recorder.errors or (most and session.testsfailed >= most)
         broke = self.exit in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
-        complete = len(self.ended) >= self.collected["own"] or bool(stopped and self.exit)
+        complete = len(self.ended) >= self.split["own"] or bool(stopped and self.exit)
         self.finished = complete and not broke and not self.recorder.interrupted
 
-    def stamp(self) -> Json:
-        plan = self.collected and self.collected["plan"]
-        return Stamp(
-            index=self.index,
-            count=self.count,
-            finished=self.finished,
-            exit=int(self.exit),
-            failed=Redactor().json(sorted(self.failed)),
-            plan_hash=digest(plan),
-            plan=plan,
-        ).model_dump()
+    def stamp(self) -> ShardStamp:
+        plan = self.split["plan"] if self.split else None
+        return {
+            "version": SHARD_VERSION,
+            "index": self.index,
+            "count": self.count,
+            "finished": self.finished,
+            "exit": int(self.exit),
+            "failed": Redactor().json(sorted(self.failed)),
+            "plan_hash": plan_hash(plan),
+            "plan": plan,
+        }
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self.collected:
+        if self.split:
             terminalreporter.line(
-                f"shard {self.index}/{self.count} holds {self.collected['own']} of "
-                f"{self.collected['all']} tests; `ei merge` joins the shards' --ei-json records"
+                f"shard {self.index}/{self.count} holds {self.split['own']} of "
+                f"{self.split['all']} tests; `ei merge` joins the shards' --ei-json records"
             )
 
 
@@ -133,8 +134,7 @@ def _members(config: pytest.Config, items: Sequence[pytest.Item]) -> Iterator[Me
     judging, selected = Judging.of(config), {item.nodeid for item in items}
     for node, located in judging.claims.items():
         header = judging.header(node)
-        del header["node"]
-        tests = [test for each in header["sources"].values() for test in each if test in selected]
+        tests = [test for each in header["tests"].values() for test in each if test in selected]
         if tests:
             stated = version_of(located.claim, located.paths, located.file)
             yield Member(located.id, stated, tests, header=header)

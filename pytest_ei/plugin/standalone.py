@@ -14,17 +14,21 @@ from typing import Any
 
 import pytest
 
-from pytest_ei.cache.tampering import lent_out
-from pytest_ei.distributed.history import with_history
+from pytest_ei.cache.isolation import models_exposed
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.cached import judged
-from pytest_ei.gates.record import ClaimRecord, Json, header
-from pytest_ei.plugin.fixtures import borrowed
+from pytest_ei.gates.record import facts_of, header
+from pytest_ei.plugin.fixtures import sandboxed_setup
 from pytest_ei.plugin.outcomes import OwnRun
+from pytest_ei.record.checks import check_entries
+from pytest_ei.record.claims import ClaimRecord
+from pytest_ei.record.contents import steps
+from pytest_ei.record.entries import Record
+from pytest_ei.record.runs import make_record
 from pytest_ei.registration import lock
 from pytest_ei.registration.fingerprint import running
 from pytest_ei.registration.ledger import read_ledger
-from pytest_ei.report.records import whole_record
+from pytest_ei.report.sentences import with_sentences
 from pytest_ei.report.terminal import render
 from pytest_ei.runtime.options import Options, Progress
 from pytest_ei.runtime.study import Study
@@ -36,9 +40,9 @@ from pytest_ei.verdict import Disposition, Finding, Status
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """`record` is what `--ei-json` would write. Printed, this is the terminal report."""
+    """What `ei.run` returns. `record` is what `--ei-json` would write. It prints as the report."""
 
-    record: Json
+    record: Record
 
     @property
     def disposition(self) -> Disposition:
@@ -56,9 +60,8 @@ class Result:
 
     def checks(self, gate: str) -> list[Any]:
         """The findings of a gate or the `ladder`, with the record's keys as attributes."""
-        (claim,) = self.record["claims"]
-        steps = claim["gates"] | {"ladder": claim["ladder"]}
-        return [SimpleNamespace(**check) for check in steps[gate]["checks"]]
+        named = {str(step): each for step, each in steps(self.record["claims"][0]).items()}
+        return [SimpleNamespace(**check) for check in named[gate]["checks"]]
 
     def __repr__(self) -> str:
         return render(self.record)
@@ -77,20 +80,21 @@ def run(
     located = locate(claim, root)
     options = Options(device, batch_size, Progress(partial(print, file=sys.stderr)), cache, fast)
     study, own_checks = Study(located, options), located.claim.own_checks
-    sources = {
+    tests = {
         g: [str(g), *(f"::{own.name}" for own in own_checks if own.gate is g)]
         for g in located.claim.steps
     }
-    record = ClaimRecord(header(located, sources, {}))
+    record = ClaimRecord(header(located, tests, {}))
     with running(located):
         for gate in located.claim.steps:
-            findings, facts = judged(study, gate)
-            record.add(gate, [found.to_record() for found in findings], facts)
+            findings, known = judged(study, gate)
+            facts = facts_of(located.claim, gate, findings, known)
+            record.add(gate, check_entries(findings), facts)
         for own in own_checks:
             findings = _run_own(own, Study(located, options))
-            record.add(f"::{own.name}", [found.to_record() for found in findings], {})
+            record.add(f"::{own.name}", check_entries(findings), {})
     ledger = read_ledger([located.paths.folder], located.root)
-    return Result(with_history(whole_record([record.entry()]), ledger))
+    return Result(with_sentences(make_record([record.entry()], ledger=ledger)))
 
 
 def register(
@@ -108,8 +112,8 @@ def _run_own(own: OwnCheck, study: Study) -> list[Finding]:
     wanted = [each.name for each in parameters if each.default is each.empty]
     own_run = OwnRun(own.name, [study.claim])
     try:
-        with lent_out(), ExitStack() as stack:
-            setup = lru_cache(lambda: stack.enter_context(borrowed(study)))
+        with models_exposed(), ExitStack() as stack:
+            setup = lru_cache(lambda: stack.enter_context(sandboxed_setup(study)))
             fixtures: dict[str, Callable[[], Any]] = {
                 "ei_setup": setup,
                 "activations": lambda: partial(model_sandbox.activations, setup()),
@@ -126,7 +130,9 @@ def _run_own(own: OwnCheck, study: Study) -> list[Finding]:
             with own_run.watching():
                 returned = own.function(**arguments)
             if returned is not None:
-                raise ClaimError("a check must assert, and this one returned a value")
+                raise ClaimError(
+                    "this check returned a value, which nothing reads; `assert` it instead"
+                )
     except (Exception, pytest.skip.Exception, pytest.fail.Exception) as error:
         return own_run.findings(error)
     return own_run.findings(None)

@@ -13,15 +13,17 @@ import pytest
 from filelock import FileLock
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.files.digests import digest
 from pytest_ei.files.paths import Paths, write_whole
 from pytest_ei.files.yaml_file import load_yaml
 from pytest_ei.gates.guard import from_error
-from pytest_ei.labels.cached import SuiteSource, judged_labels
-from pytest_ei.labels.dropped import dropped_entry, dropped_labels
-from pytest_ei.labels.entries import Json, entry
+from pytest_ei.labels.cached import judged_labels
+from pytest_ei.labels.entries import dropped_entry, dropped_labels, entry
+from pytest_ei.labels.located import SuiteSource
+from pytest_ei.plugin.handover import hand_over
 from pytest_ei.plugin.judging import Judging
 from pytest_ei.plugin.outcomes import set_outcome
-from pytest_ei.registration.fingerprint import digest
+from pytest_ei.record.entries import LabelEntry, LabelResult
 from pytest_ei.report.labels import describe_label
 from pytest_ei.spec.labels.baseline import baseline_path, read_baseline
 from pytest_ei.spec.labels.suite import Label, Suite, read_listing
@@ -29,6 +31,8 @@ from pytest_ei.verdict import Status, strict_json
 
 
 class SuiteFile(pytest.File):
+    """A `*.labels.yaml` file. Its first test to run judges all the selected labels at once."""
+
     is_partial = False  # known once pytest has made its selection
 
     def collect(self) -> Iterable[pytest.Item]:
@@ -47,7 +51,7 @@ class SuiteFile(pytest.File):
             self.config.pluginmanager.register(LabelOutcomes(), "ei-labels")
         return [LabelItem.from_parent(self, name=each.name, label=each) for each in self.labels]
 
-    def _dropped(self) -> dict[Label, Json]:
+    def _dropped(self) -> dict[Label, LabelResult]:
         if self.config.getoption("ei_update"):
             return {}
         # A damaged baseline makes each label red when it runs.
@@ -58,7 +62,7 @@ class SuiteFile(pytest.File):
         return {}
 
     @cached_property
-    def entries(self) -> dict[str, Json]:
+    def entries(self) -> dict[str, LabelResult]:
         """The first worker to come does the work, and the others read what it found."""
         if (shared := getattr(self.config, "workerinput", {}).get("ei_shared")) is None:
             return self._judged()
@@ -68,7 +72,7 @@ class SuiteFile(pytest.File):
                 write_whole(file, json.dumps(self._judged()))
         return json.loads(file.read_text(encoding="utf-8"))
 
-    def _judged(self) -> dict[str, Json]:
+    def _judged(self) -> dict[str, LabelResult]:
         own = (i for i in self.session.items if isinstance(i, LabelItem) and i.path == self.path)
         chosen = [item.label for item in own if item.label not in self.dropped]
         options, listing = Judging.of(self.config).options, self.listing
@@ -100,10 +104,12 @@ class LabelItem(pytest.Item):
         return self.path, 0, f"label {self.name} of {self.path.name}"
 
     @property
-    def record(self) -> Json:
+    def record(self) -> LabelEntry:
         assert isinstance(self.parent, SuiteFile)
-        marks = {"partial": True} if self.parent.is_partial else {}
-        return {"id": self.nodeid, "suite": self.parent.nodeid, **self.found, **marks}
+        found: LabelEntry = {"id": self.nodeid, "suite": self.parent.nodeid, **self.found}
+        if self.parent.is_partial:
+            found["partial"] = True
+        return found
 
 
 def selected_labels(items: Iterable[pytest.Item]) -> dict[SuiteFile, list[LabelItem]]:
@@ -115,16 +121,15 @@ def selected_labels(items: Iterable[pytest.Item]) -> dict[SuiteFile, list[LabelI
 
 
 class LabelOutcomes:
+    """The plugin that sends each label's entry to the recorder, and sets its test's outcome."""
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Each selected label starts as unknown, in case the run ends before it."""
         suites = selected_labels(session.items)
         for file, items in suites.items():
             file.is_partial = len({item.name for item in items}) < len(file.labels)
         planned = [item.record for items in suites.values() for item in items]
-        if hasattr(session.config, "workeroutput"):
-            session.config.workeroutput["ei_labels"] = json.dumps(planned)
-        elif recorder := session.config.pluginmanager.get_plugin("ei-recorder"):
-            recorder.expect_labels(planned)
+        hand_over(session.config, {"labels": planned})
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

@@ -5,8 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 
+from pytest_ei.record.checks import CheckEntry
+from pytest_ei.record.contents import (
+    DECLARED_GATES,
+    amendments,
+    missing_rungs,
+    steps,
+    suites,
+    tried,
+)
+from pytest_ei.record.entries import ClaimEntry, LabelEntry, Record
 from pytest_ei.report import history, labels, sentences
-from pytest_ei.report.contents import DECLARED_GATES, Json, missing_rungs, steps, suites, tried
 from pytest_ei.report.markdown import escape, row
 from pytest_ei.report.words import READING, amendment, claim_name, describe, sample, scope
 from pytest_ei.verdict import (
@@ -59,7 +68,7 @@ _PUBLISHED = (Disposition.VALIDATED, Disposition.GENERAL)
 _MOST_LISTED = 20
 
 
-def section(record: Json) -> str:
+def section(record: Record) -> str:
     """The text between a card's markers. `record` must be publishable."""
     parts = [_INTRODUCTION]
     if record["claims"]:
@@ -79,7 +88,7 @@ def section(record: Json) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _claim(claim: Json) -> Iterator[Line]:
+def _claim(claim: ClaimEntry) -> Iterator[Line]:
     said = sentences.said(claim)
     yield from ((Topic.WRONG, each) for each in said.wrong)
     yield from ((Topic.MEASURED, each) for each in said.measured)
@@ -98,14 +107,14 @@ def _claim(claim: Json) -> Iterator[Line]:
     yield from ((Topic.UNCLAIMED, limit) for limit in claim["not_claimed"])
 
 
-def _result(claim: Json, standing: str) -> str:
+def _result(claim: ClaimEntry, standing: str) -> str:
     words = f"{claim['disposition']}. {standing}"
     if not claim["met"] and claim["disposition"] != claim["expect"]:
         words += f" The authors expected {claim['expect']}."
     return words
 
 
-def _authors_words(claim: Json) -> Iterator[Line]:
+def _authors_words(claim: ClaimEntry) -> Iterator[Line]:
     reached = claim["disposition"]
     statement, role = (
         text if text and sentences.may_quote(claim, text) else None
@@ -120,7 +129,7 @@ def _authors_words(claim: Json) -> Iterator[Line]:
         yield Topic.UNCLAIMED, f"That {label} applies in the sense that its source gives it"
 
 
-def _scope(claim: Json) -> Iterator[Line]:
+def _scope(claim: ClaimEntry) -> Iterator[Line]:
     yield Topic.SCOPE, scope(claim)
     if claim["system"]:
         whole = f"the system (the model with its {', '.join(claim['system'])})"
@@ -132,12 +141,12 @@ def _scope(claim: Json) -> Iterator[Line]:
         yield Topic.ATTRIBUTION, owners[claim["attributed_to"]]
 
 
-def _subject(claim: Json) -> str:
+def _subject(claim: ClaimEntry) -> str:
     model = claim["model"]["name"] if claim["model"] else "an unrecorded model"
-    return "a system around " * (claim["attributed_to"] != "model") + model
+    return model if claim["attributed_to"] == "model" else f"a system around {model}"
 
 
-def _gates(claim: Json) -> str:
+def _gates(claim: ClaimEntry) -> str:
     def listed(*, measured: bool) -> str:
         gates = (gate for gate in Gate if (gate in MEASURED_GATES) == measured)
         return ", ".join(f"{gate} {claim['gates'][gate]['status']}" for gate in gates)
@@ -146,23 +155,23 @@ def _gates(claim: Json) -> str:
     return f"measured, {intervals}: {listed(measured=True)}. Declared: {listed(measured=False)}"
 
 
-def _registration(claim: Json) -> Iterator[Line]:
-    state = claim["registration"] or {"status": "unregistered", "amendments": []}
-    if state["status"] == "registered":
+def _registration(claim: ClaimEntry) -> Iterator[Line]:
+    state = claim["registration"]
+    if state and state["status"] == "registered":
         yield Topic.REGISTRATION, f"registered as {state['hash'][:12]}"
-    elif state["status"] == "changed":
+    elif state and state["status"] == "changed":
         yield Topic.REGISTRATION, f"changed since it was registered ({', '.join(state['changed'])})"
     else:
         yield Topic.REGISTRATION, "not registered, so the predictions were not fixed beforehand"
     yield from ((Topic.HISTORY, each) for each in history.of_claim(claim))
-    yield from ((Topic.AMENDED, amendment(each)) for each in state["amendments"])
+    yield from ((Topic.AMENDED, amendment(each)) for each in amendments(claim))
 
 
-def _checks(claim: Json, step: Step) -> list[Json]:
+def _checks(claim: ClaimEntry, step: Step) -> list[CheckEntry]:
     return [check for check in tried(steps(claim)[step]) if check["kind"] != "registration"]
 
 
-def _findings(claim: Json) -> Iterator[Line]:
+def _findings(claim: ClaimEntry) -> Iterator[Line]:
     """The checks that the sentences leave out, and the figures of each rung."""
     for step in steps(claim):
         for check in _checks(claim, step):
@@ -172,14 +181,14 @@ def _findings(claim: Json) -> Iterator[Line]:
                 yield _measured(step, check)
 
 
-def _is_in_a_sentence(step: Step, check: Json) -> bool:
+def _is_in_a_sentence(step: Step, check: CheckEntry) -> bool:
     if check["status"] == Status.FAIL:
         return step in REFUTING_GATES
     has_own_line = step is Beyond.LADDER or check["kind"] in sentences.ASIDES
     return check["status"] == Status.PASS and not has_own_line
 
 
-def _declared(claim: Json, gate: Step, check: Json) -> Iterator[Line]:
+def _declared(claim: ClaimEntry, gate: Step, check: CheckEntry) -> Iterator[Line]:
     if check["status"] != Status.PASS:
         topic = Topic.FAILED if check["status"] == Status.FAIL else Topic.UNSETTLED
         # The reason may quote the very word that was stopped.
@@ -187,7 +196,7 @@ def _declared(claim: Json, gate: Step, check: Json) -> Iterator[Line]:
         yield topic, f"{found} ({gate}, declared)"
 
 
-def _measured(step: Step, check: Json) -> Line:
+def _measured(step: Step, check: CheckEntry) -> Line:
     details, context = check["details"], [str(step)]
     if check["kind"] == "own":
         context.append("the authors' own check")
@@ -205,12 +214,12 @@ def _measured(step: Step, check: Json) -> Line:
     if "items" in details:
         context.append(sample(details))
     unknown = Topic.UNTESTED if check["estimate"] is None and not inner else Topic.UNSETTLED
-    topic = {"pass": Topic.HELD, "fail": Topic.FAILED}.get(check["status"], unknown)
+    topic = {Status.PASS: Topic.HELD, Status.FAIL: Topic.FAILED}.get(check["status"], unknown)
     topic = Topic.UNCOUNTED if check["kind"] == "surrogates" else topic
     return topic, f"{describe(check)[0]} ({'; '.join(context)})"
 
 
-def _suite(own: Sequence[Json]) -> Iterator[Line]:
+def _suite(own: Sequence[LabelEntry]) -> Iterator[Line]:
     counts, *meanings = labels.counts(own)
     if recorded := any(map(labels.was_recorded, own)):
         yield Topic.RESULT, f"recorded as a baseline, {counts}"
@@ -224,14 +233,12 @@ def _suite(own: Sequence[Json]) -> Iterator[Line]:
         yield Topic.UNTESTED, "any label's effect on the output against matched controls"
     if tested < len(own):
         which = "the other labels" if tested else "the labels"
-        yield (
-            Topic.UNTESTED,
-            f"what {which} say" + ": this guards only against change" * (not recorded),
-        )
+        guard = "" if recorded else ": this guards only against change"
+        yield Topic.UNTESTED, f"what {which} say{guard}"
     for status, topic in ((Status.FAIL, Topic.FAILED), (Status.UNKNOWN, Topic.UNSETTLED)):
         found = [label for label in own if label["status"] == status]
         for label in found[:_MOST_LISTED]:
-            bare = {**label, "before": (), "after": (), "next_step": ""}
+            bare: LabelEntry = {**label, "before": [], "after": [], "next_step": ""}
             yield topic, f"label {'; '.join(labels.describe_label(bare))}"
         if len(found) > _MOST_LISTED:
             yield topic, f"{len(found) - _MOST_LISTED} more labels"

@@ -5,11 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any, TypedDict, cast
 
+from pytest_ei.record.checks import About, CheckEntry, Details, judged
+from pytest_ei.record.contents import checks_of
+from pytest_ei.record.entries import ClaimEntry
 from pytest_ei.report import phrases
-from pytest_ei.report.contents import Json, judged
 from pytest_ei.report.phrases import number, percent
 from pytest_ei.report.words import quoted
+from pytest_ei.verdict import Gate
 
 _ABLATIONS = {"zero": "zero", "mean": "its mean", "resample": "its value on the counterfactual"}
 _INPUTS = {"q": "queries", "k": "keys", "v": "values"}
@@ -28,23 +32,37 @@ _MEMBERS = {
 _LARGEST_SHARE = 10
 
 
+class Figures(TypedDict):
+    estimate: float
+    interval: tuple[float, float]
+
+
 @dataclass(frozen=True)
 class Measured:
-    """One recorded check of a claim. Older records have no `about`, and so allow fewer clauses."""
+    """One recorded check of a claim, as the clauses and remarks about it read it.
 
-    claim: Json
-    check: Json
+    Where the record lacks a key or a number, they raise one of `MISSHAPEN`, and the sentence says
+    less. So it is with earlier releases' records, which have no `about`.
+    """
+
+    claim: ClaimEntry
+    check: CheckEntry
 
     @property
-    def details(self) -> Json:
+    def details(self) -> Details:
         return self.check["details"]
 
     @property
-    def about(self) -> Json:
+    def about(self) -> About:
         return self.details.get("about", {})
 
     @property
-    def keys(self) -> Json:
+    def figures(self) -> Figures:
+        """Those on which the status rests."""
+        return cast(Figures, judged(self.check))
+
+    @property
+    def keys(self) -> dict[str, Any]:
         return self.about["keys"]
 
     @property
@@ -66,7 +84,7 @@ class Measured:
 
     @property
     def unedited(self) -> float:
-        rows = self.check["baseline"]
+        rows = self.check["baseline"] or []
         return self.about["unedited"] if "unedited" in self.about else sum(rows) / len(rows)
 
     @property
@@ -93,7 +111,7 @@ class Measured:
 
     @property
     def misses_its_bar(self) -> bool:
-        (low, high), (least, most) = judged(self.check)["interval"], self.predicted
+        (low, high), (least, most) = self.figures["interval"], self.predicted
         return high < least or low > most
 
     def size(self, *, share: bool = False, signed: bool = False) -> str:
@@ -105,7 +123,7 @@ class Measured:
         def exact(bar: float) -> str:
             return f"{100 * bar:g}%" if share else f"{bar:{'+' if signed else ''}g}"
 
-        found, (least, most) = judged(self.check), self.predicted
+        found, (least, most) = self.figures, self.predicted
         if math.isfinite(least) and math.isfinite(most):
             bar = f"{exact(least)} to {exact(most)}"
         else:
@@ -159,7 +177,7 @@ def _edited(found: Measured) -> str:
 
 
 def _changed(found: Measured) -> str:
-    change, (low, high) = found.check["estimate"], found.check["interval"]
+    change, (low, high) = found.figures["estimate"], found.figures["interval"]
     bar = found.details["bar"]
     predicted = f"a {'drop' if bar < 0 else 'rise'} of {abs(bar):g} or more"
     if low <= 0 <= high:
@@ -173,7 +191,7 @@ def _changed(found: Measured) -> str:
 
 def _stayed(found: Measured) -> str:
     """A pass has no interval: a few large changes in other items could put their mean anywhere."""
-    change = judged(found.check)["estimate"]
+    change = found.figures["estimate"]
     size = f"{number(change)} (predicted {found.details['within']:g} or less)"
     if found.check["status"] != "pass":
         size = found.size()
@@ -257,7 +275,7 @@ def _loudness(found: Measured) -> str:
 
 
 def _groups(found: Measured) -> str:
-    statuses = [group["status"] for group in found.details["by_group"]]
+    statuses = [str(group["status"]) for group in found.details["by_group"]]
     return (
         f"{statuses.count('pass')} of {len(statuses)} groups of latents, each removed in turn, "
         f"raised {found.metric} (predicted {found.details['bar']:g} or more) "
@@ -270,7 +288,7 @@ def _shape(found: Measured) -> str:
     return f"one principal component held {share} of the variance of {found.target}"
 
 
-def quantity(about: Json, target: str) -> str:
+def quantity(about: About, target: str) -> str:
     """What a kind of evidence measures, for the claim's own and for a rival's."""
     keys = about["keys"]
     match about["kind"]:
@@ -309,14 +327,14 @@ def _rival(found: Measured) -> str:
     rival = rivals[found.check["title"]]
     own, *_ = (
         about
-        for check in found.claim["gates"]["evidence"]["checks"]
+        for check in checks_of(found.claim, Gate.EVIDENCE)
         if (about := check["details"].get("about", {})).get("kind") == rival["kind"]
         and about["keys"]["cases"] == "typical"
         and "at_most" not in about["keys"]
     )
     if "node" in rival["keys"] or rival["kind"] == "aligns":
         raise KeyError("the record does not say what it was measured on")
-    theirs = own | rival | {"keys": own["keys"] | rival["keys"]}
+    theirs: About = {**own, **rival, "keys": own["keys"] | rival["keys"]}
     if "at" in own["keys"] and "at" not in rival["keys"]:
         theirs["at"] = own["at"]
     ours, other = phrases.placed(own), phrases.placed(theirs)
@@ -328,7 +346,7 @@ def _rival(found: Measured) -> str:
 
 
 def _associate(found: Measured) -> str:
-    follows = number(found.details["moves"]["estimate"])
+    follows = number(cast(Figures, found.details["moves"])["estimate"])
     return (
         f"the activity of {found.target} correlated at {found.size()} with that of another part "
         f"that the authors chose, which followed its ablation by {follows} standard deviations"

@@ -6,23 +6,16 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Final
 
+from pytest_ei.record.checks import CheckEntry, judged, status_of
+from pytest_ei.record.contents import DECLARED_GATES, WORST_FIRST, steps, suites, tried
+from pytest_ei.record.entries import ClaimEntry, GateEntry, LabelEntry, Record, RegistrationEntry
 from pytest_ei.report import history, labels
-from pytest_ei.report.contents import (
-    DECLARED_GATES,
-    WORST_FIRST,
-    Json,
-    judged,
-    status_of,
-    steps,
-    suites,
-    tried,
-)
 from pytest_ei.report.words import amendment, describe, outcome, printable
 from pytest_ei.verdict import STEPS, Disposition, Step, at_least
 
-_SCOPE = ("claim", "role", "target", "at", "expect", "not_claimed", "not_tried")
+_SCOPE: Final = ("claim", "role", "target", "at", "expect", "not_claimed", "not_tried")
 _MOST_LABELS = 20
 
 
@@ -32,14 +25,14 @@ class Change:
     worse: bool = False
 
 
-def differences(old: Json, new: Json) -> dict[str, list[Change]]:
+def differences(old: Record, new: Record) -> dict[str, list[Change]]:
     """The changes to each claim and suite, worse ones first."""
     found = {"the run": list(_run(old, new))}
     for name, before, after in _paired(_by_id(old["claims"]), _by_id(new["claims"])):
         found[name] = list(_claim(before, after))
-    for name, before, after in _paired(suites(old), suites(new)):
-        found[name] = list(_suite(before, after)) if before and after else []
-        found[name] += _capped(_labels(before or (), after or ()))
+    for name, was, now in _paired(suites(old), suites(new)):
+        found[name] = list(_suite(was, now)) if was and now else []
+        found[name] += _capped(_labels(was or (), now or ()))
     return {name: sorted(own, key=lambda c: not c.worse) for name, own in found.items() if own}
 
 
@@ -52,11 +45,11 @@ def render(changes: Mapping[str, Sequence[Change]]) -> str:
     return printable("\n".join([*lines, total])) + "\n"
 
 
-def _by_id(entries: Iterable[Json]) -> dict[str, Json]:
+def _by_id[E: (ClaimEntry, LabelEntry)](entries: Iterable[E]) -> dict[str, E]:
     return {each["id"]: each for each in entries}
 
 
-def _paired(old: Mapping[Any, Any], new: Mapping[Any, Any]) -> Iterator[tuple[Any, Any, Any]]:
+def _paired[K, V](old: Mapping[K, V], new: Mapping[K, V]) -> Iterator[tuple[K, V | None, V | None]]:
     return ((key, old.get(key), new.get(key)) for key in {**old, **new})
 
 
@@ -64,7 +57,7 @@ def _fell(before: str, after: str) -> bool:
     return WORST_FIRST.index(after) < WORST_FIRST.index(before)
 
 
-def _run(old: Json, new: Json) -> Iterator[Change]:
+def _run(old: Record, new: Record) -> Iterator[Change]:
     if new.get("shard") and new["shard"] != old.get("shard"):
         yield Change("the new record is one shard; join the shards with `ei merge`", worse=True)
     known = set(history.of_record(old))
@@ -73,11 +66,11 @@ def _run(old: Json, new: Json) -> Iterator[Change]:
     yield from (Change(f"error gone: {e}") for e in old["errors"] if e not in new["errors"])
 
 
-def _claim(old: Json | None, new: Json | None) -> Iterator[Change]:
+def _claim(old: ClaimEntry | None, new: ClaimEntry | None) -> Iterator[Change]:
     if old and new:
         yield from _verdict(old, new)
         yield from _scope(old, new)
-        yield from _registration(old["registration"] or {}, new["registration"] or {})
+        yield from _registration(old["registration"], new["registration"])
         yield from _history(old, new)
         for step in STEPS:
             yield from _step(step, steps(old).get(step), steps(new).get(step))
@@ -87,7 +80,7 @@ def _claim(old: Json | None, new: Json | None) -> Iterator[Change]:
         yield Change(f"gone; it was {old['disposition']}", worse=True)
 
 
-def _verdict(old: Json, new: Json) -> Iterator[Change]:
+def _verdict(old: ClaimEntry, new: ClaimEntry) -> Iterator[Change]:
     was, now = Disposition(old["disposition"]), Disposition(new["disposition"])
     if was != now:
         yield Change(f"{was} -> {now}", was != Disposition.REFUTED and not at_least(now, was))
@@ -100,7 +93,7 @@ def _turned(words: str, was: object, now: object, *, is_bad: bool) -> Iterator[C
         yield Change(f"{'now' if now else 'no longer'} {words}", worse=is_bad and bool(now))
 
 
-def _scope(old: Json, new: Json) -> Iterator[Change]:
+def _scope(old: ClaimEntry, new: ClaimEntry) -> Iterator[Change]:
     was, now = (each["attributed_to"] or "not settled" for each in (old, new))
     if was != now:
         yield Change(f"attributed to: {was} -> {now}", worse=was == "model" or now == "not settled")
@@ -110,26 +103,26 @@ def _scope(old: Json, new: Json) -> Iterator[Change]:
     yield from (Change(f"{k}: {old[k]!r} -> {new[k]!r}") for k in _SCOPE if old[k] != new[k])
 
 
-def _history(old: Json, new: Json) -> Iterator[Change]:
+def _history(old: ClaimEntry, new: ClaimEntry) -> Iterator[Change]:
     was, now = ([*history.of_claim(each), *history.waivers(each)] for each in (old, new))
     yield from (Change(notice) for notice in now if notice not in was)
 
 
-def _registration(old: Json, new: Json) -> Iterator[Change]:
-    was, now = (each.get("status", "not looked up") for each in (old, new))
+def _registration(old: RegistrationEntry | None, new: RegistrationEntry | None) -> Iterator[Change]:
+    was, now = (each["status"] if each else "not looked up" for each in (old, new))
     if was != now:
         yield Change(f"registration: {was} -> {now}", worse=was == "registered")
-    before, after = old.get("amendments", []), new.get("amendments", [])
+    before, after = (each["amendments"] if each else [] for each in (old, new))
     added = [each for each in after if each not in before]
     for each in added:
         yield Change(f"amended {amendment(each)}")
     for each in (each for each in before if each not in after):
         yield Change(f"the amendment of {each['date']} is gone: {each['reason']}", worse=True)
-    if was == now == "registered" and old["hash"] != new["hash"] and not added:
+    if old and new and was == now == "registered" and old["hash"] != new["hash"] and not added:
         yield Change("registered anew with other content, and no amendment says why", worse=True)
 
 
-def _step(step: Step, old: Json | None, new: Json | None) -> Iterator[Change]:
+def _step(step: Step, old: GateEntry | None, new: GateEntry | None) -> Iterator[Change]:
     was, now = (each["status"] if each else "unknown" for each in (old, new))
     if was != now:
         yield Change(f"{step}: {was} -> {now}", _fell(was, now))
@@ -141,18 +134,18 @@ def _step(step: Step, old: Json | None, new: Json | None) -> Iterator[Change]:
             yield Change(f"{step}, {change.text}", crashed or (change.worse and counts))
 
 
-def _checks(step: Json | None) -> dict[tuple[Any, ...], Json]:
+def _checks(step: GateEntry | None) -> dict[tuple[str, str, int], CheckEntry]:
     """Each check under a name that the same check has in another run."""
     seen, named = Counter[tuple[str, str]](), {}
     for check in tried(step):
         is_gap = check["status"] == "unknown" and check["estimate"] is None
-        name = check["kind"], check["title"] or check["reason"] * is_gap
+        name = check["kind"], check["title"] or (check["reason"] if is_gap else "")
         seen[name] += 1
         named[*name, seen[name]] = check
     return {name: check for name, check in named.items() if check["kind"] != "registration"}
 
 
-def _check(old: Json | None, new: Json | None) -> Change | None:
+def _check(old: CheckEntry | None, new: CheckEntry | None) -> Change | None:
     if old and new:
         was, now = status_of(old), status_of(new)
         if was != now:
@@ -167,7 +160,7 @@ def _check(old: Json | None, new: Json | None) -> Change | None:
     return None
 
 
-def _moved(old: Json, new: Json) -> bool:
+def _moved(old: CheckEntry, new: CheckEntry) -> bool:
     """By more than the rounding that differs between machines."""
     before, after = judged(old)["estimate"], judged(new)["estimate"]
     if before is None or after is None:
@@ -176,7 +169,7 @@ def _moved(old: Json, new: Json) -> bool:
     return not math.isclose(before, after, rel_tol=1e-3, abs_tol=noise)
 
 
-def _suite(old: Sequence[Json], new: Sequence[Json]) -> Iterator[Change]:
+def _suite(old: Sequence[LabelEntry], new: Sequence[LabelEntry]) -> Iterator[Change]:
     yield from _turned("a partial run", *map(labels.is_partial, (old, new)), is_bad=True)
     was, now = (any(map(labels.was_recorded, each)) for each in (old, new))
     if was != now:
@@ -184,31 +177,36 @@ def _suite(old: Sequence[Json], new: Sequence[Json]) -> Iterator[Change]:
         yield Change(f"now {words}")
 
 
-def _labels(old: Sequence[Json], new: Sequence[Json]) -> Iterator[Change]:
+def _labels(old: Sequence[LabelEntry], new: Sequence[LabelEntry]) -> Iterator[Change]:
     for _, before, after in _paired(_by_id(old), _by_id(new)):
-        name = f"label {(after or before)['name']}"
-        if not before or not after:
-            added = after and f'added, {after["status"]}: "{after["description"]}"'
-            yield Change(f"{name}: {added or 'gone'}", worse=not after or after["red"])
-            continue
-        if before["description"] != after["description"]:
-            yield Change(f'{name}: "{before["description"]}" -> "{after["description"]}"')
-        turned_red = after["red"] and not before["red"]
-        if turned_red or any(before[key] != after[key] for key in ("status", "change")):
-            was, now = (
-                f"{each['status']} ({labels.change(each) or 'not compared'})"
-                for each in (before, after)
-            )
-            worse = turned_red or _fell(before["status"], after["status"])
-            yield Change(f"{name}: {was} -> {now}: {after['reason']}", worse)
-        for key, meaning in labels.MEANINGS.items():
-            was, now = (each.get(key, {}).get("status", "unknown") for each in (before, after))
-            if was != now:
-                yield Change(f"{name}, {meaning}: {was} -> {now}", _fell(was, now))
+        if before and after:
+            yield from _label(before, after)
+        elif after:
+            added = f'added, {after["status"]}: "{after["description"]}"'
+            yield Change(f"label {after['name']}: {added}", worse=after["red"])
+        elif before:
+            yield Change(f"label {before['name']}: gone", worse=True)
+
+
+def _label(old: LabelEntry, new: LabelEntry) -> Iterator[Change]:
+    name = f"label {new['name']}"
+    if old["description"] != new["description"]:
+        yield Change(f'{name}: "{old["description"]}" -> "{new["description"]}"')
+    turned_red = new["red"] and not old["red"]
+    if turned_red or old["status"] != new["status"] or old["change"] != new["change"]:
+        was, now = (f"{e['status']} ({labels.change(e) or 'not compared'})" for e in (old, new))
+        worse = turned_red or _fell(old["status"], new["status"])
+        yield Change(f"{name}: {was} -> {now}: {new['reason']}", worse)
+    for key, meaning in labels.MEANINGS.items():
+        was, now = (each[key]["status"] if key in each else "unknown" for each in (old, new))
+        if was != now:
+            yield Change(f"{name}, {meaning}: {was} -> {now}", _fell(was, now))
 
 
 def _capped(changes: Iterable[Change]) -> list[Change]:
     ordered = sorted(changes, key=lambda change: not change.worse)
-    worse = sum(change.worse for change in ordered[_MOST_LABELS:])
-    rest = Change(f"and {len(ordered) - _MOST_LABELS} more, {worse} for the worse")
-    return ordered[:_MOST_LABELS] + [rest] * (len(ordered) > _MOST_LABELS)
+    shown, rest = ordered[:_MOST_LABELS], ordered[_MOST_LABELS:]
+    if rest:
+        worse = sum(change.worse for change in rest)
+        shown.append(Change(f"and {len(rest)} more, {worse} for the worse"))
+    return shown

@@ -6,8 +6,10 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from pytest_ei.record.checks import MISSHAPEN, CheckEntry, Details, judged
+from pytest_ei.record.contents import checks_of
+from pytest_ei.record.entries import ClaimEntry
 from pytest_ei.report import plots
-from pytest_ei.report.contents import MISSHAPEN, Json, judged
 from pytest_ei.report.plots import Row
 from pytest_ei.verdict import REFUTING_GATES
 
@@ -30,7 +32,7 @@ class Drawing:
     caption: str = ""
 
 
-def of_check(check: Json) -> Iterator[Drawing]:
+def of_check(check: CheckEntry) -> Iterator[Drawing]:
     for keys, draw in _BY_KEYS.items():
         if any(check["details"].get(key) not in (None, [], {}) for key in keys):
             try:
@@ -39,30 +41,32 @@ def of_check(check: Json) -> Iterator[Drawing]:
                 yield Drawing(None, "A figure could not be drawn; its numbers are in the record.")
 
 
-def of_repeats(title: str, claimed: Json | None, repeats: Sequence[Json]) -> Iterator[Drawing]:
+def of_repeats(
+    title: str, claimed: CheckEntry | None, repeats: Sequence[CheckEntry]
+) -> Iterator[Drawing]:
     """One prediction in each set-up, under the claim's own."""
     named = [(each["details"]["setting"], each) for each in repeats]
     yield from _side_by_side(claimed, named, f"{title}, in each set-up.")
 
 
-def of_ladder(claim: Json) -> Iterator[Drawing]:
+def of_ladder(claim: ClaimEntry) -> Iterator[Drawing]:
     """Each check on each rung, marked with the rung's status: on some, absence is the pass."""
 
-    def identity(check: Json) -> tuple[str, float | None]:
+    def identity(check: CheckEntry) -> tuple[str, float | None]:
         return check["title"], _threshold(check["details"])
 
-    own = {identity(c): c for gate in REFUTING_GATES for c in claim["gates"][gate]["checks"]}
-    alike: dict[tuple[str, float | None], list[tuple[str, Json]]] = {}
+    own = {identity(check): check for check in checks_of(claim, *REFUTING_GATES)}
+    alike: dict[tuple[str, float | None], list[tuple[str, CheckEntry]]] = {}
     for rung in claim["ladder"]["checks"]:
         for check in rung["details"].get("checks", ()):
-            marked = {**check, "status": rung["status"]}
+            marked: CheckEntry = {**check, "status": rung["status"]}
             alike.setdefault(identity(check), []).append((rung["title"], marked))
     for key, named in alike.items():
         yield from _side_by_side(own.get(key), named, f"{key[0]}, with each rung's status.")
 
 
 def _side_by_side(
-    claimed: Json | None, others: Sequence[tuple[str, Json]], caption: str
+    claimed: CheckEntry | None, others: Sequence[tuple[str, CheckEntry]], caption: str
 ) -> Iterator[Drawing]:
     named = [("as claimed", claimed), *others] if claimed else others
     if measured := [check for _, check in named if check["estimate"] is not None]:
@@ -70,15 +74,15 @@ def _side_by_side(
         yield Drawing(_forest(rows, measured[0]["details"]), caption)
 
 
-def _row(name: str, check: Json) -> Row:
+def _row(name: str, check: CheckEntry) -> Row:
     return Row(name, judged(check)["estimate"], judged(check)["interval"], check["status"])
 
 
-def _threshold(details: Json) -> float | None:
+def _threshold(details: Details) -> float | None:
     return details.get("within", details.get("bar"))
 
 
-def _forest(rows: Sequence[Row], details: Json, axis: str = "") -> str:
+def _forest(rows: Sequence[Row], details: Details, axis: str = "") -> str:
     is_share = "means" in details
     if "within" in details:
         axis = f"mean absolute change in {details.get('metric', 'the metric')}"
@@ -87,11 +91,11 @@ def _forest(rows: Sequence[Row], details: Json, axis: str = "") -> str:
     return plots.forest(rows, axis, [_threshold(details), details.get("ceiling")], percent=is_share)
 
 
-def _change(details: Json) -> str:
+def _change(details: Details) -> str:
     return f"change in {details.get('metric', 'the metric')}"
 
 
-def _effect(check: Json, details: Json) -> Iterator[Drawing]:
+def _effect(check: CheckEntry, details: Details) -> Iterator[Drawing]:
     # Of several groups, the largest need not be the one that gave the status.
     if check["estimate"] is None or "by_group" in details:
         return
@@ -116,21 +120,21 @@ def _effect(check: Json, details: Json) -> Iterator[Drawing]:
         yield Drawing(svg, f"The target among its controls: {controls['pool']}.")
 
 
-def _doses(_check: Json, details: Json) -> Iterator[Drawing]:
+def _doses(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
     points = details["dose_response"]
     rows = [Row("", each["estimate"], each["interval"]) for each in points]
     svg = plots.curve([each["dose"] for each in points], rows, _change(details), details.get("bar"))
-    dashed = " The threshold (dashed) applies at the largest dose." * ("bar" in details)
+    dashed = " The threshold (dashed) applies at the largest dose." if "bar" in details else ""
     yield Drawing(svg, f"Dose-response.{dashed}")
 
 
-def _modes(_check: Json, details: Json) -> Iterator[Drawing]:
-    keys = ("frequency", "modulus", "energy")
-    svg = plots.modes(*([mode[key] for mode in details["modes"]] for key in keys))
+def _modes(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
+    points = [(mode["frequency"], mode["modulus"], mode["energy"]) for mode in details["modes"]]
+    svg = plots.modes(*zip(*points, strict=True))
     yield Drawing(svg, "Mode spectrum. A larger dot has more energy; at 1 a mode does not decay.")
 
 
-def _alignment(_check: Json, details: Json) -> Iterator[Drawing]:
+def _alignment(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
     rows = [
         Row(name, each["score"], None, each["status"], [each["null"]])
         for name, each in details["measures"].items()
@@ -139,13 +143,13 @@ def _alignment(_check: Json, details: Json) -> Iterator[Drawing]:
     yield Drawing(plots.forest(rows, "alignment"), caption)
 
 
-def _spectrum(_check: Json, details: Json) -> Iterator[Drawing]:
+def _spectrum(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
     yield Drawing(plots.spectrum(details["spectrum"]), "How the members' variance is spread.")
 
 
-def _members(_check: Json, details: Json) -> Iterator[Drawing]:
+def _members(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
     alone = details["members"]
-    total = None if None in alone.values() else sum(alone.values())
+    total = None if None in alone.values() else sum(each or 0 for each in alone.values())
     largest = sorted(alone, key=lambda name: -abs(alone[name] or 0))[:_MOST_ROWS]
     rows = [Row("whole group", details["group"]), Row("sum of members", total)]
     rows += [Row(f"latent {name}", alone[name]) for name in largest]
@@ -153,7 +157,7 @@ def _members(_check: Json, details: Json) -> Iterator[Drawing]:
     yield Drawing(plots.forest(rows, _change(details)), caption)
 
 
-def _groups(_check: Json, details: Json) -> Iterator[Drawing]:
+def _groups(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
     rows = [
         Row(
             f"{len(g['latents'])} latents", g["estimate"], g["interval"], g["status"], g["controls"]
@@ -164,13 +168,13 @@ def _groups(_check: Json, details: Json) -> Iterator[Drawing]:
     yield Drawing(svg, "Each coalition over its own controls (grey).")
 
 
-def _nodes(_check: Json, details: Json) -> Iterator[Drawing]:
+def _nodes(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
     rows = [Row(name, share) for name, share in details["by_node"].items()]
     svg = plots.forest(rows, "share of the behaviour", [details.get("bar")], percent=True)
     yield Drawing(svg, "With each node removed in turn.")
 
 
-def _adds(_check: Json, details: Json) -> Iterator[Drawing]:
+def _adds(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
     adds = details["adds"]
     largest = sorted(adds, key=lambda name: -abs(adds[name] or 0))[:_MOST_ROWS]
     rows = [Row(name, adds[name]) for name in largest]
@@ -178,13 +182,13 @@ def _adds(_check: Json, details: Json) -> Iterator[Drawing]:
     yield Drawing(svg, "What each member adds to the set.")
 
 
-def _classes(_check: Json, details: Json) -> Iterator[Drawing]:
+def _classes(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
     rows = [Row(f"{x['latents']} {name}", x["carries"]) for name, x in details["classes"].items()]
     svg = plots.forest(rows, "share of the change", percent=True)
     yield Drawing(svg, "What each class of latent carries.")
 
 
-_BY_KEYS: dict[tuple[str, ...], Callable[[Json, Json], Iterator[Drawing]]] = {
+_BY_KEYS: dict[tuple[str, ...], Callable[[CheckEntry, Details], Iterator[Drawing]]] = {
     ("bar", "within", "controls", "untrained"): _effect,
     ("dose_response",): _doses,
     ("modes",): _modes,

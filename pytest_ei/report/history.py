@@ -1,37 +1,38 @@
-"""What the lock files know that a run's results do not show. Older records have none of it."""
+"""What the lock files know that a run's results do not show."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pytest_ei.report.contents import Json
+from pytest_ei.record.entries import ClaimEntry, Record
 from pytest_ei.report.phrases import listed
 from pytest_ei.report.words import counted, quoted
 
 _MOST_LISTED = 20
 
 
-def of_record(record: Json) -> Iterator[str]:
+def of_record(record: Record) -> Iterator[str]:
     if ids := record.get("not_run"):
         count, verb = counted(len(ids), "registered claim"), "was" if len(ids) == 1 else "were"
         yield f"{count} {verb} not run: {listed(ids, _MOST_LISTED)}."
     for entry in record.get("orphaned", ()):
         made = counted(entry["amendments"], "amendment")
         yield f"{entry['id']} was registered, with {made}, and is gone with no reason given."
-    for entry in record.get("retired", ()):
-        reason = quoted(entry["reason"])
-        yield f"{entry['id']} was retired on {entry['date']}; the authors' reason is {reason}."
+    for gone in record.get("retired", ()):
+        reason = quoted(gone["reason"])
+        yield f"{gone['id']} was retired on {gone['date']}; the authors' reason is {reason}."
 
 
-def of_claim(claim: Json) -> Iterator[str]:
-    registration = claim["registration"] or {}
+def of_claim(claim: ClaimEntry) -> Iterator[str]:
+    if not (registration := claim["registration"]):
+        return
     if date := registration.get("run_before"):
         yield f"It was run on its items on {date}, before it was registered."
     if names := registration.get("earlier_names"):
         yield f"It was registered earlier as {listed(names, _MOST_LISTED)}."
 
 
-def waivers(claim: Json) -> Iterator[str]:
+def waivers(claim: ClaimEntry) -> Iterator[str]:
     for each in claim.get("waivers", ()):
         word, reason = quoted(each["word"]), quoted(each["reason"])
         yield f"The authors use the word {word}; their reason is {reason}."

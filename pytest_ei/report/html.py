@@ -10,8 +10,10 @@ from importlib.resources import files
 
 from markupsafe import Markup, escape
 
+from pytest_ei.record.checks import CheckEntry
+from pytest_ei.record.contents import DECLARED_GATES, by_setting_and_prediction, checks_of, steps
+from pytest_ei.record.entries import ClaimEntry, Record
 from pytest_ei.report import figures
-from pytest_ei.report.contents import DECLARED_GATES, Json, by_setting_and_prediction, steps
 from pytest_ei.report.templating import environment
 from pytest_ei.report.words import without_controls
 from pytest_ei.verdict import STEPS, Gate
@@ -19,7 +21,7 @@ from pytest_ei.verdict import STEPS, Gate
 _MARKED_TOKEN = re.compile(r"«([^«»]*)»")
 
 
-def render(record: Json) -> str:
+def render(record: Record) -> str:
     style, script = (
         (files(__package__) / "templates" / name).read_text(encoding="utf-8")
         for name in ("report.css", "labels.js")
@@ -65,10 +67,10 @@ def _number(value: float | None, percent: bool = False) -> str:
     return f"{value:.0f}" if isinstance(value, int) or abs(value) >= 100 else f"{value:#.3g}"
 
 
-def _grid(claim: Json, repeats: Sequence[Json]) -> Json:
+def _grid(claim: ClaimEntry, repeats: Sequence[CheckEntry]) -> dict[str, object]:
     """Each setting by each prediction."""
     cells = by_setting_and_prediction(repeats)
-    claimed = dict(enumerate(claim["gates"][Gate.INTERVENTION]["checks"]))
+    claimed = dict(enumerate(checks_of(claim, Gate.INTERVENTION)))
     titles = {n: claim["predicts"][n]["title"] for n in sorted({n for _, n in cells})}
     columns = {n: [c for c in repeats if c["details"]["prediction"] == n] for n in titles}
     drawings = (figures.of_repeats(titles[n], claimed.get(n), columns[n]) for n in titles)

@@ -3,68 +3,77 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from pytest_ei.report.contents import WORST_FIRST, Json
-from pytest_ei.report.redaction import WITHHELD
+from pytest_ei.record.contents import WORST_FIRST
+from pytest_ei.record.entries import LabelEntry, MeaningTest, SuiteScope
+from pytest_ei.record.redaction import WITHHELD
 from pytest_ei.report.words import printable
 
-MEANINGS = {"tracks_the_text": "tracks the text", "matters_to_the_output": "matters to the output"}
+MEANINGS: dict[MeaningTest, str] = {
+    "tracks_the_text": "tracks the text",
+    "matters_to_the_output": "matters to the output",
+}
 _MOST_SHOWN = 20
 
 
-def named(label: Json) -> str:
+def named(label: LabelEntry) -> str:
     return f'{label["name"]} "{label["description"]}"'
 
 
-def was_recorded(label: Json) -> bool:
-    """By --ei-update, which compares nothing. Older records say so only in the reason."""
+def was_recorded(label: LabelEntry) -> bool:
+    """By --ei-update, which compares nothing. Records of 0.1 say so only in the reason."""
     return bool(label.get("recorded")) or label["reason"].partition(" (")[0] == "recorded"
 
 
-def is_partial(labels: Sequence[Json]) -> bool:
+def is_partial(labels: Sequence[LabelEntry]) -> bool:
     return any(each.get("partial") for each in labels)
 
 
-def change(label: Json) -> str | None:
+def change(label: LabelEntry) -> str | None:
     return "recorded" if label["change"] and was_recorded(label) else label["change"]
 
 
-def kind(label: Json) -> str:
+def kind(label: LabelEntry) -> str:
     return change(label) or "unknown"
 
 
-def scope_of(labels: Sequence[Json]) -> Json:
-    """Empty in an older record, and where the suite did not run."""
-    return next((each["scope"] for each in labels if each.get("scope")), {})
+def scope_of(labels: Sequence[LabelEntry]) -> SuiteScope | None:
+    """None where the suite did not run, and in a record of 0.1."""
+    return next((each["scope"] for each in labels if "scope" in each), None)
 
 
-def scope(labels: Sequence[Json]) -> str:
+def scope(labels: Sequence[LabelEntry]) -> str:
     if not (of := scope_of(labels)):
         return ""
     cut = f" (long passages were cut into windows: {of['cut']:,} of {of['passages']:,})"
     parts = [
         f"{of['features']}, at {of['site']}",
         f"{of['model']['name']} {of['model']['dtype']}",
-        f"{of['passages']:,} passages of {of['corpus']}" + cut * bool(of["cut"]),
+        f"{of['passages']:,} passages of {of['corpus']}" + (cut if of["cut"] else ""),
     ]
     if of["judge"]:
         parts.append(f"meaning tested on {of['held_out']}, judged by {of['judge']}")
     return "; ".join(parts)
 
 
-def kinds(labels: Sequence[Json]) -> list[tuple[str, int]]:
+def kinds(labels: Sequence[LabelEntry]) -> list[tuple[str, int]]:
     return sorted(Counter(map(kind, labels)).items())
 
 
-def most_urgent_first(labels: Sequence[Json]) -> list[Json]:
+def most_urgent_first(labels: Sequence[LabelEntry]) -> list[LabelEntry]:
     return sorted(labels, key=lambda each: (not each["red"], WORST_FIRST.index(each["status"])))
 
 
-def describe_label(label: Json) -> list[str]:
+def _contexts(label: LabelEntry) -> Iterator[tuple[str, str]]:
+    yield from (("before", text) for text in label.get("before", ()))
+    yield from (("after", text) for text in label.get("after", ()))
+
+
+def describe_label(label: LabelEntry) -> list[str]:
     said = f"{label['change']}: " if label["change"] and not was_recorded(label) else ""
     lines = [f"{named(label)}: {said}{label['reason']}"]
-    lines += [f"{when}: {text}" for when in ("before", "after") for text in label.get(when, ())]
+    lines += [f"{when}: {text}" for when, text in _contexts(label)]
     lines += [
         f"{name}: {label[key]['status']}, {label[key]['reason']}"
         for key, name in MEANINGS.items()
@@ -79,23 +88,23 @@ def without_quotes(lines: Sequence[str]) -> list[str]:
     return [line for line in lines if not line.startswith(("before: ", "after: "))]
 
 
-def counts(labels: Sequence[Json]) -> list[str]:
+def counts(labels: Sequence[LabelEntry]) -> list[str]:
     """Of the changes, then of each test of meaning that was run."""
 
-    def counted(words: Iterator[str]) -> str:
+    def counted(words: Iterable[str]) -> str:
         return ", ".join(f"{count:,} {word}" for word, count in sorted(Counter(words).items()))
 
     lines = [f"{len(labels):,} labels: {counted(map(kind, labels))}"]
     for key, name in MEANINGS.items():
         if tested := [each[key]["status"] for each in labels if key in each]:
-            lines.append(f"{name}: {counted(iter(tested))}")
+            lines.append(f"{name}: {counted(tested)}")
     return lines
 
 
-def summary(labels: Sequence[Json]) -> list[str]:
+def summary(labels: Sequence[LabelEntry]) -> list[str]:
     lines = counts(labels)
     if any(map(was_recorded, labels)):
-        untested = ", and did not test what the labels say" * (len(lines) == 1)
+        untested = ", and did not test what the labels say" if len(lines) == 1 else ""
         lines.append(f"this run wrote the baseline, so it compared nothing{untested}")
     elif len(lines) == 1:
         lines.append("this guards against change, and does not test what the labels say")
@@ -103,13 +112,12 @@ def summary(labels: Sequence[Json]) -> list[str]:
         lines.append("a partial run: the suite has other labels, which were left out")
     if about := scope(labels):
         lines.append(about)
-    quotes = (text for e in labels for when in ("before", "after") for text in e.get(when, ()))
-    if any(WITHHELD in text for text in quotes):
+    if any(WITHHELD in text for each in labels for _, text in _contexts(each)):
         lines.append(f"{WITHHELD} in a quote stands for a secret, or a term that no report prints")
     return lines
 
 
-def worth_a_look(labels: Sequence[Json]) -> Iterator[tuple[str, list[str]]]:
+def worth_a_look(labels: Sequence[LabelEntry]) -> Iterator[tuple[str, list[str]]]:
     """A status and its lines, red ones first. A fault of the whole suite is said once."""
     unsettled = [each for each in most_urgent_first(labels) if each["status"] != "pass"]
     if (

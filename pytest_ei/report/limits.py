@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from pytest_ei.record.checks import CheckEntry
+from pytest_ei.record.contents import steps
+from pytest_ei.record.entries import ClaimEntry, Record
 from pytest_ei.report import history
-from pytest_ei.report.contents import Json, steps
 from pytest_ei.report.labels import is_partial
 from pytest_ei.report.words import counted, quoted
 from pytest_ei.verdict import Disposition, Gate, Status
@@ -23,19 +25,19 @@ _MAY_NOT_BE_SAID = {
 }
 
 
-def may_not_be_said(claim: Json) -> str:
+def may_not_be_said(claim: ClaimEntry) -> str:
     return _MAY_NOT_BE_SAID[claim["disposition"]]
 
 
-def of_claim(claim: Json) -> Iterator[str]:
+def of_claim(claim: ClaimEntry) -> Iterator[str]:
     if claim.get("fast"):
         yield "A quick look (--ei-fast): it may not be published."
     elif claim["partial"]:
         yield "A partial run: the gates that were left out are unknown. It may not be published."
-    registration = claim["registration"] or {}
-    if registration.get("status") == "changed":
+    registration = claim["registration"]
+    if registration and registration["status"] == "changed":
         yield f"Changed since it was registered: {', '.join(registration['changed'])}."
-    elif registration.get("status") == "unregistered":
+    elif registration and registration["status"] == "unregistered":
         yield "Not registered: its predictions were not fixed before the run."
     yield from history.of_claim(claim)
     if claim["label"] and claim["gates"][Gate.FIREWALL]["status"] == Status.PASS:
@@ -46,7 +48,7 @@ def of_claim(claim: Json) -> Iterator[str]:
         yield "Whether the property is the model's or the system's is not settled."
 
 
-def of_record(record: Json) -> Iterator[str]:
+def of_record(record: Record) -> Iterator[str]:
     if record.get("shard"):
         yield "One shard of a run, so other claims are missing. Join the shards with ei merge."
     if fast := sum(bool(claim.get("fast")) for claim in record["claims"]):
@@ -59,13 +61,13 @@ def of_record(record: Json) -> Iterator[str]:
     yield from (f"Error: {error}" for error in record["errors"])
 
 
-def unsettled(claim: Json, status: str) -> list[tuple[str, Json]]:
+def unsettled(claim: ClaimEntry, status: str) -> list[tuple[str, CheckEntry]]:
     """The checks that ended with this status, each with its gate."""
     every = ((step, c) for step, judged in steps(claim).items() for c in judged["checks"])
     return [(step, c) for step, c in every if c["status"] == status and c["kind"] != "surrogates"]
 
 
-def headline(record: Json) -> Iterator[str]:
+def headline(record: Record) -> Iterator[str]:
     claims, labels = record["claims"], record["labels"]
     if claims:
         reached = Counter(claim["disposition"] for claim in claims)
@@ -79,7 +81,7 @@ def headline(record: Json) -> Iterator[str]:
         yield "Nothing was judged."
 
 
-def red(record: Json) -> str:
+def red(record: Record) -> str:
     """What failed the run, or an empty string."""
     counts = {
         "claim": sum(claim["red"] for claim in record["claims"]),

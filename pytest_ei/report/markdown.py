@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from pytest_ei.record.checks import status_of
+from pytest_ei.record.contents import DECLARED_GATES, steps, suites, tried
+from pytest_ei.record.entries import ClaimEntry, Record
 from pytest_ei.report import history, labels, limits, sentences
-from pytest_ei.report.contents import DECLARED_GATES, Json, status_of, steps, suites, tried
 from pytest_ei.report.words import READING, claim_name, describe, outcome, without_controls
 from pytest_ei.verdict import STEPS
 
@@ -35,7 +37,7 @@ def row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def summary(record: Json) -> str:
+def summary(record: Record) -> str:
     """A run in brief, red things first, short enough for a GitHub job summary."""
     lines, size = [], 0
     for line in _summary(record):
@@ -47,7 +49,7 @@ def summary(record: Json) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _summary(record: Json) -> Iterator[str]:
+def _summary(record: Record) -> Iterator[str]:
     claims = sorted(record["claims"], key=lambda claim: not claim["red"])
     red = f"**RED: {failing}.** " if (failing := limits.red(record)) else ""
     yield f"## Interpretability claims\n\n{red}{' '.join(limits.headline(record))}"
@@ -61,23 +63,22 @@ def _summary(record: Json) -> Iterator[str]:
         yield from _details(claim)
 
 
-def _overview(claims: Sequence[Json]) -> Iterator[str]:
+def _overview(claims: Sequence[ClaimEntry]) -> Iterator[str]:
     shown = [step for step in STEPS if any(tried(steps(claim).get(step)) for claim in claims)]
     yield ""
-    yield row(
-        ["Claim", *(step + "\\*" * (step in DECLARED_GATES) for step in shown), "Disposition"]
-    )
+    headings = (f"{step}\\*" if step in DECLARED_GATES else step for step in shown)
+    yield row(["Claim", *headings, "Disposition"])
     yield row(["---"] * (len(shown) + 2))
     for claim in claims:
         statuses = {step: judged["status"] for step, judged in steps(claim).items()}
         marks = (statuses.get(step, "not run").replace("fail", "**FAIL**") for step in shown)
         verdict = f"**RED** {outcome(claim)}" if claim["red"] else outcome(claim)
-        owner = " (system)" * (claim["attributed_to"] == "system")
+        owner = " (system)" if claim["attributed_to"] == "system" else ""
         yield row([_brief(claim_name(claim)), *marks, verdict + owner])
     yield "\n\\* Declared by the author, not measured. Unknown is never a pass."
 
 
-def _details(claim: Json) -> Iterator[str]:
+def _details(claim: ClaimEntry) -> Iterator[str]:
     yield f"\n### {_brief(claim_name(claim))}\n"
     said = sentences.said(claim)
     yield from (f"**Wrong:** {_brief(each)}\n" for each in said.wrong)

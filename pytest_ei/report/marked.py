@@ -37,11 +37,15 @@ class Marked:
 def read_card(path: Path) -> str:
     """Its exact characters, with any byte-order mark and line endings."""
     if path.stat().st_size > MOST_BYTES:
-        raise ClaimError(f"{path}: larger than the limit of {MOST_BYTES >> 20} MiB for a card")
+        raise ClaimError(
+            f"{path}: the card is larger than the limit of {MOST_BYTES >> 20} MiB; shorten it"
+        )
     try:
         return path.read_bytes().decode()
     except UnicodeDecodeError as error:
-        raise ClaimError(f"{path}: byte {error.start} is not UTF-8; save as UTF-8") from None
+        raise ClaimError(
+            f"{path}: byte {error.start} is not UTF-8; save the card as UTF-8"
+        ) from None
 
 
 def marked_part(card: str, path: Path) -> Marked | None:
@@ -73,7 +77,9 @@ def with_section(card: str, section: str, path: Path) -> str:
     """The card with `section` as its marked part, which is added at the end if there is none."""
     newline = ending[0] if (ending := re.search(r"\r\n|\r|\n", card)) else "\n"
     if (part := marked_part(card, path)) is None:
-        gap = newline * (0 if not card.strip("\ufeff") else 1 if card.endswith(newline) else 2)
+        gap = ""
+        if card.strip("\ufeff"):
+            gap = newline if card.endswith(newline) else 2 * newline
         part = marked_part(f"{card}{gap}{START}{newline}{END}{newline}", path)
     if part is None:
         raise ClaimError(f"{path}: it ends inside a code block; close that block")

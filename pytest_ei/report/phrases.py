@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from pytest_ei.report.contents import Json
+from pytest_ei.record.checks import About
 from pytest_ei.report.words import CIRCUIT, quoted
 
 _MOST_NAMED = 8
@@ -45,7 +45,7 @@ def target(label: str) -> str:
     return f"{kind}{'s' if len(names) > 1 else ''} {listed(names)}{units[3] or ''}"
 
 
-def placed(about: Json) -> str:
+def placed(about: About) -> str:
     """The target at its tokens. Each node of a circuit has its own."""
     if about["target"].startswith(CIRCUIT) and not about["keys"].get("at"):
         return target(about["target"])
@@ -62,7 +62,7 @@ def metric(name: str) -> str:
     return _METRICS.get(name) or f"the authors' metric {quoted(name)}"
 
 
-def example(item: Json, *, with_counterfactual: bool, with_answer: bool) -> str:
+def example(item: dict[str, str], *, with_counterfactual: bool, with_answer: bool) -> str:
     columns = ["counterfactual"] if with_counterfactual else []
     if with_answer:
         columns += ["answer", "foil"]

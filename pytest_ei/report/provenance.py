@@ -13,16 +13,19 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
+from pytest_ei.record.entries import ClaimEntry, Record
+from pytest_ei.record.redaction import Redactor
 from pytest_ei.report import working_tree
-from pytest_ei.report.contents import Json
-from pytest_ei.report.redaction import Redactor
 
 VERSION = 1
 _GPU_FACTS = ("index", "name", "memory.total", "driver_version")
 
 
 class Provenance:
-    """Made as the run starts, since files may be edited while it goes on."""
+    """The facts of a run folder's provenance.json, and its patch.
+
+    The plugin makes it as the run starts, since files may be edited while it goes on.
+    """
 
     def __init__(
         self, command: Sequence[str], folder: Path, root: Path, outputs: Collection[Path] = ()
@@ -46,7 +49,7 @@ class Provenance:
         if self.folder.is_relative_to(tree.root):
             self.folder = self.folder.relative_to(tree.root)
 
-    def of(self, record: Json) -> Json:
+    def of(self, record: Record) -> dict[str, Any]:
         # The first of a name on the path is the one that Python imports.
         packages = {each.name: each.version for each in reversed([*distributions()]) if each.name}
         facts = {
@@ -70,17 +73,18 @@ class Provenance:
         return self.redactor.json(facts)
 
 
-def _claim(claim: Json) -> Json:
+def _claim(claim: ClaimEntry) -> dict[str, Any]:
+    registration, model = claim["registration"], claim["model"]
     return {
         "id": claim["id"],
-        "hash": (claim["registration"] or {}).get("hash"),
+        "hash": registration["hash"] if registration else None,
         "seed": claim.get("seed"),
-        "model": (claim["model"] or {}).get("name"),
-        "models": claim.get("models") or [claim["model"]] * bool(claim["model"]),
+        "model": model["name"] if model else None,
+        "models": claim.get("models") or ([model] if model else []),
     }
 
 
-def _gpus() -> list[Json] | None:
+def _gpus() -> list[dict[str, str]] | None:
     """From NVIDIA's driver, which needs no torch. None if it is there and gives no answer."""
     command = ["nvidia-smi", f"--query-gpu={','.join(_GPU_FACTS)}", "--format=csv,noheader"]
     try:

@@ -4,29 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.report.contents import Json, missing_rungs, steps, suites
+from pytest_ei.record.claims import contradictions
+from pytest_ei.record.contents import steps, suites
+from pytest_ei.record.entries import ClaimEntry, LabelEntry, Record, SuiteScope
 from pytest_ei.report.labels import is_partial, scope_of
 from pytest_ei.report.words import printable
-from pytest_ei.verdict import Beyond, Gate, Status, combine, disposition
 
 _MOST_SHOWN = 10
 
 
-def require_publishable(record: Json, path: Path) -> None:
+def require_publishable(record: Record, path: Path) -> None:
     _refuse(f"{path}: no card can come from this record", list(_obstacles(record)))
     require_consistent(record, path)
 
 
-def require_consistent(record: Json, path: Path) -> None:
+def require_consistent(record: Record, path: Path) -> None:
     """A stored verdict is not taken on trust: it must follow from the checks."""
-    faults = [f"{c['id']}: {fault}" for c in record["claims"] for fault in _contradictions(c)]
+    faults = [f"{c['id']}: {fault}" for c in record["claims"] for fault in contradictions(c)]
     _refuse(f"{path}: the record contradicts itself; run the claims again", faults)
 
 
-def selected(record: Json, models: Sequence[str], suite_files: Sequence[str]) -> Json:
+def selected(record: Record, models: Sequence[str], suite_files: Sequence[str]) -> Record:
     """Only the named models' claims and suites, and the named suites; with no names, everything."""
     if not models and not suite_files:
         return record
@@ -49,14 +49,14 @@ def selected(record: Json, models: Sequence[str], suite_files: Sequence[str]) ->
     return {**record, "claims": claims, "labels": labels}
 
 
-def _model_names(subject: Json) -> set[str]:
-    """Of a claim, or of a suite's scope."""
-    model = subject.get("model") or {}
-    name = model.get("name", "")
+def _model_names(subject: ClaimEntry | SuiteScope | None) -> set[str]:
+    if not subject or not (model := subject["model"]):
+        return set()
+    name = model["name"]
     return {name, name.rpartition("@")[0], model.get("source", "")} - {""}
 
 
-def _obstacles(record: Json) -> Iterator[str]:
+def _obstacles(record: Record) -> Iterator[str]:
     if record.get("shard"):
         yield "it is one shard of a run; join the shards with `ei merge`"
     if any(claim.get("fast") for claim in record["claims"]):
@@ -77,28 +77,13 @@ def _obstacles(record: Json) -> Iterator[str]:
             yield f"{suite}: {len(lost)} of its labels were not compared: {lost[0]['reason']}"
 
 
-def _lost(labels: Sequence[Json]) -> list[Json]:
+def _lost(labels: Sequence[LabelEntry]) -> list[LabelEntry]:
     return [e for e in labels if e["red"] and e["status"] == "unknown" and not e["change"]]
-
-
-def _contradictions(claim: Json) -> Iterator[str]:
-    statuses: dict[Any, Status] = {}
-    for gate in Gate:
-        stored = claim["gates"][gate]
-        statuses[gate] = combine(check["status"] for check in stored["checks"])
-        if statuses[gate] != stored["status"]:
-            yield f"{gate} is given as {stored['status']}, and its checks give {statuses[gate]}"
-    if ladder := steps(claim).get(Beyond.LADDER):
-        counted = [check["status"] for check in ladder["checks"] if check["kind"] != "surrogates"]
-        statuses[Beyond.LADDER] = combine(counted + [Status.UNKNOWN] * len(missing_rungs(claim)))
-    if (reached := disposition(statuses)) != claim["disposition"]:
-        yield f"it is given as {claim['disposition']}, and its gates give {reached}"
-    registered = (claim["registration"] or {}).get("status") == "registered"
-    if statuses[Gate.INTERVENTION] is Status.PASS and not registered:
-        yield "intervention passes, and the claim is not registered"
 
 
 def _refuse(heading: str, faults: Sequence[str]) -> None:
     if faults:
-        rest = [f"and {len(faults) - _MOST_SHOWN} more"] * (len(faults) > _MOST_SHOWN)
-        raise ClaimError(printable("\n  ".join([f"{heading}:", *faults[:_MOST_SHOWN], *rest])))
+        shown, rest = list(faults[:_MOST_SHOWN]), faults[_MOST_SHOWN:]
+        if rest:
+            shown.append(f"and {len(rest)} more")
+        raise ClaimError(printable("\n  ".join([f"{heading}:", *shown])))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pytest_ei.record.checks import Details
+from pytest_ei.record.contents import checks_of
+from pytest_ei.record.entries import ClaimEntry
 from pytest_ei.report.clauses import Measured
-from pytest_ei.report.contents import Json
 from pytest_ei.report.phrases import listed, number, percent
 from pytest_ei.report.words import quoted
 from pytest_ei.verdict import MEASURED_GATES, Status
@@ -64,10 +66,10 @@ def _scale(found: Measured) -> tuple[float, str]:
         return 1, "the scale of this measure"
     if "metric" in found.details and found.details["metric"] != "kl":
         return abs(found.unedited), "the unedited value"
-    return abs(found.check["estimate"]), "what was measured"
+    return abs(found.figures["estimate"]), "what was measured"
 
 
-def _controls(details: Json) -> Iterator[str]:
+def _controls(details: Details) -> Iterator[str]:
     if controls := details.get("controls"):
         pool = f" ({controls['pool']})" if "pool" in controls else ""
         matched = ", for the size of their edit" if "observed" in controls else ""
@@ -86,18 +88,18 @@ def _controls(details: Json) -> Iterator[str]:
         yield f"It did more than the same fit to {names}."
 
 
-def elsewhere(claim: Json, prediction: int, found: Measured) -> Iterator[str]:
+def elsewhere(claim: ClaimEntry, prediction: int, found: Measured) -> Iterator[str]:
     """What was found of one prediction on ordinary text, other items and other set-ups."""
-    checks = [c for gate in MEASURED_GATES for c in claim["gates"][gate]["checks"]]
+    checks = checks_of(claim, *MEASURED_GATES)
     own = [check for check in checks if check["details"].get("prediction") == prediction]
     selective = next((check for check in own if check["kind"] == "selective"), None)
     if selective and (selective["estimate"] is not None or selective["status"] == Status.PASS):
-        yield _damage(selective, found)
+        yield _damage(Measured(claim, selective), found)
     elif "within" not in found.details and (selective or found.kind in _EDITS):
         yield "Its damage to ordinary text was not measured."
     for check in own:
         if check["kind"] == "replication" and check["status"] == Status.PASS:
-            yield _replicated(check, found)
+            yield _replicated(Measured(claim, check), found)
     repeats = [check for check in own if check["kind"] == "repeat"]
     outcomes = [
         f"{verb} {listed(settings, len(settings))}"
@@ -109,31 +111,33 @@ def elsewhere(claim: Json, prediction: int, found: Measured) -> Iterator[str]:
         yield f"Tried again{singly}, it {'; it '.join(outcomes)}."
 
 
-def _damage(selective: Json, found: Measured) -> str:
-    details = selective["details"]
+def _damage(selective: Measured, found: Measured) -> str:
+    details = selective.details
     if details.get("by_within"):
         return "Its damage to other text was measured only on the authors' own items."
     # An edit that cannot be made on other text, such as that of a path, has a stand-in.
-    is_stand_in = selective["title"].startswith("general damage, ablate") and found.kind != "ablate"
+    is_ablation = selective.check["title"].startswith("general damage, ablate")
+    is_stand_in = is_ablation and found.kind != "ablate"
     edit = "Replacing the whole target with its mean" if is_stand_in else "The edit"
+    ratio = number(selective.figures["estimate"])
     return (
-        f"{edit} disturbed the model's output {number(selective['estimate'])} times as much on "
+        f"{edit} disturbed the model's output {ratio} times as much on "
         f"these items as on ordinary text (KL {number(details['task_kl'])} against "
         f"{number(details['ordinary_kl'])})."
     )
 
 
-def _replicated(check: Json, first: Measured) -> str:
+def _replicated(again: Measured, first: Measured) -> str:
     is_share = "means" in first.details
     effect, low, high = (
         f"{each:z.0%}" if is_share else number(each, signed=True)
-        for each in (check["estimate"], *check["interval"])
+        for each in (again.figures["estimate"], *again.figures["interval"])
     )
-    items = f"{check['details']['items']:,} other items"
+    items = f"{again.details['items']:,} other items"
     return f"On {items} the effect was {effect} ({first.level} interval {low} to {high})."
 
 
-def _setting(details: Json) -> str:
+def _setting(details: Details) -> str:
     setting, axis = details["setting"], details.get("axis")
     if axis == "ablation":
         return f"{setting} ablation"

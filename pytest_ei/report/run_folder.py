@@ -10,13 +10,14 @@ import shutil
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from markupsafe import Markup
 
+from pytest_ei.record.entries import Record
+from pytest_ei.record.runs import record_text
 from pytest_ei.report import evidence_files
-from pytest_ei.report.contents import Json
 from pytest_ei.report.provenance import Provenance
-from pytest_ei.report.records import record_text
 from pytest_ei.report.templating import environment
 from pytest_ei.report.words import printable
 
@@ -24,7 +25,7 @@ _HASH_SHOWN = 12
 _PATCH = "uncommitted.patch"
 
 
-def write(parent: Path, record: Json, page: str, provenance: Provenance) -> Path:
+def write(parent: Path, record: Record, page: str, provenance: Provenance) -> Path:
     """A new folder in `parent`, which is whole or else is removed."""
     folder = _reserve(parent, f"{provenance.started:%Y%m%dT%H%M%SZ}", _registration_hash(record))
     try:
@@ -38,7 +39,7 @@ def write(parent: Path, record: Json, page: str, provenance: Provenance) -> Path
     return folder
 
 
-def _registration_hash(record: Json) -> str:
+def _registration_hash(record: Record) -> str:
     hashes = sorted(c["registration"]["hash"] for c in record["claims"] if c["registration"])
     if len(hashes) > 1:
         hashes = [hashlib.sha256(" ".join(hashes).encode()).hexdigest()]
@@ -47,7 +48,7 @@ def _registration_hash(record: Json) -> str:
 
 def _reserve(parent: Path, time: str, digest: str) -> Path:
     parent.mkdir(parents=True, exist_ok=True)
-    names = (f"{time}{f'.{number}' * (number > 1)}-{digest}" for number in count(1))
+    names = (f"{time}.{n}-{digest}" if n > 1 else f"{time}-{digest}" for n in count(1))
     while True:
         try:
             (folder := parent / next(names)).mkdir()
@@ -56,7 +57,7 @@ def _reserve(parent: Path, time: str, digest: str) -> Path:
         return folder
 
 
-def _files(record: Json, page: str, provenance: Provenance) -> Iterator[tuple[str, str | bytes]]:
+def _files(record: Record, page: str, provenance: Provenance) -> Iterator[tuple[str, str | bytes]]:
     facts = provenance.of(record)
     yield "record.json", record_text(record)
     yield "report.html", page
@@ -70,11 +71,15 @@ def _files(record: Json, page: str, provenance: Provenance) -> Iterator[tuple[st
     yield "INTERPRETATION.md", text
 
 
-def _replay(facts: Json, *, has_patch: bool) -> Markup:
+def _replay(facts: dict[str, Any], *, has_patch: bool) -> Markup:
     """A block of shell commands, in a fence that nothing in them can close."""
-    commit = facts["git"]["commit"]
-    lines = [f"git checkout {commit}"] * bool(commit) + [f'git apply "$RUN/{_PATCH}"'] * has_patch
-    lines += [shlex.join(["cd", "--", facts["folder"]])] * (facts["folder"] != ".")
+    lines = []
+    if commit := facts["git"]["commit"]:
+        lines.append(f"git checkout {commit}")
+    if has_patch:
+        lines.append(f'git apply "$RUN/{_PATCH}"')
+    if facts["folder"] != ".":
+        lines.append(shlex.join(["cd", "--", facts["folder"]]))
     script = printable("\n".join([*lines, facts["command"]]))
     fence = "```" + max(re.findall("`*", script))
     return Markup(f"{fence}sh\n{script}\n{fence}")

@@ -7,12 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from pytest_ei.record.checks import MISSHAPEN, CheckEntry
+from pytest_ei.record.contents import DECLARED_GATES, checks_of, tried
+from pytest_ei.record.entries import ClaimEntry, Record
 from pytest_ei.report import phrases, remarks
 from pytest_ei.report.clauses import Measured, clause
-from pytest_ei.report.contents import DECLARED_GATES, MISSHAPEN, Json, steps
 from pytest_ei.report.phrases import number
 from pytest_ei.report.words import quoted
-from pytest_ei.verdict import Beyond, Disposition, Gate, Status
+from pytest_ei.verdict import Disposition, Gate, Status
 
 _STANDING = {
     Disposition.DRAFT: "The claim is not stated fully enough to be judged.",
@@ -49,6 +51,8 @@ _READS_THE_COUNTERFACTUAL = ("patch", "resample", "counterfactual")
 
 @dataclass(frozen=True)
 class Said:
+    """The sentences about one claim, which the terminal, the reports and the card all show."""
+
     wrong: list[str]  # each check that refutes the claim
     measured: list[str]  # each check that passed
     standing: str  # what the disposition means
@@ -59,22 +63,25 @@ class Said:
         return " ".join([*self.wrong, *self.measured, self.standing, *self.limits])
 
 
-def said(claim: Json) -> Said:
+def said(claim: ClaimEntry) -> Said:
     teller = _Teller(claim)
     wrong = [
         teller.sentence(check)
-        for gate in (Gate.INTERVENTION, Gate.EVIDENCE)
-        for check in claim["gates"][gate]["checks"]
+        for check in checks_of(claim, Gate.INTERVENTION, Gate.EVIDENCE)
         if check["status"] == Status.FAIL
     ]
     measured = [*_predictions(claim, teller), *_others(claim, teller), *_ladder(claim)]
     return Said(wrong, measured, _standing(claim), list(_limits(claim)))
 
 
-def _standing(claim: Json) -> str:
+def with_sentences(record: Record) -> Record:
+    """The last step in making a record: each claim gains its `may_be_said`."""
+    return {**record, "claims": [{**c, "may_be_said": said(c).text} for c in record["claims"]]}
+
+
+def _standing(claim: ClaimEntry) -> str:
     if claim["disposition"] == Disposition.DRAFT:
-        first = (Gate.SOURCE, Gate.BOUNDARY, Gate.OPERATIONALISATION)
-        checks = [check for gate in first for check in claim["gates"][gate]["checks"]]
+        checks = checks_of(claim, Gate.SOURCE, Gate.BOUNDARY, Gate.OPERATIONALISATION)
         if any(check["crashed"] for check in checks):
             return "An error kept the claim from being judged."
         if all(check["status"] == Status.PASS or check["reason"] == "not run" for check in checks):
@@ -82,7 +89,7 @@ def _standing(claim: Json) -> str:
     return _STANDING[claim["disposition"]]
 
 
-def may_quote(claim: Json, text: str) -> bool:
+def may_quote(claim: ClaimEntry, text: str) -> bool:
     """The authors' own words are published only if the firewall lets them through."""
     if claim["disposition"] in (Disposition.VALIDATED, Disposition.GENERAL):
         return True
@@ -101,11 +108,11 @@ def reading(statement: str | None, role: str | None) -> str:
 class _Teller:
     """Puts checks into sentences. It names the model, and shows an item of each file, once."""
 
-    def __init__(self, claim: Json) -> None:
+    def __init__(self, claim: ClaimEntry) -> None:
         self.claim, self.is_first = claim, True
         self.files_shown: set[str] = set()
 
-    def sentence(self, check: Json) -> str:
+    def sentence(self, check: CheckEntry) -> str:
         found = Measured(self.claim, check)
         if check["kind"] == "own":
             words = self._own(check)
@@ -147,22 +154,23 @@ class _Teller:
         target = "" if check["kind"] in ("rival", "associate", "exclusion") else target
         return f"{test}{target} {verb}{items}: {'; '.join([check['reason'], *notes])}"
 
-    def _own(self, check: Json) -> str:
+    def _own(self, check: CheckEntry) -> str:
         verb = "passed" if check["status"] == Status.PASS else "failed"
         words = f"a test that the authors wrote themselves{self._called(check['title'])} {verb}"
         if check["status"] == Status.FAIL and check["estimate"] is None:
             return words + self._called(check["reason"])
         return words + "".join(_as_far_as_known(partial(self._own_number, check)))
 
-    def _own_number(self, check: Json) -> Iterator[str]:
-        details = check["details"]
+    def _own_number(self, check: CheckEntry) -> Iterator[str]:
+        found, details = Measured(self.claim, check), check["details"]
         side = {"at_least": "more", "at_most": "less"}[details["side"]]
-        low, high = ("unbounded" if end is None else number(end) for end in check["interval"])
+        ends = found.figures["interval"]
+        low, high = ("unbounded" if end is None else number(end) for end in ends)
         yield (
-            f": it measured {number(check['estimate'])} (interval {low} to {high}; "
+            f": it measured {number(found.figures['estimate'])} (interval {low} to {high}; "
             f"predicted {details['bar']:g} or {side})"
         )
-        yield self._items(Measured(self.claim, check))
+        yield self._items(found)
 
     def _called(self, name: str) -> str:
         return f" (in the authors' words, {quoted(name)})" if may_quote(self.claim, name) else ""
@@ -198,9 +206,9 @@ def _as_far_as_known(make: Callable[[], Iterable[str]]) -> list[str]:
     return known
 
 
-def _predictions(claim: Json, teller: _Teller) -> Iterator[str]:
-    checks = claim["gates"][Gate.INTERVENTION]["checks"]
-    others = claim["gates"][Gate.INVARIANCE]["checks"]
+def _predictions(claim: ClaimEntry, teller: _Teller) -> Iterator[str]:
+    checks = checks_of(claim, Gate.INTERVENTION)
+    others = checks_of(claim, Gate.INVARIANCE)
     repeats = (c for c in others if c["kind"] == "repeat" and c["status"] == Status.PASS)
     passed_elsewhere = [check["details"]["prediction"] for check in repeats]
     for index, check in enumerate(checks[: len(claim["predicts"])]):
@@ -215,33 +223,31 @@ def _predictions(claim: Json, teller: _Teller) -> Iterator[str]:
             )
 
 
-def _others(claim: Json, teller: _Teller) -> Iterator[str]:
-    gates = claim["gates"]
+def _others(claim: ClaimEntry, teller: _Teller) -> Iterator[str]:
+    declared = checks_of(claim, *(gate for gate in Gate if gate in DECLARED_GATES))
     checks = [
-        *gates[Gate.INTERVENTION]["checks"][len(claim["predicts"]) :],
-        *gates[Gate.EVIDENCE]["checks"],
-        *gates[Gate.INVARIANCE]["checks"],
-        *(c for g in Gate if g in DECLARED_GATES for c in gates[g]["checks"] if c["kind"] == "own"),
+        *checks_of(claim, Gate.INTERVENTION)[len(claim["predicts"]) :],
+        *checks_of(claim, Gate.EVIDENCE, Gate.INVARIANCE),
+        *(check for check in declared if check["kind"] == "own"),
     ]
     for check in checks:
         if check["status"] == Status.PASS and check["kind"] not in _NOT_TOLD_ALONE:
             yield teller.sentence(check)
 
 
-def _ladder(claim: Json) -> Iterator[str]:
-    rungs = steps(claim).get(Beyond.LADDER, {"checks": []})["checks"]
+def _ladder(claim: ClaimEntry) -> Iterator[str]:
+    rungs = tried(claim.get("ladder"))
     for kind, words in _RUNGS.items():
         passed = [r for r in rungs if r["kind"] == kind and r["status"] == Status.PASS]
         if names := [rung["title"].removeprefix(f"{kind}, ") or kind for rung in passed]:
             yield f"What was observed is {words} ({'; '.join(names)})."
 
 
-def _limits(claim: Json) -> Iterator[str]:
+def _limits(claim: ClaimEntry) -> Iterator[str]:
     if claim["disposition"] == Disposition.REFUTED:
         return
-    gates = (claim["gates"][gate] for gate in (Gate.INTERVENTION, Gate.INVARIANCE))
     reasons: dict[str, list[str]] = {}
-    for check in (check for gate in gates for check in gate["checks"]):
+    for check in checks_of(claim, Gate.INTERVENTION, Gate.INVARIANCE):
         if (limit := _LIMITS.get((check["kind"], check["status"]))) and not check["crashed"]:
             # The edit may be one of several, or stand in for what was predicted.
             edit = check["title"].partition("general damage, ")[2]

@@ -7,7 +7,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from pytest_ei.report import contents, history, labels, limits, markdown, sentences, words
+from pytest_ei.record import checks, contents
+from pytest_ei.report import history, labels, limits, markdown, sentences, words
 
 
 def environment(*, html: bool) -> Environment:
@@ -27,7 +28,8 @@ def environment(*, html: bool) -> Environment:
         "outcome": words.outcome,
         "scope": words.scope,
         "steps": contents.steps,
-        "judged": contents.judged,
+        "judged": checks.judged,
+        "traceback_of": checks.traceback_of,
         "suites": contents.suites,
         "labels": labels,
         "limits": limits,

@@ -14,8 +14,16 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from pytest_ei.record.checks import CheckEntry, judged
+from pytest_ei.record.contents import (
+    amendments,
+    by_setting_and_prediction,
+    checks_of,
+    suites,
+    tried,
+)
+from pytest_ei.record.entries import ClaimEntry, GateEntry, Record
 from pytest_ei.report import history, labels, sentences
-from pytest_ei.report.contents import Json, by_setting_and_prediction, judged, suites, tried
 from pytest_ei.report.words import (
     READING,
     amendment,
@@ -31,7 +39,7 @@ _STYLES = {"pass": "green", "fail": "red", "unknown": "yellow"}
 _MARKS = {"pass": "ok", "fail": "FAIL", "unknown": "?"}
 
 
-def render(record: Json, *, width: int = 80, colour: bool = False) -> str:
+def render(record: Record, *, width: int = 80, colour: bool = False) -> str:
     output = io.StringIO()
     console = Console(file=output, width=width, force_terminal=colour, no_color=not colour)
     if record["claims"]:
@@ -57,7 +65,7 @@ def render(record: Json, *, width: int = 80, colour: bool = False) -> str:
     return without_commands("\n".join([*lines, *map(printable, notices)])) + "\n"
 
 
-def show(record: Json) -> None:
+def show(record: Record) -> None:
     width = shutil.get_terminal_size().columns
     print(render(record, width=width, colour=sys.stdout.isatty()), end="")
 
@@ -67,7 +75,7 @@ def _text(words: str, style: str = "") -> Text:
     return Text(printable(words), style, overflow="fold")
 
 
-def _verdict(claim: Json, words: str) -> Text:
+def _verdict(claim: ClaimEntry, words: str) -> Text:
     return _text(words, "bold red" if claim["red"] else "bold")
 
 
@@ -76,7 +84,7 @@ def _legend() -> str:
     return f"{'  '.join(names)}  (* declared by the author, not measured; ? unknown)"
 
 
-def _overview(claims: Sequence[Json]) -> Table:
+def _overview(claims: Sequence[ClaimEntry]) -> Table:
     table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
     table.add_column("claim", overflow="fold")
     for number, gate in enumerate(Gate, 1):
@@ -90,12 +98,13 @@ def _overview(claims: Sequence[Json]) -> Table:
         name = re.sub(r"\.claim\.ya?ml$", "", claim["id"].removeprefix(folder))
         note = " RED" if claim["red"] else " (partial)" if claim["partial"] else ""
         note = " (quick look)" if claim.get("fast") else note
-        note = " (system)" * (claim["attributed_to"] == "system") + note
+        if claim["attributed_to"] == "system":
+            note = f" (system){note}"
         table.add_row(_text(name), *marks, _verdict(claim, claim["disposition"] + note))
     return table
 
 
-def _details(claim: Json) -> Iterator[RenderableType]:
+def _details(claim: ClaimEntry) -> Iterator[RenderableType]:
     yield Text.assemble(_text(claim["id"], "bold"), "  ", _verdict(claim, outcome(claim)))
     said = sentences.said(claim)
     rows = [("wrong", "red", each) for each in said.wrong]
@@ -112,8 +121,7 @@ def _details(claim: Json) -> Iterator[RenderableType]:
     if claim["not_tried"]:
         lines.append(f"not tried: {', '.join(claim['not_tried'])}")
     lines += [f"not claimed: {each}" for each in claim["not_claimed"]]
-    amendments = (claim["registration"] or {}).get("amendments", ())
-    lines += [f"amended {amendment(each)}" for each in amendments]
+    lines += [f"amended {amendment(each)}" for each in amendments(claim)]
     lines += [*history.of_claim(claim), *history.waivers(claim)]
     yield Padding(_text("\n".join(lines)), (0, 0, 0, 2))
     for gate in Gate:
@@ -122,9 +130,9 @@ def _details(claim: Json) -> Iterator[RenderableType]:
         yield from _ladder(ladder)
 
 
-def _gate(claim: Json, gate: Gate) -> Iterator[RenderableType]:
-    shown = [c for c in claim["gates"][gate]["checks"] if _worth_showing(gate, c)]
-    repeats = [c for c in claim["gates"][gate]["checks"] if c["kind"] == "repeat"]
+def _gate(claim: ClaimEntry, gate: Gate) -> Iterator[RenderableType]:
+    shown = [c for c in checks_of(claim, gate) if _worth_showing(gate, c)]
+    repeats = [c for c in checks_of(claim, gate) if c["kind"] == "repeat"]
     if shown or repeats:
         yield _text(f"  {gate}" + ("" if gate in MEASURED_GATES else " (declared)"), "bold")
     if repeats:
@@ -133,7 +141,7 @@ def _gate(claim: Json, gate: Gate) -> Iterator[RenderableType]:
         yield _findings(map(_row, shown))
 
 
-def _ladder(ladder: Json) -> Iterator[RenderableType]:
+def _ladder(ladder: GateEntry) -> Iterator[RenderableType]:
     if tried(ladder):
         yield _text("  ladder", "bold")
         yield _findings(map(_row, ladder["checks"]))
@@ -141,7 +149,7 @@ def _ladder(ladder: Json) -> Iterator[RenderableType]:
         yield Padding(_text(f"ladder: not tried ({names})", "dim"), (0, 0, 0, 2))
 
 
-def _row(check: Json) -> tuple[str, str, list[str]]:
+def _row(check: CheckEntry) -> tuple[str, str, list[str]]:
     if check["crashed"]:
         return "ERROR", "fail", describe(check)
     if check["kind"] == "surrogates":
@@ -164,12 +172,12 @@ def _columns(rows: Iterable[tuple[str, str, str]], *, width: int, indent: int) -
     return Padding(table, (0, 0, 0, indent))
 
 
-def _worth_showing(gate: Gate, check: Json) -> bool:
+def _worth_showing(gate: Gate, check: CheckEntry) -> bool:
     routine = gate not in MEASURED_GATES or check["kind"] in ("registration", "repeat")
     return check["status"] != "pass" or not routine or check["kind"] == "attribution"
 
 
-def _grid(claim: Json, repeats: Sequence[Json]) -> Table:
+def _grid(claim: ClaimEntry, repeats: Sequence[CheckEntry]) -> Table:
     """Each setting by each prediction."""
     cells = by_setting_and_prediction(repeats)
     predictions = sorted({prediction for _, prediction in cells})
@@ -182,7 +190,7 @@ def _grid(claim: Json, repeats: Sequence[Json]) -> Table:
     return table
 
 
-def _cell(check: Json | None) -> Text:
+def _cell(check: CheckEntry | None) -> Text:
     if check is None:
         return _text("-", "dim")
     size = judged(check)["estimate"]

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 
-from pytest_ei.report.contents import Json
+from pytest_ei.record.checks import CheckEntry, Details
+from pytest_ei.record.contents import checks_of
+from pytest_ei.record.entries import Amendment, ClaimEntry
 from pytest_ei.verdict import Gate
 
 CIRCUIT = "a circuit of "
@@ -38,21 +40,21 @@ def quoted(text: str) -> str:
     return f"“{inside}”"
 
 
-def describe(check: Json) -> list[str]:
+def describe(check: CheckEntry) -> list[str]:
     """A finding in words: what was found, any notes, and the next step."""
     found = f"{check['title']}: {check['reason']}" if check["title"] else check["reason"]
     step = [f"next: {check['next_step']}"] if check["next_step"] else []
     return [printable(line) for line in (found, *check["notes"], *step)]
 
 
-def claim_name(claim: Json) -> str:
+def claim_name(claim: ClaimEntry) -> str:
     """Its id. That of a claim made in a notebook is its statement, which is the authors' words."""
     if not claim.get("named_by_statement"):
         return claim["id"]
     return f"{READING}: {quoted(claim['claim'])}"
 
 
-def outcome(claim: Json) -> str:
+def outcome(claim: ClaimEntry) -> str:
     reached = claim["disposition"].upper()
     if claim.get("fast"):
         return f"{reached} (a quick look, not for publishing)"
@@ -65,18 +67,18 @@ def outcome(claim: Json) -> str:
     return f"{reached} (expected {claim['expect']})"
 
 
-def scope(claim: Json) -> str:
+def scope(claim: ClaimEntry) -> str:
     parts = [f"{_whole_target(claim)}, at {claim['at']}"]
     if model := claim["model"]:
         parts.append(f"{model['name']} {model['dtype']}")
-    gates = (claim["gates"][gate] for gate in (Gate.INTERVENTION, Gate.EVIDENCE))
-    sized = (c["details"] for gate in gates for c in gate["checks"] if "items" in c["details"])
+    checks = checks_of(claim, Gate.INTERVENTION, Gate.EVIDENCE)
+    sized = (check["details"] for check in checks if "items" in check["details"])
     if details := next(sized, None):
         parts.append(sample(details))
     return "; ".join(parts)
 
 
-def _whole_target(claim: Json) -> str:
+def _whole_target(claim: ClaimEntry) -> str:
     """The names of a circuit's nodes are the authors' own words."""
     if not (label := claim["target"]).startswith(CIRCUIT):
         return label
@@ -86,12 +88,12 @@ def _whole_target(claim: Json) -> str:
     return CIRCUIT + ", ".join(nodes)
 
 
-def sample(details: Json) -> str:
+def sample(details: Details) -> str:
     groups = f" in {details['groups']} groups" if details.get("groups") else ""
     return f"{details['items']} items{groups}"
 
 
-def amendment(made: Json) -> str:
+def amendment(made: Amendment) -> str:
     changed = ", ".join(made["changed"])
     if earlier := (made.get("was") or {}).get("name"):
         changed = "; ".join(filter(None, [changed, f"it was {earlier}"]))
@@ -99,4 +101,4 @@ def amendment(made: Json) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_ei.report.redaction import Redactor, is_secret_file
+from pytest_ei.record.redaction import Redactor, is_secret_file
 
 RUN_NAME = re.compile(r"\d{8}T\d{6}Z(\.\d+)?-\w+")
 MOST_FILES = 300
@@ -27,7 +27,7 @@ _DIFF = (
 
 
 class NoRepositoryError(Exception):
-    pass
+    """Git is missing, or the folder is in no repository."""
 
 
 @dataclass
@@ -73,7 +73,8 @@ def read(folder: Path, redactor: Redactor, outputs: Collection[Path]) -> Working
     for name, sides in wanted[:MOST_FILES]:
         patch, note = _patch(tree, name, sides, redactor)
         tree.patch += patch
-        tree.withheld += [{"file": name, "why": note}] * bool(note)
+        if note:
+            tree.withheld.append({"file": name, "why": note})
     if rest := wanted[MOST_FILES:]:
         why = f"left out with {len(rest) - 1} more: a patch holds {MOST_FILES} files"
         tree.withheld.append({"file": rest[0][0], "why": why})
@@ -89,7 +90,8 @@ def _patch(
         return b"", "left out: by its name it may hold secrets"
     if "--no-index" in sides and file.is_file() and file.stat().st_size > MOST_FILE_BYTES:
         return too_large
-    diff = _git(tree.root, *_DIFF, *["--binary"] * name.endswith(".npy"), *sides)
+    binary = ["--binary"] if name.endswith(".npy") else []
+    diff = _git(tree.root, *_DIFF, *binary, *sides)
     if len(diff) > min(MOST_FILE_BYTES, MOST_BYTES - len(tree.patch)):
         return too_large
     if re.search(r"^Binary files .* differ$", diff, re.MULTILINE):
@@ -100,7 +102,7 @@ def _patch(
     # A patch applies only while every line but those that it adds is as git wrote it.
     if _without_additions(clean) != _without_additions(diff):
         return b"", "left out: it holds what looks like a secret"
-    note = "what looks like a secret is replaced by [withheld]" * (clean != diff)
+    note = "what looks like a secret is replaced by [withheld]" if clean != diff else ""
     return clean.encode(errors="surrogateescape"), note
 
 

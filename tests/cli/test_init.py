@@ -17,7 +17,7 @@ def contents(folder):
 
 
 @pytest.fixture
-def empty(pytester, _libraries_loaded):
+def empty(pytester):
     toys.save(toys.random_model(), pytester.path / "My Model")
     return pytester
 

@@ -107,6 +107,7 @@ def engine(request):
         yield request.param
 
 
+@pytest.mark.slow
 def test_the_merged_record_equals_a_serial_run_though_a_task_is_killed(engine, project):
     project.claim("""it's "$(a)" claim""")
     project.claim("refuted", target={"heads": ["L0H1"]}, across=None, expect="refuted")

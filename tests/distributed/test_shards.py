@@ -277,7 +277,11 @@ def test_files_that_are_not_one_shard_each_are_refused(shards, capsys):
     before = {file: read(file) for file in ("1.json", "merged.json")}
     for files, out, message in [
         (["1.json", "2.json", "1.json"], "merged.json", "are both shard 1/2"),
-        (["1.json", "serial.json"], "merged.json", "serial.json: the record of a whole run"),
+        (
+            ["1.json", "serial.json"],
+            "merged.json",
+            "serial.json: this is the record of a whole run",
+        ),
         (["2.json"], "1.json", "1.json is a shard's record"),
         (["absent.json"], "merged.json", "no shard could be read"),
         (["1.json", "2.json"], "./1.json", "is one of the files to merge"),

@@ -141,6 +141,7 @@ def test_an_update_keeps_the_labels_that_were_not_selected_and_fails_whole(lab):
 
 
 @pytest.mark.parametrize("dist", [[], ["--dist=load"]])
+@pytest.mark.slow
 def test_workers_share_one_pass(lab, dist):
     lab.record()
     lab.project.pytester.makeconftest(
@@ -471,7 +472,7 @@ def test_a_suite_is_not_registered_and_the_error_says_what_to_run(lab):
         find_claims(["a.labels.yaml"])
 
 
-def test_case_21_a_judge_that_always_says_no_scores_chance():
+def test_a_judge_that_always_says_no_scores_chance():
     mostly_negative = meaning.Examples(["«cat»"] * 20, ["«other»"] * 380)
     found, _ = meaning.tracks_the_text(
         ["cat", "dog"], [mostly_negative] * 2, [NOTHING] * 2, lambda _, t: [False] * len(t), 0.7

@@ -160,7 +160,7 @@ def test_registering_the_wrong_file(project, capsys, name, message):
     assert message in capsys.readouterr().err
 
 
-def test_case_24_brackets_in_a_claims_name(project, capsys):
+def test_brackets_in_a_claims_name(project, capsys):
     project.claim("other", register=False)
     project.claim("ioi[gpt2]", register=False, claim="[bold]One[/bold] head | <b>")
     project.module("more = {'ioi[gpt2]': claim.but(seed=1)}", register=False)
@@ -175,7 +175,7 @@ def test_case_24_brackets_in_a_claims_name(project, capsys):
     assert "[bold]One[/bold] head | <b>" in shown
 
 
-def test_case_24_labels_stay_text_from_csv_to_the_terminal(lab):
+def test_labels_stay_text_from_csv_to_the_terminal(lab):
     texts = ["<script>x</script>", "a | b", "=1+1", "[red]ioi[gpt2]", '["a"]', "-ing; @x"]
     lab.labels({0: "a feature"})
     lab.record()

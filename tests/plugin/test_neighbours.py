@@ -8,7 +8,7 @@ import sharded
 from xdist.remote import Producer
 from xdist.scheduler import LoadScheduling
 
-from pytest_ei.plugin.ownership import holds_a_claim, holds_a_suite
+from pytest_ei.plugin.claim_files import holds_a_claim, holds_a_suite
 from pytest_ei.plugin.scheduling import group_claims
 from pytest_ei.verdict import Gate
 

@@ -88,7 +88,7 @@ def test_last_failed_reruns_a_refutation_that_did_not_come(project):
     assert project.run("--lf").ret == 1
 
 
-@pytest.mark.parametrize("workers", [[], ["-n", "2"]])
+@pytest.mark.parametrize("workers", [[], pytest.param(["-n", "2"], marks=pytest.mark.slow)])
 def test_claims_that_x_cut_off_stay_in_the_record(project, workers):
     for name in "abcd":
         project.claim(name, source=None, evidence=None, predicts=None, data=None)
@@ -208,7 +208,7 @@ def test_claims_in_a_list_are_collected(project):
         "model.original_model.lm_head.weight.data.mul_(0); model.train(); 1 / 0",
     ],
 )
-def test_case_7_a_check_that_raises_in_a_hook_leaves_no_trace(project, damage):
+def test_a_check_that_raises_in_a_hook_leaves_no_trace(project, damage):
     project.claim("z")
     alone = project.run().claim["gates"]
     project.module(
@@ -219,7 +219,7 @@ def test_case_7_a_check_that_raises_in_a_hook_leaves_no_trace(project, damage):
     assert result.claims["z.claim.yaml"]["gates"] == alone
 
 
-def test_case_7_the_users_own_hooks_still_fire():
+def test_the_users_own_hooks_still_fire():
     network, calls = toys.planted_model(), []
     network.transformer.h[1].register_forward_hook(lambda *_: calls.append(1))
     model = toys.in_memory(network)
@@ -279,6 +279,7 @@ def report_of(result):
     return lines[start:stop]
 
 
+@pytest.mark.slow
 def test_two_workers_give_the_same_report_at_80_columns(project, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     project.claim("ioi[gpt2]", claim="[bold]A[/bold] <script> | claim \x1b[2J")
@@ -292,6 +293,7 @@ def test_two_workers_give_the_same_report_at_80_columns(project, monkeypatch):
     assert "ioi[gpt2].claim.yaml  VALIDATED (as expected)" in report_of(serial)
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_a_gate_loses_that_gate_alone(project):
     for name in "ab":
         project.claim(name, evidence=None, predicts=None, data=None, expect="draft")

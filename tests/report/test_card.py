@@ -1,4 +1,4 @@
-"""Model cards, the Markdown that they and the job summary are written in, and opening records."""
+"""Model cards, and the Markdown that they and the job summary are written in."""
 
 import json
 import os
@@ -12,8 +12,6 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from records import RELEASED, Desk
 
-from pytest_ei.errors import ClaimError
-from pytest_ei.report import records
 from pytest_ei.report.markdown import escape, summary
 
 MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
@@ -94,35 +92,6 @@ def test_the_summary_owns_up_to_shards_quick_looks_and_errors(desk):
     desk.claim("cue")["fast"] = True
     for words in ("RED", "One shard", "A quick look", "a.claim.yaml: not collected"):
         assert words in summary(desk.record)
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_released_record_opens_whole(tmp_path, encoding):
-    (tmp_path / "r.json").write_text(RELEASED.read_text(), encoding=encoding)
-    assert records.read_record(tmp_path / "r.json") == json.loads(RELEASED.read_text())
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda text: text[:1000], "cut short"),
-        (lambda text: "", "cut short"),
-        (lambda text: "[" * 100_000, "not JSON"),
-        (lambda text: text.replace('"estimate":null', '"estimate":NaN'), "NaN"),
-        (lambda text: "[1]", "not a record"),
-        (lambda text: '{"version": 1, "claims": {}}', "not a record"),
-        (lambda text: '{"schema": 2}', "upgrade pytest-ei"),
-        (lambda text: text.replace('"status":"pass"', '"status":"ok"', 1), "0.gates.source.status"),
-        (lambda text: text.replace('"partial":false,', "", 1), "claims.0.partial"),
-        (lambda text: text.replace('"alpha":0.05', '"alpha":"0.05"'), "claims.0.alpha"),
-        (lambda text: text + " " * (1 << 20), "larger than the limit of 1 MiB"),
-    ],
-)
-def test_a_damaged_record_is_refused(tmp_path, monkeypatch, damage, message):
-    monkeypatch.setattr(records, "MOST_BYTES", 1 << 20)
-    (tmp_path / "r.json").write_text(damage(RELEASED.read_text()))
-    with pytest.raises(ClaimError, match=rf"r\.json: .*{message}"):
-        records.read_record(tmp_path / "r.json")
 
 
 def test_a_validated_claim_is_given_with_its_evidence_and_limits(desk):
@@ -335,7 +304,7 @@ def test_a_card_without_markers_gains_them_at_its_end(desk, body):
         (f"{START}\n{END}\n".encode() * 2, "start on line 3"),
         (f"{START}\n```\n{END}\n```\n".encode(), "outside code blocks"),
         (b"```\nnever closed", "inside a code block"),
-        ("# Modèle".encode("cp1252"), "save as UTF-8"),
+        ("# Modèle".encode("cp1252"), "save the card as UTF-8"),
         (f"{START}\n<!-- Written by ei card (format 3, a). -->\n{END}".encode(), "upgrade"),
     ],
 )

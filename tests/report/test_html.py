@@ -14,8 +14,8 @@ import pytest
 from made_records import HOSTILE
 
 from pytest_ei.cli.main import main
+from pytest_ei.record.runs import read_record
 from pytest_ei.report import figures, html, plots
-from pytest_ei.report.records import read_record
 
 OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),

@@ -20,9 +20,9 @@ from records import RELEASED
 
 import pytest_ei.plugin.collection
 import pytest_ei.plugin.share  # noqa: F401  (pytester forgets what a run itself imports)
+from pytest_ei.record.redaction import Redactor
 from pytest_ei.report import html, run_folder, working_tree
 from pytest_ei.report.provenance import Provenance
-from pytest_ei.report.redaction import Redactor
 
 # In pieces, so that no scanner takes these for real ones.
 TOKEN = "hf_" + "aB3d" * 8
@@ -246,7 +246,7 @@ def test_gpus_come_from_the_driver(tmp_path, monkeypatch):
     assert (gpu["name"], gpu["memory.total"]) == ("Some GPU", "81559 MiB")
 
 
-@pytest.mark.parametrize("workers", ["0", "1"])
+@pytest.mark.parametrize("workers", ["0", pytest.param("1", marks=pytest.mark.slow)])
 def test_a_run_writes_every_output(project, workers):
     project.claim("ioi[gpt2]")
     options = ["--ei-runs=my runs", "--ei-html=out/r.html", "--ei-markdown=summary", "-n", workers]

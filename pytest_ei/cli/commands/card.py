@@ -25,10 +25,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    from pytest_ei.record.runs import read_record
     from pytest_ei.report.card import section
     from pytest_ei.report.marked import with_section
     from pytest_ei.report.publishable import require_publishable, selected
-    from pytest_ei.report.records import read_record
     from pytest_ei.report.words import printable
 
     if options.check and options.card is None:

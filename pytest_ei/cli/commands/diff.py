@@ -11,9 +11,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    from pytest_ei.record.runs import read_record
     from pytest_ei.report.diff import differences, render
     from pytest_ei.report.publishable import require_consistent
-    from pytest_ei.report.records import read_record
 
     old, new = read_record(options.old), read_record(options.new)
     require_consistent(old, options.old)

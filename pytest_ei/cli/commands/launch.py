@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pytest_ei.cli.conventions import add_paths, say
+from pytest_ei.cli.conventions import add_paths, say, show_merged
 from pytest_ei.distributed import MOST_SHARDS
 from pytest_ei.errors import ClaimError
 
@@ -69,9 +69,9 @@ def run(options: Namespace) -> int:
     from pytest_ei.distributed.engines import Request, detect, new_name, open_engine
     from pytest_ei.distributed.engines.manifest import manifest
     from pytest_ei.distributed.launching import Launch
-    from pytest_ei.distributed.merging import Merged
     from pytest_ei.distributed.task import Task
-    from pytest_ei.report.records import whole_record
+    from pytest_ei.files.paths import write_whole
+    from pytest_ei.record.runs import make_record, record_text
 
     given = {key: value for key, value in vars(options).items() if key in _TAKEN_BY}
     keys = {key: value for key, value in given.items() if key != "dry_run"}
@@ -91,11 +91,10 @@ def run(options: Namespace) -> int:
     engine, folder = open_engine(on, request, say), _new_folder(options.logs)
     out = options.out or folder / "record.json"
     # Whatever happens from here on, an earlier run's record does not stand for this one.
-    Merged(whole_record(errors=["the launch did not finish"])).write(out)
+    write_whole(out, record_text(make_record(errors=["the launch did not finish"])))
     tasks = [shard(index, cwd=Path.cwd(), folder=folder) for index in indices]
     merged = Launch(engine, tasks, options.retries, say).run()
-    merged.write(out)
-    merged.show()
+    show_merged(merged, out)
     say(f"record: {out}\nlogs: {folder}")
     return merged.exit
 
@@ -108,7 +107,7 @@ def _flags(entries: Sequence[str]) -> dict[str, str | bool]:
 
 
 def _refuse_misfits(options: Namespace, given: Sequence[str], place: str, on: str) -> None:
-    from pytest_ei.plugin.destinations import check_file
+    from pytest_ei.report.destinations import check_file
 
     for key in given:
         if on not in _TAKEN_BY[key]:
@@ -119,7 +118,10 @@ def _refuse_misfits(options: Namespace, given: Sequence[str], place: str, on: st
     if {each.partition("=")[0] for each in options.pytest} & {"--ei-json", "--ei-shard"}:
         raise ClaimError("`ei launch` sets --ei-shard and --ei-json itself; use --shards and -o")
     if "--ei-update" in options.pytest and on in ("ray", "kubernetes"):
-        raise ClaimError(f"on {on}, --ei-update would leave the baselines on other machines")
+        raise ClaimError(
+            f"on {on}, --ei-update would leave the baselines on other machines; "
+            "record them with --on local"
+        )
     if options.out:
         check_file("-o", options.out, (".json",))
 

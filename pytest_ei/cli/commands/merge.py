@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from pytest_ei.cli.conventions import show_merged
 from pytest_ei.errors import ClaimError
 
 
@@ -12,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from pytest_ei.distributed.merging import merge, read_shards
+    from pytest_ei.record.shards import merge, read_shards
 
     if options.out:
         _check_out(options.out, options.files)
@@ -20,15 +21,13 @@ def run(options: Namespace) -> int:
     if not shards:
         raise ClaimError("\n".join(["no shard could be read, so nothing was written", *faults]))
     merged = merge(shards, faults)
-    if options.out:
-        merged.write(options.out)
-    merged.show()
+    show_merged(merged, options.out)
     return merged.exit
 
 
 def _check_out(out: Path, files: list[Path]) -> None:
-    from pytest_ei.distributed.shards import read_shard
-    from pytest_ei.plugin.destinations import check_file
+    from pytest_ei.record.shards import read_shard
+    from pytest_ei.report.destinations import check_file
 
     check_file("-o", out, (".json",))
     if out.resolve() in map(Path.resolve, files):

@@ -11,10 +11,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from pytest_ei.plugin import destinations
-    from pytest_ei.report import markdown, terminal
+    from pytest_ei.record.runs import read_record
+    from pytest_ei.report import destinations, markdown, terminal
     from pytest_ei.report.publishable import require_consistent
-    from pytest_ei.report.records import read_record
 
     record = read_record(options.record)
     require_consistent(record, options.record)

@@ -33,5 +33,6 @@ def run(options: Namespace) -> int:
     given = vars(options)
     arguments = [f"--ei-{name}" for name in _FLAGS if given[name]]
     arguments += [f"--ei-{name}={given[name]}" for name in _VALUES if given[name]]
-    arguments += [f"--numprocesses={options.workers}"] * bool(options.workers)
+    if options.workers:
+        arguments.append(f"--numprocesses={options.workers}")
     return run_pytest(options.paths, arguments)

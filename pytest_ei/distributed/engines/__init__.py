@@ -34,6 +34,8 @@ class Request:
 
 
 class Runner(Protocol):
+    """What `Launch` asks of an engine, which runs tasks here or on a cluster."""
+
     pause: float  # seconds between calls of `ended`
 
     def start(self, tasks: Sequence[Task]) -> None: ...
@@ -77,7 +79,10 @@ def new_name() -> str:
 
 def need_programs(*names: str) -> None:
     if missing := [name for name in names if not shutil.which(name)]:
-        raise ClaimError(f"not on PATH: {', '.join(missing)}; install that, or use --on local")
+        raise ClaimError(
+            f"the cluster's own programs are needed, and these are not on PATH: "
+            f"{', '.join(missing)}; install them, or use --on local"
+        )
 
 
 def ask(*command: str, given: str = "") -> str:

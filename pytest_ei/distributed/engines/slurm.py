@@ -22,7 +22,9 @@ class Engine:
 
     def __init__(self, request: Request, say: Callable[[str], None]) -> None:
         if taken := _FOLLOWED_BY & set(request.sbatch):
-            raise ClaimError(f"--sbatch: leave out {min(taken)}, by which the jobs are followed")
+            raise ClaimError(
+                f"--sbatch: leave out {min(taken)}, which `ei launch` needs to follow its jobs"
+            )
         need_programs("sbatch", "srun", "squeue", "scancel")
         self.request, self.say = request, say
         self.name = new_name()

@@ -23,7 +23,7 @@ def writing(option: str, path: Path) -> Iterator[None]:
         # From the number, which is all that `write_whole` keeps of the system's own error.
         cause = os.strerror(error.errno) if error.errno else error
         raise ClaimError(
-            f"{option}: cannot write {path} ({cause}); make room, or name another place"
+            f"{option}: cannot write {path} ({cause}); free some space, or name another place"
         ) from None
 
 
@@ -33,7 +33,10 @@ def check_file(option: str, path: Path, suffixes: tuple[str, ...]) -> None:
         if path.is_dir():
             raise ClaimError(f"{option}: {path} is a folder; name a file")
         if path.exists() and path.suffix.lower() not in suffixes:
-            raise ClaimError(f"{option}: {path} is another kind of file; name a {suffixes[0]} file")
+            raise ClaimError(
+                f"{option}: {path} exists and is another kind of file, so it was left alone; "
+                f"name a {suffixes[0]} file"
+            )
         if path.exists():
             path.open("a").close()
         else:

@@ -1,4 +1,4 @@
-"""Tells a claim or suite from another tool's file that has the same ending.
+"""Which files hold claims and label suites, and which are another tool's with the same ending.
 
 It searches the text and does not parse it: a claim with a syntax error must still be collected,
 to fail the run. When in doubt a file is ours, as a claim that is passed over leaves the run green.
@@ -21,6 +21,14 @@ _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _STATEMENT = re.compile(r"^claim: *\S", re.MULTILINE)
 _LIST = re.compile(r"\s*(\[|-\s)")
 _FILE_NAME = re.compile(r" *[^\s\[{][^\n]{0,500}[./]\w")
+
+
+def is_claim_file(name: str) -> bool:
+    return name.casefold().endswith((".claim.yaml", ".claim.yml"))
+
+
+def is_suite_file(name: str) -> bool:
+    return name.casefold().endswith((".labels.yaml", ".labels.yml"))
 
 
 def holds_a_claim(path: Path) -> bool:

@@ -1,0 +1,173 @@
+"""One check as the record holds it, with every key of its `details` that a view reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, cast
+
+from pydantic import FiniteFloat, GetPydanticSchema, SkipValidation, Strict, StrictBool
+
+from pytest_ei.verdict import Finding, Status
+
+Number = Annotated[FiniteFloat, Strict()]
+
+# What a view meets if a number is null, or a kind from another package has its own use for a key.
+MISSHAPEN = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+
+class Estimated(TypedDict):
+    """Here and throughout the record, null stands for a number that is missing or not finite."""
+
+    estimate: Number | None
+    interval: tuple[Number | None, Number | None] | None
+
+
+class CheckEntry(Estimated):
+    """A `Finding` as JSON. Its status is a plain string at run time, so compare it with `==`."""
+
+    kind: str
+    status: Status
+    reason: str
+    title: str
+    next_step: str
+    notes: list[str]
+    baseline: NotRequired[SkipValidation[list[float] | None]]
+    values: NotRequired[SkipValidation[list[float] | None]]
+    # Any mapping is accepted, since a kind from another package may put anything there.
+    details: Annotated[Details, GetPydanticSchema(lambda _, schema_of: schema_of(dict))]
+    crashed: StrictBool
+
+
+class About(TypedDict, total=False):
+    """What a check, or a rival's measurement, was run on."""
+
+    name: str  # of a rival
+    kind: str
+    keys: dict[str, Any]  # the check's own keys, as the claim gives them
+    target: str
+    at: str
+    metric: str
+    data: str
+    example: dict[str, str]  # one item, by column
+    unedited: float  # the mean metric without the edit
+    receiver: str | None  # where a path ends; None for the logits
+    inputs: str  # which of the receiver's q, k and v the path reaches
+
+
+class Rank(TypedDict, total=False):
+    """Where the target's effect stands among those of its controls or placebos."""
+
+    pool: str
+    draws: int
+    as_strong: int
+    observed: float  # if present, this and `strengths` are per unit of edit size
+    strengths: list[float | None]
+    by_members: Rank
+
+
+class Moved(TypedDict):
+    """How many items moved by more than a `within` margin, and a bound on their share."""
+
+    count: int
+    of: int
+    noun: str
+    at_most: float
+
+
+class Dose(Estimated):
+    dose: float
+    values: list[float]
+
+
+class Group(Estimated):
+    latents: list[int]
+    status: Status
+    controls: list[float]
+
+
+class Similarity(TypedDict):
+    score: float
+    null: float
+    status: Status
+
+
+class Mode(TypedDict):
+    half_life: float | None
+    frequency: float
+    modulus: float
+    energy: float
+    dimensions: int
+
+
+class LatentClass(TypedDict):
+    latents: int
+    carries: float
+
+
+class Details(TypedDict, total=False):
+    """What sentences, figures and tables may show of a check. No verdict depends on any of it."""
+
+    about: About
+    traceback: str
+    # The sample
+    items: int
+    groups: int | None
+    data: str
+    rows: list[int]
+    metric: str
+    noise: float
+    # What was predicted
+    bar: float
+    ceiling: float
+    within: float
+    side: Literal["at_least", "at_most"]
+    # What was found, beside the estimate
+    absolute: Estimated  # the mean absolute change, on which a `within` is judged
+    moved: Moved
+    means: dict[Literal["clean", "floor", "edited"], float]  # the estimate is a share of their gap
+    moves: Estimated  # how far an associate follows the target's ablation
+    dose_response: list[Dose]
+    modes: list[Mode]
+    measures: dict[str, Similarity]
+    spectrum: list[float]
+    # What it was compared with
+    controls: Rank
+    placebos: Rank
+    unrelated: dict[str, Any]
+    untrained: list[float]
+    # The target's parts
+    found: list[str | int]
+    adds: dict[str, float | None]
+    carried_by: list[str | int]
+    subset: list[int]
+    group: float
+    members: dict[str, float | None]
+    by_group: list[Group]
+    by_node: dict[str, float]
+    classes: dict[str, LatentClass]
+    # A prediction that was tried elsewhere
+    prediction: int  # its place in the claim's `predicts`
+    axis: str
+    setting: str
+    task_kl: float
+    ordinary_kl: float
+    by_within: bool
+    checks: list[CheckEntry]  # those that a rung of the ladder repeated
+
+
+def check_entries(findings: Iterable[Finding]) -> list[CheckEntry]:
+    return [cast(CheckEntry, finding.to_record()) for finding in findings]
+
+
+def judged(check: CheckEntry) -> Estimated:
+    """The estimate and interval on which the status rests."""
+    return check["details"].get("absolute", check)
+
+
+def status_of(check: CheckEntry) -> str:
+    """A crash is recorded as unknown, and shown as an error."""
+    return "error" if check["crashed"] else check["status"]
+
+
+def traceback_of(check: CheckEntry) -> str:
+    return check["details"].get("traceback", "") if check["crashed"] else ""
