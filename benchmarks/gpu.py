@@ -19,6 +19,7 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 
 import pytest_ei as ei
 from pytest_ei.runtime.options import Options
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.located import locate
 
@@ -84,7 +85,7 @@ def plain_hooks(network, ids, conditions):
 def setup_of(model, ids, heads, device):
     rows = [{"prompt": each, "answer": [ANSWER], "foil": [FOIL]} for each in ids.tolist()]
     claim = ei.Claim("Timing", model=model, target=ei.Heads(heads), data=rows, metric="logit_diff")
-    return Study(locate(claim), Options(device=device)).setup
+    return Setup.of(Study(locate(claim), Options(device=device)))
 
 
 def ours(model, ids, heads, device):

@@ -18,6 +18,7 @@ from transformers import AutoModelForCausalLM
 import pytest_ei as ei
 from pytest_ei.runtime.compute.kernels import use_fast_kernels
 from pytest_ei.runtime.interventions.members import Members
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.located import locate
 
@@ -55,7 +56,7 @@ def main(folder):
     target = ei.Latents(GROUP, dictionary={"source": folder}, at="all")
     data = [{"prompt": row} for row in IDS.tolist()]
     study = Study(locate(ei.Claim("group", model="gpt2", target=target, data=data, metric="loss")))
-    group = Members.of_target(study.setup)
+    group = Members.of_target(Setup.of(study))
     values = group.baseline + group.changes([GROUP])[0]
     ours = seconds(lambda: group.changes([GROUP]), 7)
 

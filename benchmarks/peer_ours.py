@@ -53,8 +53,10 @@ def target_of(work, folder):
 
 def changes_of(work, folder):
     import pytest_ei as ei
+    from pytest_ei.runtime.discovery.anatomy import Anatomy
     from pytest_ei.runtime.discovery.sweeping import ablation_effects
     from pytest_ei.runtime.options import Options
+    from pytest_ei.runtime.setup import Setup
     from pytest_ei.runtime.study import Study
     from pytest_ei.spec.claims.located import locate
 
@@ -66,10 +68,12 @@ def changes_of(work, folder):
         data=rows_of(work),
         metric="loss" if is_latent else "logit_diff",
     )
-    setup = Study(locate(claim), Options(device="cpu")).setup
+    setup = Setup.of(Study(locate(claim), Options(device="cpu")))
     if work.kind == "sweep":
-        (layers, heads), rule = MODELS[work.model], ei.Sweep("heads", with_="resample", by="rise")
-        changes = ablation_effects(setup, rule, tuple(range(layers)))
+        layers, heads = MODELS[work.model]
+        anatomy = Anatomy(setup.subject, setup.study.paths)
+        each = [anatomy.heads(layer, [head]) for layer in range(layers) for head in range(heads)]
+        changes = ablation_effects(setup, each, "resample")
         return changes[[layer * heads + head for layer, head in peer_work.SWEPT_BY_PEERS]]
     effect = ei.Ablate("mean" if work.kind == "neurons" else "zero", drops=1).intervene(setup)
     assert sum(1 for _ in effect.run(effect.controls().draws, work.controls)) == work.controls

@@ -21,8 +21,10 @@ from scipy.stats import binom
 import pytest_ei as ei
 from pytest_ei.runtime.engine import activation_cache
 from pytest_ei.runtime.options import Options
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.located import locate
+from pytest_ei.spec.site import Site
 
 ROOT = Path(__file__).parents[1]
 ALPHA, ITEMS, BAR = 0.05, 24, 1e-4
@@ -59,8 +61,9 @@ def read_once(read):
 
 
 def stream(study, layer):
-    setup, site = study.setup, f"blocks.{layer}.hook_resid_post"
-    return site, setup.read(setup.prompts, [(site, setup.places().own)])[0][:, 0]
+    setup, site = Setup.of(study), Site.at(layer, "hook_resid_post")
+    (table,) = setup.examples.tables(setup.prompts, [(site, setup.places().own)])
+    return site, table[:][:, 0]
 
 
 def one_head(rng, study, _task):
@@ -128,7 +131,7 @@ def trial(model, kind, task, edit, rng):
     base = base_study(model, task)
     study = base.of(base.claim.but(**KINDS[kind](rng, base, task), seed=int(rng.integers(2**31))))
     study.traces = base.traces  # the clean passes are the same for every target
-    setup = study.setup.using(is_repeat=True)
+    setup = Setup.of(study).using(is_repeat=True)
     try:
         return edit.judge(setup, edit.intervene(setup))
     except ei.Unknown as unknown:

@@ -64,7 +64,7 @@ def unload_stale_models() -> None:
             forget()
         if loading := sys.modules.get("pytest_ei.runtime.subjects.loading"):
             loading.forget_models()
-        if dictionaries := sys.modules.get("pytest_ei.runtime.dictionaries.coder"):
+        if dictionaries := sys.modules.get("pytest_ei.runtime.dictionaries.loading"):
             dictionaries.forget_dictionaries()
 
 

@@ -21,7 +21,7 @@ from pytest_ei.spec.editor.schema import schema_text
 from pytest_ei.spec.models.model import Model, resolve_model
 
 if TYPE_CHECKING:
-    from pytest_ei.runtime.subjects.language_model import Subject
+    from pytest_ei.runtime.subjects.language_model import LanguageModel
 
 _ITEMS = 96
 _LONGEST, _SHORTEST = 12, 4  # tokens in the sequence that is repeated
@@ -105,7 +105,7 @@ class Scaffold:
         return yaml.safe_dump(keys | {"dtype": self.model.dtype, "bos": has_bos}, sort_keys=False)
 
 
-def _repeats(subject: Subject, pool: list[int], count: int, seed: int) -> str:
+def _repeats(subject: LanguageModel, pool: list[int], count: int, seed: int) -> str:
     """As token ids, so that no tokenizer can merge or split them. `text` is for the reader."""
     rng, rows = random.Random(seed), []
     length = min(_LONGEST, len(pool) // 2, (subject.context - 1) // 2)
@@ -129,7 +129,7 @@ def _repeats(subject: Subject, pool: list[int], count: int, seed: int) -> str:
     return "".join(json.dumps(row) + "\n" for row in rows)
 
 
-def _ordinary_tokens(subject: Subject) -> list[int]:
+def _ordinary_tokens(subject: LanguageModel) -> list[int]:
     """Words with low ids, which are the commoner ones; any token, if there are few words."""
     tokenizer, config = subject.tokenizer, subject.config
     special = [getattr(config, f"{name}_token_id", None) for name in ("bos", "eos", "pad")]

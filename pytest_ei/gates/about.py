@@ -72,12 +72,12 @@ def _text(cell: Any, setup: Setup) -> str:
         return str(cell)
     if not all(isinstance(each, int) for each in cell):
         return " or ".join(_text(each, setup) for each in cell)
-    if setup.study.model.is_source or setup.subject.tokenizer is None:
+    if setup.study.model.is_source or setup.language_model.tokenizer is None:
         return " ".join(map(str, cell))
     # A column that the check did not read may hold numbers that are no tokens.
-    if not all(0 <= each < setup.subject.vocabulary for each in cell):
+    if not all(0 <= each < setup.language_model.vocabulary for each in cell):
         return " ".join(map(str, cell))
-    return str(setup.subject.tokenizer.decode(cell))
+    return str(setup.language_model.tokenizer.decode(cell))
 
 
 def _short(text: str) -> str:

@@ -20,6 +20,7 @@ from pytest_ei.gates.invariance.selectivity import can_be_damaged
 from pytest_ei.gates.ladder.ladder import ladder
 from pytest_ei.registration.fingerprint import models_of
 from pytest_ei.registration.weights import weights_digest
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.models.model import Model, model_name
 from pytest_ei.verdict import REFUTING_GATES, Beyond, Finding, Gate, Step, missing
@@ -69,7 +70,7 @@ def registration_facts(study: Study, gate: Step) -> dict[str, Any]:
 
 def _bos(study: Study) -> bool:
     with suppress(ClaimError, Unknown):
-        return study.setup.uses_bos
+        return Setup.of(study).uses_bos
     return study.model.bos
 
 

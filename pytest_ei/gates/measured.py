@@ -5,20 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from pytest_ei.checks.predictions.base import EditFinding
 from pytest_ei.gates.about import with_about
 from pytest_ei.gates.guard import guarded
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import Check, PredictionSpec
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.stats import Levels
 from pytest_ei.targets.base import as_target
 from pytest_ei.verdict import Finding, Status
-
-if TYPE_CHECKING:
-    from pytest_ei.runtime.setup import Setup
 
 
 def refuting_setup(study: Study) -> Setup:
@@ -29,7 +26,7 @@ def refuting_setup(study: Study) -> Setup:
     related = len(signature.associates or ()) + len(signature.exclusions or ()) if signature else 0
     implied = len(as_target(claim.target).implied_evidence)
     checks = len(claim.evidence) + rivals + implied + related + len(claim.predicts)
-    return study.setup.using(levels=Levels(claim.alpha, checks))
+    return Setup.of(study).using(levels=Levels(claim.alpha, checks))
 
 
 def with_controls(claim: Claim, check: PredictionSpec) -> PredictionSpec:

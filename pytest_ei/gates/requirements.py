@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pytest_ei.errors import Unknown
 from pytest_ei.gates.guard import from_error
-from pytest_ei.runtime.inputs import splits
+from pytest_ei.runtime import splits
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import Check
 from pytest_ei.spec.data.declared import Columns, Data

@@ -10,13 +10,13 @@ from pytest_ei.files.paths import Paths
 from pytest_ei.labels import meaning
 from pytest_ei.labels.decoys import DECOYS
 from pytest_ei.record.entries import MeaningResult, MeaningTest
-from pytest_ei.runtime.inputs.corpus import Corpus, Site
+from pytest_ei.runtime.inputs.corpus import Corpus, CorpusToken
 from pytest_ei.runtime.labelling import removal
 from pytest_ei.runtime.labelling.embedding import EmbeddingJudge
 from pytest_ei.runtime.labelling.labelled import Labelled
 from pytest_ei.runtime.labelling.survey import Survey, survey
 from pytest_ei.runtime.options import Options
-from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.runtime.subjects.loading import untrained_copy
 from pytest_ei.spec.labels.suite import Label, Meaning
 from pytest_ei.spec.models.model import resolve_model
@@ -65,7 +65,7 @@ def meanings_of(
     return {label: {"tracks_the_text": a, "matters_to_the_output": b} for label, a, b in rows}
 
 
-def _judge(asked: Meaning, subject: Subject, paths: Paths) -> meaning.Judge:
+def _judge(asked: Meaning, subject: LanguageModel, paths: Paths) -> meaning.Judge:
     if asked.judge is not None:
         return loaded(asked.judge, paths)
     return EmbeddingJudge(resolve_model(asked.embedder, paths), subject.device)
@@ -81,6 +81,6 @@ def _examples(corpus: Corpus, seen: Survey, column: int) -> meaning.Examples:
     return meaning.Examples(list(firing), list(_distinct(corpus, ordered))[: len(firing)])
 
 
-def _distinct(corpus: Corpus, sites: Sequence[Site]) -> dict[str, Site]:
+def _distinct(corpus: Corpus, sites: Sequence[CorpusToken]) -> dict[str, CorpusToken]:
     """By their contexts: boilerplate that many passages share is one example."""
     return {corpus.show(site): site for site in sites}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.runtime.labelling.labelled import Labelled
-from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.spec.labels.suite import Origin, Suite
 from pytest_ei.spec.models.model import Model, model_name
 from pytest_ei.spec.site import Hook, Site
@@ -37,7 +37,7 @@ _THOUSANDS = re.compile(r"[-_](\d+)k(?![a-z])")
 
 
 def require_own_labels(
-    origin: Origin, suite: Suite, model: Model, subject: Subject, features: Labelled
+    origin: Origin, suite: Suite, model: Model, subject: LanguageModel, features: Labelled
 ) -> None:
     stated = features.coder.sae.cfg.metadata.to_dict() if features.coder else {}
     own_model, _, own_source = (stated.get("neuronpedia_id") or "").casefold().partition("/")
@@ -66,7 +66,9 @@ def _short(name: str) -> str:
     return re.sub(r"^meta-|(?<=gpt2)-small$|-(pt|hf)$|[^a-z0-9]", "", name)
 
 
-def _other_model(labelled: str, names: list[str], suite: Suite, subject: Subject) -> str | None:
+def _other_model(
+    labelled: str, names: list[str], suite: Suite, subject: LanguageModel
+) -> str | None:
     """The suite's model, if it is known not to be the one that was labelled."""
     wanted = _short(labelled)
     if names:
@@ -78,7 +80,7 @@ def _other_model(labelled: str, names: list[str], suite: Suite, subject: Subject
 
 
 def _other_features(
-    place: str, own_source: str, subject: Subject, features: Labelled
+    place: str, own_source: str, subject: LanguageModel, features: Labelled
 ) -> str | None:
     """Why the place that the labels name is not that of the suite's features."""
     place = place.rpartition("/")[2]  # without the model of gpt2-small/6-res-jb
@@ -103,7 +105,7 @@ def _other_features(
     return None
 
 
-def _is_another_layer(layer: int, site: Site, subject: Subject) -> bool:
+def _is_another_layer(layer: int, site: Site, subject: LanguageModel) -> bool:
     if not site.is_in_a_block:
         return False
     # The stream after the last block is listed as one more layer.

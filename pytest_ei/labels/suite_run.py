@@ -14,7 +14,7 @@ from pytest_ei.labels.located import SuiteSource
 from pytest_ei.labels.meaning_run import meanings_of
 from pytest_ei.labels.origin import require_own_labels
 from pytest_ei.record.entries import LabelResult, MeaningResult, MeaningTest, SuiteScope
-from pytest_ei.runtime.inputs.corpus import Corpus, Site
+from pytest_ei.runtime.inputs.corpus import Corpus, CorpusToken
 from pytest_ei.runtime.labelling import removal
 from pytest_ei.runtime.labelling.labelled import labelled
 from pytest_ei.runtime.labelling.survey import Survey, survey
@@ -281,5 +281,5 @@ def _is_guarded(record: Recorded) -> bool:
     return bool(is_comparable) or record.meaning == Status.PASS
 
 
-def _sites(record: Recorded) -> list[Site]:
-    return list(map(Site.parse, record.sites.split()))
+def _sites(record: Recorded) -> list[CorpusToken]:
+    return list(map(CorpusToken.parse, record.sites.split()))

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_ei.runtime.setup import Setup
+
 if TYPE_CHECKING:
-    from pytest_ei.runtime.setup import Setup
     from pytest_ei.runtime.study import Study
 
 
@@ -34,10 +35,12 @@ def ei_setup(request: pytest.FixtureRequest) -> Iterator[Setup]:
 def sandboxed_setup(study: Study) -> Iterator[Setup]:
     """The set-up reaches the model, so what is done through it ends with the test too."""
     from pytest_ei.cache.isolation import models_exposed
-    from pytest_ei.runtime.model_sandbox import lent
+    from pytest_ei.runtime.model_sandbox import sandboxed
 
-    with models_exposed() if study.model.is_source else lent(study.subject):
-        yield study.setup
+    with (
+        models_exposed() if study.model.is_source else sandboxed(study.subject.as_language_model())
+    ):
+        yield Setup.of(study)
 
 
 def activations(ei_setup: Setup) -> Callable[..., Any]:
@@ -49,18 +52,18 @@ def activations(ei_setup: Setup) -> Callable[..., Any]:
 
 def model(ei_setup: Setup) -> Any:
     """The claim's model as a TransformerBridge. What the test does to it ends with the test."""
-    return ei_setup.subject.bridge
+    return ei_setup.language_model.bridge
 
 
 def load_model(request: pytest.FixtureRequest) -> Iterator[Callable[[Any], Any]]:
     """`load_model("gpt2")`: any model as a TransformerBridge, in any test."""
     from pytest_ei.files.paths import Paths
     from pytest_ei.plugin.judging import Judging
-    from pytest_ei.runtime.model_sandbox import lend_model
+    from pytest_ei.runtime.model_sandbox import load_sandboxed
 
     judging, paths = Judging.of(request.config), Paths(request.path.parent, request.config.rootpath)
     with ExitStack() as stack:
-        yield partial(lend_model, stack, paths, judging.options)
+        yield partial(load_sandboxed, stack, paths, judging.options)
     judging.forget_study()
 
 

@@ -117,9 +117,9 @@ def _run_own(own: OwnCheck, study: Study) -> list[Finding]:
             fixtures: dict[str, Callable[[], Any]] = {
                 "ei_setup": setup,
                 "activations": lambda: partial(model_sandbox.activations, setup()),
-                "model": lambda: setup().subject.bridge,
+                "model": lambda: setup().language_model.bridge,
                 "load_model": lambda: partial(
-                    model_sandbox.lend_model, stack, study.paths, study.options
+                    model_sandbox.load_sandboxed, stack, study.paths, study.options
                 ),
             }
             if set(wanted) - set(fixtures) or hasattr(own.function, "pytestmark"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,13 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pytest_ei.errors import Unknown
-from pytest_ei.runtime.compute.devices import sent
-from pytest_ei.runtime.compute.tables import Table, present, tokens_of
-from pytest_ei.runtime.discovery.untrained import Untrained
-from pytest_ei.runtime.engine.evaluation import states_under
+from pytest_ei.runtime.compute.tables import Table
 from pytest_ei.runtime.engine.passes import Condition
+from pytest_ei.runtime.inputs.examples import Sample
 from pytest_ei.runtime.parts import Part
-from pytest_ei.runtime.setup import Sample, Setup
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.stats.design import Design, Floats
 
 
@@ -30,21 +28,20 @@ def coordinates(
 
 
 def activity(setup: Setup, *, counterfactual: bool = False) -> Floats:
-    seen = setup.sites_of(setup.parts, counterfactual=counterfactual)
-    return _activity(setup, seen, counterfactual)
+    return setup.activity(counterfactual=counterfactual)
 
 
 def activity_under(setup: Setup, condition: Condition) -> Floats:
     seen = [
-        states_under(setup, [condition], part.site, setup.places(part).own)[0]
+        setup.states_under([condition], part.site, setup.places(part).own)[0]
         for part in setup.parts
     ]
-    return _activity(setup, _at_the_same_tokens(setup, seen), False)
+    return setup.activity_in(_at_the_same_tokens(setup, seen))
 
 
-def untrained_coordinates(setup: Setup, copy: Untrained) -> Floats:
-    parts = copy.counterparts(setup.parts)
-    return _joined(setup, parts, _at_the_same_tokens(setup, copy.read(setup, parts)), False)
+def coordinates_in(setup: Setup, parts: Sequence[Part], seen: Sequence[Table]) -> Floats:
+    """From another model's activations at the target's tokens."""
+    return _joined(setup, parts, _at_the_same_tokens(setup, seen), False)
 
 
 def ordinary_rows(
@@ -59,7 +56,7 @@ def ordinary_rows(
     A class that has no other rows keeps them.
     """
     (seen,) = setup.sites_of([part], counterfactual=counterfactual)
-    kept = _has_ordinary(setup, seen)
+    kept = setup.examples.rows_with_ordinary(seen)
     return kept if classes is None else kept | ~np.isin(classes, classes[kept])
 
 
@@ -104,39 +101,11 @@ def _at_the_same_tokens(setup: Setup, seen: Sequence[Table]) -> list[Sample]:
     return [replace(each, table=table) for each, table in zip(clean, seen, strict=True)]
 
 
-def _has_ordinary(setup: Setup, seen: Sample) -> NDArray[np.bool_]:
-    rows = [prompt.index for prompt in setup.prompts]
-    return np.bincount(rows, seen.ordinary.any(1).cpu().numpy()) > 0
-
-
-def _activity(setup: Setup, seen: Sequence[Sample], counterfactual: bool) -> Floats:
-    pairs = zip(setup.parts, seen, strict=True)
-    return np.sum([_row_means(setup, p, p.activity, x, counterfactual) for p, x in pairs], axis=0)
-
-
 def _joined(
     setup: Setup, parts: Sequence[Part], seen: Sequence[Sample], counterfactual: bool
 ) -> Floats:
-    pairs = zip(parts, seen, strict=True)
-    return np.hstack([_row_means(setup, p, p.coordinates, x, counterfactual) for p, x in pairs])
-
-
-def _row_means(
-    setup: Setup,
-    part: Part,
-    measure: Callable[[Tensor], Tensor],
-    seen: Sample,
-    counterfactual: bool,
-) -> Floats:
-    """The mean of a measure of the part over each row's ordinary tokens, if it has any."""
-    at, rows = setup.places(part).side(counterfactual), [prompt.index for prompt in setup.prompts]
-    site, has_ordinary = seen.table, _has_ordinary(setup, seen)[rows, None]
-    counted = seen.ordinary.where(sent(has_ordinary, site.device), present(site, at))
-    row_of, totals = sent(rows, site.device), None
-    for prompts, x in tokens_of(site, counted):
-        x = measure(part.view(x))
-        totals = x.new_zeros((len(setup.items), *x.shape[1:])) if totals is None else totals
-        totals.index_add_(0, row_of[prompts], x)
-    assert totals is not None
-    counts = sent(np.bincount(rows, counted.sum(1).cpu().numpy()).astype(np.float32), site.device)
-    return (totals.movedim(0, -1) / counts).movedim(-1, 0).double().cpu().numpy()
+    means = [
+        setup.places(part).row_means(each, part.coordinates_at_site, counterfactual=counterfactual)
+        for part, each in zip(parts, seen, strict=True)
+    ]
+    return np.hstack(means)

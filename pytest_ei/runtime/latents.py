@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -16,12 +15,11 @@ from pytest_ei.errors import NoSuchPartError, Unknown
 from pytest_ei.runtime.compute.devices import sent
 from pytest_ei.runtime.compute.tables import Table, mapped, present, tokens_of
 from pytest_ei.runtime.dictionaries.coder import Coder
-from pytest_ei.runtime.parts import Part, Span, Units, written_by
-from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.inputs.examples import Examples
+from pytest_ei.runtime.parts import Part, Placement, Span, Units, written_by
+from pytest_ei.runtime.subjects.protocol import Subject
+from pytest_ei.spec.site import Site
 from pytest_ei.stats.pools import AMPLE_SETS, Pool
-
-if TYPE_CHECKING:
-    from pytest_ei.runtime.setup import Setup
 
 # Latents are compared with those that fire within this factor as often.
 _RATE_FACTOR = 2
@@ -31,14 +29,15 @@ _TOKENS_AT_ONCE = 512
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LatentUnits(Units):
-    """Its view of the site is the latents in `columns`: the target's own, then its controls'."""
+    """Its view of the site is the latents in `columns`: the target's own, then its controls'.
+
+    Its `strata` are latents that fire about equally often, by their places in `columns`.
+    """
 
     is_sparse = True
 
     coder: Coder
     columns: tuple[int, ...]
-    # Latents that fire about equally often, by their places in `columns`. Own ones are among them.
-    strata: tuple[tuple[int, ...], ...] = ()
 
     @classmethod
     def of(cls, subject: Subject, coder: Coder, latents: Sequence[int]) -> LatentUnits:
@@ -55,6 +54,13 @@ class LatentUnits(Units):
         own = tuple(range(len(latents)))
         return cls(subject, coder.site, own, 1, coder=coder, columns=tuple(latents))
 
+    @classmethod
+    def group_among(cls, parts: Sequence[Part]) -> LatentUnits:
+        """The target's one part, if that is several latents."""
+        if len(parts) > 1 or not isinstance(parts[0], cls) or len(parts[0].latents) < 2:
+            raise Unknown("this needs a group of latents", "make the target a `coalition`")
+        return parts[0]
+
     @cached_property
     def _columns(self) -> Tensor:
         return sent(np.array(self.columns), self.subject.device)
@@ -70,6 +76,14 @@ class LatentUnits(Units):
     @property
     def names(self) -> list[str]:
         return [f"latent {each}" for each in self.latents]
+
+    @property
+    def own_units(self) -> None:
+        return None
+
+    @property
+    def peer_class(self) -> Hashable:
+        return self  # its strata serve no other part
 
     @property
     def width(self) -> int:
@@ -94,17 +108,20 @@ class LatentUnits(Units):
         return written_by(self.subject, self.site, self.embed(coordinates))
 
     def overlaps(self, other: Part) -> bool:
-        same = isinstance(other, LatentUnits) and other.coder.digest == self.coder.digest
-        return same and bool(set(self.latents) & set(other.latents))  # type: ignore[attr-defined]
+        if not isinstance(other, LatentUnits) or other.coder.digest != self.coder.digest:
+            return False
+        return not set(self.latents).isdisjoint(other.latents)
 
-    def bound(self, setup: Setup) -> LatentUnits:
+    def bound(self, placement: Placement) -> LatentUnits:
         """Checks reconstruction on these items, and finds latents that fire as often on them."""
-        reconstruction(setup, self.coder)
-        sides = [False, True][: 1 + setup.items.has("counterfactual")]
+        examples = placement.examples
+        reconstruction(examples, self.coder)
+        sides = [(examples.prompts, placement.places(self).own)]
+        if examples.items.has("counterfactual"):
+            sides.append((examples.counterfactuals, placement.places(self).counterfactual))
         firing = torch.zeros(self.coder.size, device=self.subject.device)
-        for counterfactual in sides:
-            (seen,) = setup.sites_of([self], counterfactual=counterfactual)
-            at = setup.places(self).side(counterfactual)
+        for prompts, at in sides:
+            (seen,) = examples.samples(prompts, [(self.site, at)])
             for _, x in tokens_of(seen.table, present(seen.table, at)):
                 firing += (self.coder.weights(x) != 0).sum(0)
         strata = _by_firing_rate(firing.cpu().numpy(), self.latents)
@@ -114,20 +131,20 @@ class LatentUnits(Units):
         return replace(self, columns=tuple(columns), strata=placed)
 
 
-def all_tokens(setup: Setup, site: str, every: int = 1) -> Iterator[Tensor]:
+def all_tokens(examples: Examples, site: Site, every: int = 1) -> Iterator[Tensor]:
     """[tokens, width], some at a time, without each prompt's first or any of huge norm."""
-    at = [tuple(range(1, len(prompt.tokens))) for prompt in setup.prompts]
-    (seen,) = setup.samples(setup.prompts, [(site, at)])
+    at = [tuple(range(1, len(prompt.tokens))) for prompt in examples.prompts]
+    (seen,) = examples.samples(examples.prompts, [(site, at)])
     return (x for _, x in tokens_of(seen.table, seen.ordinary, every))
 
 
-def reconstruction(setup: Setup, coder: Coder) -> float:
+def reconstruction(examples: Examples, coder: Coder) -> float:
     def measure() -> float:
-        count = sum(len(prompt.tokens) - 1 for prompt in setup.prompts)
-        x = torch.cat(list(all_tokens(setup, coder.site, every=max(1, count // 4096))))
+        count = sum(len(prompt.tokens) - 1 for prompt in examples.prompts)
+        x = torch.cat(list(all_tokens(examples, coder.site, every=max(1, count // 4096))))
         return coder.check_reconstruction([(x, x, torch.ones_like(x[:, 0], dtype=torch.bool))])
 
-    return setup.study.once((coder, tuple(prompt.tokens for prompt in setup.prompts)), measure)
+    return examples.once((coder, tuple(prompt.tokens for prompt in examples.prompts)), measure)
 
 
 def _by_firing_rate(firing: np.ndarray, own: Sequence[int]) -> list[list[int]]:

@@ -21,18 +21,19 @@ from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.parts import Whole
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
-from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.runtime.subjects.loading import can_be_reloaded, forget_models, load_subject
 from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.data.items import load_items
 from pytest_ei.spec.models.model import Model, resolve_model
+from pytest_ei.spec.site import Site
 from pytest_ei.stats.design import finite
 
 _HOOK_TABLES = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "fwd_hooks", "bwd_hooks")
 
 
 @contextmanager
-def lent(subject: Subject) -> Iterator[Any]:
+def sandboxed(subject: LanguageModel) -> Iterator[Any]:
     """The bridge. Hooks left on it are removed, and if it was changed it is loaded afresh."""
     bridge = subject.bridge
     if bridge.tokenizer is None and subject.tokenizer is not None:
@@ -62,17 +63,17 @@ def _give_tokenizer(bridge: Any, tokenizer: Any) -> None:
 
 
 @contextmanager
-def _whole_passes(subject: Subject) -> Iterator[None]:
+def _whole_passes(subject: LanguageModel) -> Iterator[None]:
     _ = subject.block_extras  # its pass is made now, before the user's hooks are on
-    before, subject.is_lent = subject.is_lent, True
+    before, subject.is_exposed = subject.is_exposed, True
     try:
         yield
     finally:
-        subject.is_lent = before
+        subject.is_exposed = before
 
 
 @contextmanager
-def _spare_weights(subject: Subject) -> Iterator[None]:
+def _spare_weights(subject: LanguageModel) -> Iterator[None]:
     """A model in memory has no file to be restored from, and shares its weights with the user's."""
     weights = [] if can_be_reloaded(subject) else subject.network.parameters()
     subject.weight_views.clear()
@@ -83,13 +84,13 @@ def _spare_weights(subject: Subject) -> Iterator[None]:
         subject.weight_views.clear()
 
 
-def lend_model(stack: ExitStack, paths: Paths, options: Options, model: Any) -> Any:
+def load_sandboxed(stack: ExitStack, paths: Paths, options: Options, model: Any) -> Any:
     """Any model's bridge, until `stack` closes."""
     described = model if isinstance(model, str) else Model.parse(model)
-    return stack.enter_context(lent(load_subject(resolve_model(described, paths), options)))
+    return stack.enter_context(sandboxed(load_subject(resolve_model(described, paths), options)))
 
 
-def _state(subject: Subject) -> list[Any]:
+def _state(subject: LanguageModel) -> list[Any]:
     sums = [repr(float(weight.detach().sum())) for weight in subject.network.parameters()]
     return [sums, repr(vars(subject.bridge.cfg)), subject.bridge.compatibility_mode]
 
@@ -108,16 +109,16 @@ def activations(
     # A study of its own, so that no reading is reused from before the user's hooks were added.
     study = Study(setup.study.located, setup.study.options)
     study.subject = setup.subject
-    parts = [Whole(setup.subject, site)] if site else setup.parts
+    parts = [Whole(setup.subject, Site(site))] if site else setup.parts
     for part in parts:
         setup.subject.width(part.site)
-    here = study.setup.using(at=at)
+    here = Setup.of(study).using(at=at)
     if prompts is not None:
         rows = Data(rows=[prompts] if isinstance(prompts, str) else prompts)
         # Bare prompts are whole already, so they take no template from the claim.
         is_bare = all(json.loads(row).keys() == {"prompt"} for row in rows.rows or ())
         like = None if is_bare else setup.claim.data
         here = here.using(given_items=load_items(rows, study.paths, like=like))
-    with _whole_passes(setup.subject) if isinstance(setup.subject, Subject) else nullcontext():
+    with nullcontext() if study.model.is_source else _whole_passes(setup.language_model):
         found = finite(features.coordinates(here, parts))
     return torch.from_numpy(found).float().to(setup.subject.device)

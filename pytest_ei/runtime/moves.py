@@ -13,9 +13,10 @@ from pytest_ei.errors import Unknown
 from pytest_ei.runtime.compute.tables import Table, tokens_of
 from pytest_ei.runtime.engine.passes import Edit
 from pytest_ei.runtime.inputs.batches import padded
+from pytest_ei.runtime.inputs.examples import Sample
 from pytest_ei.runtime.inputs.tokens import Tokens
 from pytest_ei.runtime.parts import Part
-from pytest_ei.runtime.setup import Sample, Setup
+from pytest_ei.runtime.setup import Setup
 
 Change = Callable[[Tensor, Tensor], Tensor]
 
@@ -25,7 +26,7 @@ Recipe = Callable[[Setup, Sequence[Part]], list["Intervention"]]
 
 @dataclass(frozen=True, eq=False)
 class Intervention:
-    """`recipe` makes the same move on other parts or other text, as controls need."""
+    """`recipe` makes the same intervention on other parts or other text, as controls need."""
 
     part: Part
     positions: list[Tokens]
@@ -41,7 +42,7 @@ class Intervention:
         return cls(part, positions, lambda x, prompts: dose * (seen[prompts] - x))
 
     def on_site(self, x: Tensor, prompts: Tensor) -> Tensor:
-        """The move on the part's view of the whole site, from the site's activations."""
+        """The intervention on the part's view of the whole site, from the site's activations."""
         return self.wanted(self.part.view(x), prompts)
 
     def edit(self, positions: Tensor | None = None) -> Edit:
@@ -79,7 +80,9 @@ def pushing(setup: Setup, dose: float) -> list[Intervention]:
 
 
 def _made(recipe: Recipe, setup: Setup, parts: Sequence[Part] | None) -> list[Intervention]:
-    return [replace(move, recipe=recipe) for move in recipe(setup, parts or setup.parts)]
+    return [
+        replace(intervention, recipe=recipe) for intervention in recipe(setup, parts or setup.parts)
+    ]
 
 
 def _replacing(setup: Setup, parts: Sequence[Part], kind: str) -> list[Intervention]:
@@ -101,7 +104,7 @@ def _exchanging(
     setup: Setup, parts: Sequence[Part], into_counterfactual: bool, dose: float
 ) -> list[Intervention]:
     sides = [setup.places(part).differing[:: -1 if into_counterfactual else 1] for part in parts]
-    donors = setup.tables(
+    donors = setup.examples.tables(
         setup.prompts if into_counterfactual else setup.counterfactuals,
         [(part.site, there) for part, (_, there) in zip(parts, sides, strict=True)],
     )

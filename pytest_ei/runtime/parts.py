@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar, Protocol
 
 import numpy as np
 import torch
@@ -14,16 +15,30 @@ from torch import Tensor
 from pytest_ei.runtime.compute.devices import sent
 from pytest_ei.runtime.compute.kernels import linear
 from pytest_ei.runtime.compute.tables import Table
-from pytest_ei.runtime.subjects.language_model import Subject, layer_of
+from pytest_ei.runtime.inputs.examples import Examples, Places
+from pytest_ei.runtime.subjects.protocol import Subject
+from pytest_ei.spec.site import Hook, Site
 
-if TYPE_CHECKING:
-    from pytest_ei.runtime.setup import Setup
+
+class Placement(Protocol):
+    """The items and tokens on which a part is used, as a `Setup` has them."""
+
+    @property
+    def examples(self) -> Examples: ...
+
+    def places(self, part: Part) -> Places: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Part(ABC):
+    """What a target occupies of one site: how it is read from the site, and written back.
+
+    A target's `parts` makes them. Interventions are worked out for the whole site, and each part
+    takes its own share, so every intervention works on every kind of part.
+    """
+
     subject: Subject
-    site: str
+    site: Site
     at: str | None = field(default=None, kw_only=True)  # its own tokens, in a circuit
     is_sparse: ClassVar[bool] = False  # its coordinates are 0 at most tokens
 
@@ -36,16 +51,70 @@ class Part(ABC):
         """The activation of the whole site that has these coordinates and nothing else."""
 
     def view(self, x: Tensor) -> Tensor:
-        """The site's activation in the terms in which moves and `coordinates` take it."""
+        """The site's activation in the terms in which interventions and `coordinates` take it."""
         return x
 
     def viewed(self, table: Table) -> Table:
         """The view of each of its rows."""
         return table
 
-    def bound(self, setup: Setup) -> Part:
-        """Itself, made ready for the set-up's items."""
+    def bound(self, placement: Placement) -> Part:
+        """Itself, made ready for these items."""
         return self
+
+    def coordinates_at_site(self, x: Tensor) -> Tensor:
+        return self.coordinates(self.view(x))
+
+    def activity_at_site(self, x: Tensor) -> Tensor:
+        return self.activity(self.view(x))
+
+    @property
+    def is_whole(self) -> bool:
+        return False
+
+    @property
+    def span(self) -> Span | None:
+        """Itself, if it is a direction or subspace that could lie at any angle."""
+        return None
+
+    @property
+    def own_units(self) -> Units | None:
+        """Itself, if it is some of the model's own heads or neurons."""
+        return None
+
+    @property
+    def heads(self) -> tuple[int, ...]:
+        """The attention heads that it is, if any."""
+        return ()
+
+    @property
+    def peer_class(self) -> Hashable | None:
+        """Parts of one class are tested against other sets of their units, and the rest against
+        random directions."""
+        return None
+
+    @property
+    def readable(self) -> Part | None:
+        """The part of it that the next linear map reads, or None if that is all of it."""
+        return None
+
+    def without(self, member: str) -> Part | None:
+        """What is left when one of its `names` is taken out."""
+        return None if member in self.names else self
+
+    def shared_with(self, other: Part) -> list[str]:
+        """The names of what both hold."""
+        if self.site != other.site:
+            return []
+        if self.is_whole or other.is_whole:
+            return [self.site]
+        if not (
+            (self.own_units and other.own_units) or (self.overlaps(other) and other.overlaps(self))
+        ):
+            return []
+        if self.span or other.span:
+            return [self.site]
+        return [name for name in self.names if name in other.names]
 
     @property
     def push(self) -> Tensor | None:
@@ -85,13 +154,19 @@ class Part(ABC):
         return self.written(self.coordinates(x)).norm(dim=-1)
 
 
-def written_by(subject: Subject, site: str, x: Tensor) -> Tensor:
+def written_by(subject: Subject, site: Site, x: Tensor) -> Tensor:
     weights = subject.output_weights(site)
     return x if weights is None else linear(x, weights.T.float())
 
 
 @dataclass(frozen=True, eq=False)
 class Whole(Part):
+    """All of a site."""
+
+    @property
+    def is_whole(self) -> bool:
+        return True
+
     def coordinates(self, x: Tensor) -> Tensor:
         return x
 
@@ -105,6 +180,8 @@ class Units(Part):
 
     units: tuple[int, ...]
     size: int
+    # Where given, its controls are drawn from within these groups of the site's units.
+    strata: tuple[tuple[int, ...], ...] = field(default=(), kw_only=True)
 
     @cached_property
     def index(self) -> Tensor:
@@ -113,9 +190,26 @@ class Units(Part):
 
     @property
     def names(self) -> list[str]:
-        return [
-            f"L{layer_of(self.site)}{'N' if self.size == 1 else 'H'}{unit}" for unit in self.units
-        ]
+        return [f"L{self.site.layer}{'N' if self.size == 1 else 'H'}{unit}" for unit in self.units]
+
+    @property
+    def own_units(self) -> Units | None:
+        return self
+
+    @property
+    def heads(self) -> tuple[int, ...]:
+        return self.units if self.own_units and self.site.hook == Hook.HEADS else ()
+
+    @property
+    def peer_class(self) -> Hashable:
+        return self.site.hook, self.width
+
+    def without(self, member: str) -> Part | None:
+        named = zip(self.units, self.names, strict=True)
+        rest = tuple(unit for unit, name in named if name != member)
+        if rest == self.units:
+            return self
+        return replace(self, units=rest) if rest else None
 
     @property
     def subspace(self) -> Part | None:
@@ -157,6 +251,10 @@ class Span(Part):
         return (q * r.diagonal().sign()).T
 
     @property
+    def span(self) -> Span:
+        return self
+
+    @property
     def subspace(self) -> Part:
         return self
 
@@ -172,7 +270,6 @@ class Span(Part):
 
     @cached_property
     def readable(self) -> Span | None:
-        """The part of it that the next linear map reads, or None if that is all of it."""
         if (weights := self.subject.output_weights(self.site)) is None:
             return None
         frame, strengths, _ = torch.linalg.svd(weights.float(), full_matrices=False)

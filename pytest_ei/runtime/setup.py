@@ -1,55 +1,50 @@
-"""The model, target, items and positions on which one check runs."""
+"""The subject, target, items and positions on which one check runs."""
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
-from torch import Tensor
+import numpy as np
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.files.functions import UserFunction, loaded
-from pytest_ei.runtime.compute.tables import Table, present
-from pytest_ei.runtime.engine.activation_cache import recalled
-from pytest_ei.runtime.engine.clean import NORM
-from pytest_ei.runtime.inputs.answers import by_stem, choices
-from pytest_ei.runtime.inputs.branches import Branches, Stems, reach_stems
-from pytest_ei.runtime.inputs.places import Places
-from pytest_ei.runtime.inputs.splits import discovery_items, held_out
-from pytest_ei.runtime.inputs.tokens import Prompt, Tokeniser, Tokens
-from pytest_ei.runtime.interventions.episodes import context_of
-from pytest_ei.runtime.parts import Part, Span, Units, Whole
-from pytest_ei.runtime.subjects.language_model import Subject
-from pytest_ei.runtime.subjects.outliers import ordinary, streams_of
+from pytest_ei.runtime import splits
+from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.across import Basis
 from pytest_ei.spec.claims.claim import Claim
-from pytest_ei.spec.claims.metric import SCORED_COLUMNS
+from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.spec.claims.targets import Target
 from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.data.items import Items
+from pytest_ei.spec.site import Site
 from pytest_ei.stats import Design, Levels
+from pytest_ei.stats.design import Floats
 
 if TYPE_CHECKING:
-    from pytest_ei.runtime.study import Study
+    from torch import Tensor
 
-Wanted = Sequence[tuple[str, Sequence[Tokens]]]  # sites, each with its positions in every prompt
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Clean activations, and which of them a mean or a covariance may take."""
-
-    table: Table
-    ordinary: Tensor  # [prompts, positions]: neither padding nor of huge norm
+    from pytest_ei.runtime.engine.evaluation import ModelEngine
+    from pytest_ei.runtime.engine.passes import Condition
+    from pytest_ei.runtime.engine.readouts import Readout
+    from pytest_ei.runtime.inputs.examples import Examples, Places, Sample, TextExamples
+    from pytest_ei.runtime.inputs.tokens import Prompt, TextTokeniser, Tokens
+    from pytest_ei.runtime.parts import Part
+    from pytest_ei.runtime.subjects.language_model import LanguageModel
+    from pytest_ei.runtime.subjects.protocol import Subject
 
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """A field that is None is as the claim states it."""
+    """One way to run a claim: as it is stated, or with other items, positions, seed or metric.
+
+    The gates make one with `Setup.of(study)`, vary it with `using`, and hand it to a check. It
+    computes little itself: it chooses the `examples` and has the target find its `parts`.
+    A field that is None is as the claim states it. Torch is imported only when it is needed.
+    """
 
     study: Study
     target: Target
@@ -60,17 +55,38 @@ class Setup:
     metric: str | UserFunction | None = None
     fitting_seed: int | None = None
     basis: Basis | None = None
-    readable_only: bool = False
+    readable_only: bool = False  # a subspace is cut down to what the next linear map reads
     is_repeat: bool = False  # of a prediction that is explained where it is first made
     off: frozenset[str] = frozenset()  # the parts of the system that are switched off
     given_items: Items | None = None
+    given_examples: Examples | None = None
     within: Setup | None = None  # for a node, its circuit
+
+    @classmethod
+    def of(cls, study: Study) -> Setup:
+        """As the claim states it."""
+        return study.once("set-up", partial(cls, study, study.claim.target))
 
     def using(self, **changes: Any) -> Setup:
         """A variant. A change that is None is no change; data with no source amends this data."""
         if changes.get("data") is not None:
             changes["data"] = changes["data"].over(self.data)
         return replace(self, **{key: new for key, new in changes.items() if new is not None})
+
+    def node(self, name: str) -> Setup:
+        """One node of a circuit, on the same items. Its controls still avoid the other nodes."""
+        return self.using(target=self.target.node(name), given_items=self.items, within=self)
+
+    def on_discovery(self) -> Setup:
+        return self.using(given_items=splits.set_aside(self.study, self.study.ties))
+
+    def on_resampled_discovery(self) -> Setup:
+        """The discovery items in an order of their own; for a fitting seed, a resample of them."""
+        items = splits.resampled(self.on_discovery().items, self.fitting_seed)
+        return self.using(given_items=items)
+
+    def on_held_out(self) -> Setup:
+        return self.using(given_items=splits.held_out(self.study, self.all_items, self.study.ties))
 
     @property
     def claim(self) -> Claim:
@@ -81,8 +97,8 @@ class Setup:
         return self.study.subject
 
     @property
-    def model(self) -> Subject:
-        return self.study.subject
+    def language_model(self) -> LanguageModel:
+        return self.study.subject.as_language_model()
 
     @property
     def seed(self) -> int:
@@ -94,10 +110,19 @@ class Setup:
 
     @cached_property
     def measure(self) -> str | UserFunction:
-        if (metric := self.metric or self.claim.metric) is None:
+        """The metric's name, or the user's function."""
+        metric = self.metric or self.claim.metric
+        if self.study.model.is_source:
+            if metric is not None and not metric_of(metric).needs_a_source:
+                raise ClaimError("an activation source has one metric; write `metric: behaviour`")
+            return "behaviour"
+        if metric is None:
             raise Unknown("no metric is named", "add `metric: logit_diff`, or another")
-        if metric == "behaviour":
-            raise ClaimError("`behaviour` is an activation source's metric; name another")
+        if metric_of(metric).needs_a_source:
+            raise ClaimError(
+                "`metric: behaviour` is only for activation sources, and this is a language "
+                "model; use another, such as `logit_diff`"
+            )
         return loaded(metric, self.study.paths)
 
     @cached_property
@@ -107,43 +132,94 @@ class Setup:
     @cached_property
     def items(self) -> Items:
         """The items to test on, which a fitted target has not seen."""
-        fresh = self.given_items is not None or not self.target.is_fitted
-        return (
-            self.all_items if fresh else held_out(self.study, self.all_items, self.study.setup.ties)
+        if self.given_items is None and self.target.is_fitted:
+            return self.on_held_out().items
+        return self.all_items
+
+    @cached_property
+    def examples(self) -> Examples:
+        if self.given_examples:
+            return self.given_examples
+        if not self.study.model.is_source:
+            return self.text_examples
+        items = self.items
+        if self.uses_bos or self.claim.system:
+            raise ClaimError(
+                "`system` is for language models, and this model is an activation source; "
+                "make it part of the source"
+            )
+        return self.study.source_examples(items, self.target)
+
+    @cached_property
+    def text_examples(self) -> TextExamples:
+        """The same, for work that needs a language model."""
+        from pytest_ei.runtime.inputs.examples import TextExamples
+
+        if isinstance(self.given_examples, TextExamples):
+            return self.given_examples
+        items, named = self.items, self.metric or self.claim.metric
+        metric = None if named is None else metric_of(named)
+        is_corpus = (
+            metric is not None
+            and metric.scores_the_text
+            and {self.where, *self.target.windows} <= {"all", "last"}
+            and items.span is None
+            and not any(map(items.has, ("answer", "counterfactual", "label")))
         )
+        columns, study = metric.scored_columns if metric else (), self.study
+        return TextExamples(items, self.tokeniser, study.once, study.read, columns, is_corpus)
 
-    def ties(self, items: Items) -> list[set[str]]:
-        """What keeps rows on one side of a split."""
-        return items.ties()
+    @cached_property
+    def uses_bos(self) -> bool:
+        if self.study.model.is_source:
+            if self.bos is not None:
+                raise Unknown("an activation source has no BOS", "under `across`, vary `at`")
+            return False
+        return self.study.usual_bos if self.bos is None else self.bos
 
-    def node(self, name: str) -> Setup:
-        """One node of a circuit, on the same items. Its controls still avoid the other nodes."""
-        return self.using(target=self.target.node(name), given_items=self.items, within=self)
+    @cached_property
+    def tokeniser(self) -> TextTokeniser:
+        from pytest_ei.runtime.inputs.context import context_of
+        from pytest_ei.runtime.inputs.tokens import TextTokeniser
 
-    def on_discovery(self) -> Setup:
-        return self.using(given_items=discovery_items(self))
+        strict, system, model = self.bos is not None, self.claim.system, self.language_model
+        # A chat template has its own BOS, or none. Only a repeat that varies BOS overrules it.
+        adds_bos = self.uses_bos and (strict or not (system and system.chat))
+        wrap = context_of(system, self.off, self.study.paths, model.tokenizer) if system else None
+        return TextTokeniser(model, bos=adds_bos, strict=strict, wrap=wrap)
 
-    def on_held_out(self) -> Setup:
-        return self.using(given_items=held_out(self.study, self.all_items, self.study.setup.ties))
+    @property
+    def prompts(self) -> list[Prompt]:
+        return self.examples.prompts
+
+    @property
+    def counterfactuals(self) -> list[Prompt]:
+        return self.examples.counterfactuals
+
+    @property
+    def design(self) -> Design:
+        """Which rows are one item, and which items depend on each other."""
+        return self.examples.design
+
+    def places(self, part: Part | None = None, *, at: str | None = None) -> Places:
+        return self.examples.places(at or self.at or (part and part.at) or self.target.at)
 
     @cached_property
     def parts(self) -> list[Part]:
         # Other items, positions and BOS test the same target; a seed or a basis finds it afresh.
         seed = self.fitting_seed if self.target.is_fitted else None
-        as_claimed = self.study.setup.using(target=self.target, fitting_seed=seed, basis=self.basis)
+        stated = Setup.of(self.study).using(target=self.target, fitting_seed=seed, basis=self.basis)
         key = "parts", self.target, seed, self.basis
-        parts = self.study.once(key, lambda: self.target.resolve(as_claimed))
+        parts: list[Part] = self.study.once(key, lambda: self.target.resolve(stated))
         if any(part.at for part in parts):
             self.require_apart(parts)
         parts = [part.bound(self) for part in parts]
-        if self.readable_only:
-            return [(part.readable or part) if isinstance(part, Span) else part for part in parts]
-        return parts
+        return [part.readable or part for part in parts] if self.readable_only else parts
 
     def require_apart(self, parts: Sequence[Part]) -> None:
         """A unit that two nodes hold at one token would be edited twice, and edits can cancel."""
         for one, other in combinations(parts, 2):
-            if not (shared := _shared_names(one, other)):
+            if not (shared := one.shared_with(other)):
                 continue
             here, there = self.places(one), self.places(other)
             for prompt, own, theirs in zip(self.prompts, here.own, there.own, strict=True):
@@ -153,154 +229,53 @@ class Setup:
                 if self.at:  # the nodes as claimed may well be apart
                     raise Unknown(f"at `{self.at}`, {reason}", "vary `bos` and not `at`")
                 raise prompt.row.error(
-                    f"{reason} (`{here.at}` and `{there.at}`); keep it in one, or part their tokens"
+                    f"{reason} (`{here.at}` and `{there.at}`); remove it from one node, or give "
+                    "the two nodes different tokens with `at`"
                 )
-
-    @cached_property
-    def uses_bos(self) -> bool:
-        if self.bos is not None:
-            return self.bos
-        # A dictionary holds only for text that begins as its training text did.
-        coders = map(self.study.coder, self.claim.target.dictionaries)
-        stated = {coder.bos: coder.name for coder in coders if coder.bos is not None}
-        if len(stated) > 1:
-            raise ClaimError(
-                f"dictionary `{stated[True]}` needs BOS on and `{stated[False]}` needs it off; "
-                "use dictionaries that agree"
-            )
-        return next(iter(stated), self.study.model.bos)
-
-    @cached_property
-    def tokeniser(self) -> Tokeniser:
-        strict, system = self.bos is not None, self.claim.system
-        # A chat template has its own BOS, or none. Only a repeat that varies BOS overrules it.
-        adds_bos = self.uses_bos and (strict or not (system and system.chat))
-        return Tokeniser(self.subject, bos=adds_bos, strict=strict, wrap=context_of(self))
-
-    @cached_property
-    def prompts(self) -> list[Prompt]:
-        items = self.items
-        is_corpus = (
-            (self.metric or self.claim.metric) == "loss"
-            and {self.where, *self.target.windows} <= {"all", "last"}
-            and items.span is None
-            and not any(map(items.has, ("answer", "counterfactual", "label")))
-        )
-        return self.tokeniser.prompts(items, "prompt", window=is_corpus)
-
-    @cached_property
-    def counterfactuals(self) -> list[Prompt]:
-        if not self.items.has("counterfactual"):
-            raise Unknown(
-                f"{self.items.name} has no counterfactuals",
-                "add a `counterfactual` column, or name yours under `columns`",
-            )
-        pairs = zip(self.tokeniser.prompts(self.items, "counterfactual"), self.prompts, strict=True)
-        return [replace(other, original=prompt) for other, prompt in pairs]
-
-    def stems_after(self, prompts: Sequence[Prompt]) -> Sequence[Stems]:
-        """The tokens of answers on which the metric runs, after the prompts or counterfactuals."""
-        return self._stems if prompts is self.prompts else self._counterfactual_stems
-
-    @cached_property
-    def _stems(self) -> list[Stems]:
-        return list(map(self._stems_of, self.prompts))
-
-    @cached_property
-    def _counterfactual_stems(self) -> list[Stems]:
-        for other, stems in zip(self.counterfactuals, self._stems, strict=True):
-            if any(stems) and self._stems_of(other) != stems:
-                raise other.row.error(
-                    "the answer or foil has other tokens after the counterfactual than after the "
-                    "prompt, so at `all` they cannot be paired; end both texts alike"
-                )
-        return self._stems
-
-    def _stems_of(self, prompt: Prompt) -> Stems:
-        metric = self.metric or self.claim.metric
-        if not (isinstance(metric, str) and metric in SCORED_COLUMNS):
-            return [()]
-        if not all(column in prompt.row for column in SCORED_COLUMNS[metric]):
-            return [()]  # a check may edit rows that it does not score
-        return list(by_stem(choices(self.tokeniser, prompt, metric, joined=self.items.joined)))
-
-    def branches(
-        self, prompts: Sequence[Prompt], at: Sequence[Sequence[Tokens]]
-    ) -> Branches | None:
-        """The sequences that hold these positions, if the prompts alone do not."""
-        return Branches(prompts, self.stems_after(prompts)) if any(map(reach_stems, at)) else None
-
-    @cached_property
-    def _places(self) -> dict[str, Places]:
-        return {}
-
-    def places(self, part: Part | None = None, *, at: str | None = None) -> Places:
-        at = at or self.at or (part and part.at) or self.target.at
-        return self._places.setdefault(at, Places(self, at))
-
-    def read_parts(self, parts: Sequence[Part], *, counterfactual: bool = False) -> list[Tensor]:
-        seen = self.sites_of(parts, counterfactual=counterfactual)
-        return [part.viewed(each.table)[:] for part, each in zip(parts, seen, strict=True)]
 
     def sites_of(self, parts: Sequence[Part], *, counterfactual: bool = False) -> list[Sample]:
         """Each part's whole site, at its own tokens."""
         wanted = [(part.site, self.places(part).side(counterfactual)) for part in parts]
-        return self.samples(self.counterfactuals if counterfactual else self.prompts, wanted)
+        prompts = self.counterfactuals if counterfactual else self.prompts
+        return self.examples.samples(prompts, wanted)
 
-    def read(self, prompts: Sequence[Prompt], wanted: Wanted) -> list[Tensor]:
-        """For each site and its positions, the clean activations: [prompts, positions, width]."""
-        return [table[:] for table in self.tables(prompts, wanted)]
+    def read_parts(self, parts: Sequence[Part]) -> list[Tensor]:
+        seen = self.sites_of(parts)
+        return [part.viewed(each.table)[:] for part, each in zip(parts, seen, strict=True)]
 
-    def tables(self, prompts: Sequence[Prompt], wanted: Wanted) -> list[Table]:
-        """The same, without bringing large ones into memory."""
-        if (branches := self.branches(prompts, [at for _, at in wanted])) is None:
-            return recalled(self.study, tuple(prompt.tokens for prompt in prompts), wanted)
+    def activity(self, *, counterfactual: bool = False) -> Floats:
+        """For each row, how active the target is: signed if it has a direction, else its size."""
+        seen = self.sites_of(self.parts, counterfactual=counterfactual)
+        return self.activity_in(seen, counterfactual=counterfactual)
 
-        def joined() -> list[Table]:
-            in_each = [(site, branches.positions(at)) for site, at in wanted]
-            seen = recalled(self.study, branches.sequences, in_each)
-            return [branches.joined(x, at) for x, (_, at) in zip(seen, wanted, strict=True)]
-
-        key = "joined", branches.sequences, *((site, tuple(at)) for site, at in wanted)
-        return self.study.once(key, joined)
-
-    def samples(self, prompts: Sequence[Prompt], wanted: Wanted) -> list[Sample]:
-        """The tables, with the residual stream's norms judged in the same pass."""
-        streams = [[(each + NORM, at) for each in self._streams(site)] for site, at in wanted]
-        seen = self.tables(prompts, [*wanted, *(each for own in streams for each in own)])
-        norms = (table[:][..., 0] for table in seen[len(wanted) :])
-        return [
-            Sample(table, ordinary([next(norms) for _ in own], present(table, at)))
-            for table, (_, at), own in zip(seen, wanted, streams, strict=False)
+    def activity_in(self, seen: Sequence[Sample], *, counterfactual: bool = False) -> Floats:
+        """The same, from these activations of its parts' sites."""
+        means = [
+            self.places(part).row_means(each, part.activity_at_site, counterfactual=counterfactual)
+            for part, each in zip(self.parts, seen, strict=True)
         ]
+        return np.sum(means, axis=0)
 
-    def _streams(self, site: str) -> list[str]:
-        return streams_of(site)
+    def states_under(
+        self, conditions: Sequence[Condition], site: Site, positions: Sequence[Tokens]
+    ) -> Tensor:
+        """A site's activations on the prompts: [conditions, prompts, positions, width]."""
+        from pytest_ei.runtime.engine.evaluation import states_under
 
-    @cached_property
-    def design(self) -> Design:
-        """An item is a prompt, as tokens: rows that share one are averaged."""
-        keys = [""] * len(self.items)
-        for prompt in self.prompts:
-            keys[prompt.index] += str(prompt.tokens)
-        return Design(
-            [hashlib.sha256(key.encode()).hexdigest() for key in keys],
-            self.items.units(),
-            self.items.set_aside,
-        )
+        traces, limit = self.study.traces, self.study.options.batch_size
+        return states_under(traces, self.text_examples, conditions, site, positions, limit)
+
+    def model_engine(self, prompts: Sequence[Prompt]) -> ModelEngine:
+        """For the metric on the prompts or the counterfactuals."""
+        from pytest_ei.runtime.engine.readouts import readout_for
+
+        return self.engine_reading(readout_for(self.measure, self.text_examples, prompts))
+
+    def engine_reading(self, readout: Readout) -> ModelEngine:
+        from pytest_ei.runtime.engine.evaluation import ModelEngine
+
+        options = self.study.options
+        return ModelEngine(self.study.traces, readout, options.batch_size, options.progress)
 
     def progress(self, step: str) -> None:
         self.study.options.progress(step)
-
-
-def _shared_names(one: Part, other: Part) -> list[str]:
-    if one.site != other.site:
-        return []
-    if isinstance(one, Whole) or isinstance(other, Whole):
-        return [one.site]
-    if (type(one) is Units and type(other) is Units) or (
-        one.overlaps(other) and other.overlaps(one)
-    ):
-        common = [name for name in one.names if name in other.names]
-        return common if isinstance(one, Units) and isinstance(other, Units) else [one.site]
-    return []

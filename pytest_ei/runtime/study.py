@@ -6,27 +6,37 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+from pytest_ei.cache.namespace import ACTIVATIONS
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.registration.lock import Registration, registration
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.located import Located
+from pytest_ei.spec.claims.targets import Target
 from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.data.items import Items, load_items
 from pytest_ei.spec.models.model import Model, listed_checkpoints, resolve_model
 
 if TYPE_CHECKING:
+    from pytest_ei.runtime.compute.tables import Table
     from pytest_ei.runtime.dictionaries.coder import Coder
     from pytest_ei.runtime.engine.trace import Traces
-    from pytest_ei.runtime.setup import Setup
-    from pytest_ei.runtime.subjects.language_model import Subject
+    from pytest_ei.runtime.inputs.examples import Wanted
+    from pytest_ei.runtime.inputs.source_rows import SourceExamples
+    from pytest_ei.runtime.inputs.tokens import Tokens
+    from pytest_ei.runtime.subjects.activation_source import SourceSubject
+    from pytest_ei.runtime.subjects.protocol import Subject
     from pytest_ei.spec.models.dictionary import Dictionary
 
 
 class Study:
-    """Nothing is loaded until a check asks for it, torch included."""
+    """One claim while it is judged: its subject, items and dictionaries, and what is measured.
+
+    The plugin or `ei.run` makes one for each claim, and every gate and `Setup` shares it.
+    Nothing is loaded until a check asks for it, torch included.
+    """
 
     def __init__(self, located: Located, options: Options | None = None) -> None:
         self.located, self.claim, self.paths = located, located.claim, located.paths
@@ -59,6 +69,11 @@ class Study:
         return load_subject(self.model, self.options)
 
     @property
+    def source_subject(self) -> SourceSubject:
+        """The subject of a claim about an activation source."""
+        return cast("SourceSubject", self.subject)
+
+    @property
     def is_loaded(self) -> bool:
         return "subject" in vars(self)
 
@@ -66,15 +81,47 @@ class Study:
     def traces(self) -> Traces:
         from pytest_ei.runtime.engine.trace import Traces
 
-        return Traces(self.subject)
+        return Traces(self.subject.as_language_model())
+
+    def read(self, sequences: tuple[Tokens, ...], wanted: Wanted) -> list[Table]:
+        """A language model's clean activations, computed once."""
+        from pytest_ei.runtime.engine.activation_cache import clean_activations
+        from pytest_ei.runtime.inputs.examples import as_key
+
+        # Only the cache's own study has one: not a variant, nor a study that a test can reach.
+        namespace, limit = self.once(ACTIVATIONS, lambda: None), self.options.batch_size
+        compute = partial(clean_activations, self.traces, sequences, wanted, limit, namespace)
+        return self.once((sequences, as_key(wanted)), compute)
 
     @cached_property
-    def setup(self) -> Setup:
-        """The set-up as the claim states it."""
-        from pytest_ei.runtime.setup import Setup
-        from pytest_ei.runtime.source_setup import SourceSetup
+    def usual_bos(self) -> bool:
+        """A dictionary holds only for text that begins as its training text did."""
+        coders = map(self.coder, self.claim.target.dictionaries)
+        stated = {coder.bos: coder.name for coder in coders if coder.bos is not None}
+        if len(stated) > 1:
+            raise ClaimError(
+                f"dictionary `{stated[True]}` needs BOS on and `{stated[False]}` needs it off; "
+                "use dictionaries that agree"
+            )
+        return next(iter(stated), self.model.bos)
 
-        return (SourceSetup if self.model.is_source else Setup)(self, self.claim.target)
+    def source_examples(self, items: Items, target: Target) -> SourceExamples:
+        """A row's tokens are counted at the target's first site."""
+        from pytest_ei.runtime.inputs.source_rows import RowTokeniser, SourceExamples
+        from pytest_ei.runtime.subjects.activation_source import needs_a_transformer
+
+        if not target.named_sites:
+            raise needs_a_transformer()
+        tokeniser = RowTokeniser(self.source_subject, target.named_sites[0])
+        return SourceExamples(items, tokeniser, self.once)
+
+    def ties(self, items: Items) -> list[set[str]]:
+        """For each row, what keeps it on one side of a split with other rows."""
+        if not self.model.is_source:
+            return items.ties()
+        copies = self.source_examples(items, self.claim.target).identities
+        pairs = zip(items.ties(), copies, strict=True)
+        return [ties | {f"activations {identity}"} for ties, identity in pairs]
 
     def items(self, data: Data | None = None) -> Items:
         """All rows of `data`, or of the claim's own. Stored arrays need none."""
@@ -86,7 +133,7 @@ class Study:
         return self.once(("items", data), partial(load_items, data, self.paths, self.claim.data))
 
     def coder(self, dictionary: str | Dictionary) -> Coder:
-        from pytest_ei.runtime.dictionaries.coder import load_coder
+        from pytest_ei.runtime.dictionaries.loading import load_coder
 
         load = partial(load_coder, dictionary, self.paths, self.subject, self.options)
         return self.once(("dictionary", dictionary), load)
@@ -101,7 +148,9 @@ class Study:
         def make() -> Study:
             other = self.of(self.claim.but(**changes))
             if "model" not in changes:
-                other.subject, other.traces = self.subject, self.traces
+                other.subject = self.subject
+                if not self.model.is_source:
+                    other.traces = self.traces
             return other
 
         return self.once(("variant", *changes.items()), make)

@@ -58,6 +58,23 @@ class Site(str):
         """Its name within its block; outside the blocks, its whole name."""
         return self._place[1] if self._place else str(self)
 
+    @property
+    def is_inside_attention(self) -> bool:
+        return self.hook.startswith("attn.")
+
+    @property
+    def is_inside_mlp(self) -> bool:
+        return self.hook.startswith("mlp.")
+
+    @property
+    def is_of_attention(self) -> bool:
+        """Inside it, or its output."""
+        return self.is_inside_attention or self.hook == Hook.ATTENTION_OUT
+
+    @property
+    def is_of_mlp(self) -> bool:
+        return self.is_inside_mlp or self.hook == Hook.MLP_OUT
+
     def beside(self, hook: str) -> Site:
         """Another site of the same block."""
         return Site.at(self.layer, hook)

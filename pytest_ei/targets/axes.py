@@ -140,13 +140,12 @@ class Bases(Axis):
 
 def _why_no_basis_matters(study: Study) -> Finding | None:
     """None if a change of basis could alter the target."""
-    from pytest_ei.runtime.subjects.symmetry import why_fixed
 
     rotatable = (node for node in study.claim.target.nodes.values() if node.depends_on_basis)
     sites = sorted({site for node in rotatable for site in node.named_sites})
     for site in sites:
         study.subject.width(site)
-    reasons = [why_fixed(study.subject, site) for site in sites]
+    reasons = [study.subject.why_fixed(Site(site)) for site in sites]
     if not all(reasons):
         return None
     fixed = "; ".join(

@@ -14,7 +14,8 @@ from pydantic import model_validator
 from pytest_ei import stats
 from pytest_ei.errors import Unknown
 from pytest_ei.frozen import Text
-from pytest_ei.runtime.inputs import splits
+from pytest_ei.runtime import splits
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.spec.claims.across import Across, GroupCount
 from pytest_ei.spec.claims.checks import PredictionSpec
 from pytest_ei.spec.claims.claim import Claim
@@ -48,7 +49,6 @@ if TYPE_CHECKING:
     from pytest_ei.runtime.dictionaries.coder import Coder
     from pytest_ei.runtime.discovery.anatomy import Anatomy
     from pytest_ei.runtime.parts import Part
-    from pytest_ei.runtime.setup import Setup
     from pytest_ei.runtime.study import Study
 
 FeatureClass = Literal["shared", "new", "lost", "reweighted"]
@@ -163,14 +163,14 @@ class _Regrouping:
 
     def groups(self, study: Study) -> list[list[int]]:
         there = study.variant(discovery=self.corpus) if self.corpus else study
-        _ = there.setup.items  # refuses a corpus that holds the items which are tested
-        return self.rule.groups(there.setup.using(fitting_seed=self.seed))
+        _ = Setup.of(there).items  # refuses a corpus that holds the items which are tested
+        return self.rule.groups(Setup.of(there).using(fitting_seed=self.seed))
 
     def nearest(self, setup: Setup) -> list[int]:
         """The new group that is most like the target on the discovery items."""
 
         def find() -> list[int]:
-            groups, here = self.groups(setup.study), splits.resampled_discovery(setup)
+            groups, here = self.groups(setup.study), setup.on_resampled_discovery()
             own = _activity(here, setup.claim.target.dictionaries[0], _members(setup))
             theirs = partial(_activity, here, self.rule.dictionary)
             return sorted(max(groups, key=lambda group: likeness(own, theirs(group)).cosine))
@@ -203,9 +203,9 @@ class _RegroupingAxis(Axis):
             yield ImpliedCheck("match", each.setting, partial(self._recurs, study, each))
 
     def _recurs(self, study: Study, change: _Regrouping) -> Recurrence:
-        own = _members(study.setup)
+        own = _members(Setup.of(study))
         self.require_other(study, change)
-        return self.compare(study, change, own, change.nearest(study.setup))
+        return self.compare(study, change, own, change.nearest(Setup.of(study)))
 
     def require_other(self, study: Study, change: _Regrouping) -> None:
         """Raise if this is how the claim's own group was found."""
@@ -255,7 +255,7 @@ class _Clusters(_RegroupingAxis):
             yield _Regrouping(f"{count} groups", self.target.but(k=count))
 
     def require_other(self, study: Study, change: _Regrouping) -> None:
-        if change.rule.k == len(self.target.groups(study.setup)):
+        if change.rule.k == len(self.target.groups(Setup.of(study))):
             raise Unknown("this is the claim's own", "under `across`, give another")
 
 
@@ -298,7 +298,7 @@ class _Dictionaries(_RegroupingAxis):
         self, study: Study, change: _Regrouping, own: list[int], theirs: list[int]
     ) -> Recurrence:
         """Two dictionaries share no members, so the groups must be active together."""
-        setup, ours, other = study.setup, self.target.dictionary, change.rule.dictionary
+        setup, ours, other = Setup.of(study), self.target.dictionary, change.rule.dictionary
         axis = _difference(study.coder(ours), study.coder(other))
         setup.design.require_enough()
         patterns = np.stack([_activity(setup, ours, own), _activity(setup, other, theirs)])

@@ -11,6 +11,7 @@ from pydantic import PlainValidator, PositiveInt
 
 from pytest_ei.errors import Unknown
 from pytest_ei.frozen import Frozen, OneOrMore, Text, listed
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.spec.claims.across import Across
 from pytest_ei.spec.claims.checks import PredictionSpec
 from pytest_ei.spec.claims.claim import Claim
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from pytest_ei.runtime.discovery.anatomy import Anatomy
     from pytest_ei.runtime.discovery.matching import Match
     from pytest_ei.runtime.parts import Part
-    from pytest_ei.runtime.setup import Setup
     from pytest_ei.runtime.study import Study
 
 _FATES = {
@@ -169,11 +169,13 @@ def _matched(study: Study, other: str | Dictionary) -> dict[int, Match]:
     from pytest_ei.runtime.discovery.matching import match
     from pytest_ei.runtime.latents import LatentUnits
 
-    (part,) = study.setup.parts
+    (part,) = Setup.of(study).parts
     assert isinstance(part, LatentUnits)
     if study.coder(other).digest == part.coder.digest:
         raise Unknown("this is the claim's own dictionary", "train one with another seed or size")
     return study.once(
         ("match", other),
-        lambda: {i: match(study.setup, part.coder, i, study.coder(other)) for i in part.latents},
+        lambda: {
+            i: match(Setup.of(study), part.coder, i, study.coder(other)) for i in part.latents
+        },
     )

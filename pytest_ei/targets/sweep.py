@@ -75,9 +75,12 @@ class Sweep(Target):
 
     def _chosen(self, anatomy: Anatomy, setup: Setup) -> Heads | MLPs:
         from pytest_ei.runtime.discovery import sweeping
-        from pytest_ei.runtime.inputs.splits import resampled_discovery
 
-        here, subject, is_heads = resampled_discovery(setup), setup.model, self.sweep == "heads"
+        here, subject, is_heads = (
+            setup.on_resampled_discovery(),
+            setup.language_model,
+            self.sweep == "heads",
+        )
         layers = self.layers or subject.layers_with(Hook.HEADS if is_heads else Hook.MLP_OUT)
         if not layers:
             raise NoSuchPartError(f"{subject.name} has no {self.sweep} to sweep")

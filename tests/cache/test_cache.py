@@ -34,6 +34,7 @@ from pytest_ei.registration.weights import folder_digest
 from pytest_ei.runtime.dictionaries.training import trained
 from pytest_ei.runtime.engine import activation_cache
 from pytest_ei.runtime.options import Options, Progress
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.located import locate
 from pytest_ei.spec.labels.suite import Suite, load_labels
@@ -528,7 +529,7 @@ def test_activations_outlast_an_edit_to_the_claim_and_never_come_from_an_exposed
     with monkeypatch.context() as patch:
         patch.setattr(activation_cache, "read", None)
         assert folder.judge(Gate.EVIDENCE)[0][0] == first[0]
-    setup = Study(locate(folder.file), Options(cache=True)).setup
+    setup = Setup.of(Study(locate(folder.file), Options(cache=True)))
     with models_exposed():
         _silence(setup.subject)
     assert not activations(setup).any()

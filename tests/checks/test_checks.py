@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 from toys import SIGNAL, cue_rows, gate_of, ids, in_memory, observe, predict
 
 import pytest_ei as ei
+from pytest_ei.runtime.setup import Setup
 
 CARRIER, BYSTANDER = ei.Heads("L0H0"), ei.Heads("L0H1")
 SITE = "blocks.0.hook_resid_post"
@@ -252,7 +253,7 @@ def test_direct_effect_equals_the_write_through_the_final_norm(architecture):
 def test_fitting_finds_the_planted_direction(planted, rule):
     target = ei.Direction(SITE, direction={"fit": rule})
     claim = ei.Claim("c", model=planted, target=target, data=SWAPPED, metric="logit_diff")
-    (part,) = toys.study_of(claim).setup.parts
+    (part,) = Setup.of(toys.study_of(claim)).parts
     assert float(part.basis[0] @ SIGNAL / SIGNAL.norm()) > 0.8
     found = predict(planted, target, SWAPPED, ei.Patch(restores=0.8))
     assert (found.status, len(found.values)) == ("pass", 32), found.reason

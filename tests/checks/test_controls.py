@@ -7,7 +7,7 @@ from scipy.stats import beta
 from toys import SIGNAL, cue_rows, predict
 
 import pytest_ei as ei
-from pytest_ei.runtime.engine.evaluation import Engine
+from pytest_ei.runtime.engine.evaluation import ModelEngine
 from pytest_ei.runtime.toys.planted import Heads, linear_model
 
 HEADS, ITEMS, FIRST_ITEM = 12, 64, 3
@@ -81,13 +81,13 @@ def test_more_controls_do_not_widen_the_pool(network):
 @pytest.mark.parametrize(("keys", "passes"), [({}, 39), ({"controls": 199}, 199)])
 def test_only_the_default_stops_on_a_clear_pass(network, monkeypatch, keys, passes):
     model, edited = network({0: 1, 1: 1, 2: 1}), []
-    values = Engine.values
+    values = ModelEngine.values
 
     def counting(engine, conditions):
         edited.extend(filter(None, conditions))
         return values(engine, conditions)
 
-    monkeypatch.setattr(Engine, "values", counting)
+    monkeypatch.setattr(ModelEngine, "values", counting)
     found = ablated(model, 0, 1, 2, drops=1, **keys)
     assert (found.status, found.details["controls"]["draws"]) == ("pass", passes)
     assert len(edited) == passes + len(found.details["adds"])

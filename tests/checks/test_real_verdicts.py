@@ -11,6 +11,7 @@ from toys import gate_of, predict
 
 import pytest_ei as ei
 from pytest_ei.runtime.interventions import damage
+from pytest_ei.runtime.setup import Setup
 
 pytestmark = pytest.mark.pretrained
 
@@ -150,7 +151,7 @@ def test_the_number_direction_passes_when_given_as_a_vector(prediction, metric):
     site = "blocks.4.hook_resid_post"
     fit = ei.Direction(site, direction={"fit": "mean_difference"})
     claim = ei.Claim("c", model="distilgpt2", target=fit, data=NUMBER)
-    (span,) = toys.study_of(claim.but(discovery=rows("number_discovery"))).setup.parts
+    (span,) = Setup.of(toys.study_of(claim.but(discovery=rows("number_discovery")))).parts
     given = ei.Direction(site, direction=span.vectors)
     found = predict("distilgpt2", given, ei.Data(rows("number", 2)), prediction, metric=metric)
     assert found.status == "pass", found.reason
@@ -167,7 +168,7 @@ def test_words_that_answer_and_foil_share_do_not_dilute_the_task():
 
 def test_the_task_and_ordinary_text_move_as_plain_hooks_say():
     claim = ei.Claim("c", model="distilgpt2", target=ei.Heads("L3H4"), data=NUMBER)
-    setup = toys.study_of(claim.but(metric="logit_diff")).setup
+    setup = Setup.of(toys.study_of(claim.but(metric="logit_diff")))
     on_task, on_text = damage.divergences(ei.Ablate("zero", drops=1).intervene(setup))
     network, words = toys.pretrained("distilbert/distilgpt2")
 

@@ -15,8 +15,10 @@ from pytest_ei import lab
 from pytest_ei.cli.main import main
 from pytest_ei.gates.judge import facts, judge
 from pytest_ei.runtime import features
-from pytest_ei.runtime.subjects.symmetry import rotation, why_fixed
+from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.subjects.symmetry import rotation
 from pytest_ei.spec.claims.across import Basis
+from pytest_ei.spec.site import Site
 from pytest_ei.verdict import combine
 
 SITE = "blocks.0.hook_resid_post"
@@ -55,8 +57,8 @@ def test_a_change_of_basis_is_a_model_with_rotated_weights_and_the_same_outputs(
         target=ei.Coordinates(SITE, coordinates=[3, 9]),
         data=cue_rows(4),
     )
-    setup, basis = toys.study_of(claim).setup, Basis(seed=5)
-    turned = rotated_weights(model, rotation(setup.subject, SITE, basis))
+    setup, basis = Setup.of(toys.study_of(claim)), Basis(seed=5)
+    turned = rotated_weights(model, rotation(setup.subject, Site(SITE), basis))
     found = features.coordinates(setup.using(basis=basis))
     for prompt, coordinates in zip(setup.prompts, found, strict=True):
         tokens = list(prompt.tokens)
@@ -81,7 +83,7 @@ def test_a_change_of_basis_is_a_model_with_rotated_weights_and_the_same_outputs(
 )
 def test_where_there_is_no_symmetry(architecture, site, is_fixed):
     claim = ei.Claim("c", model=in_memory(toys.random_model(architecture)), target=ei.MLPs(0))
-    assert bool(why_fixed(toys.study_of(claim).subject, f"blocks.0.{site}")) == is_fixed
+    assert bool(toys.study_of(claim).subject.why_fixed(Site.at(0, site))) == is_fixed
 
 
 def test_a_site_with_no_symmetry_says_so(planted):

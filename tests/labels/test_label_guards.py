@@ -119,7 +119,7 @@ def test_running_out_of_memory_while_encoding_changes_no_value(small, monkeypatc
             raise torch.OutOfMemoryError("CUDA out of memory")
         return encode(x)
 
-    monkeypatch.setattr(tight.subject.room, "halvings", 0)  # the subject is shared
+    monkeypatch.setattr(tight.subject.budget, "halvings", 0)  # the subject is shared
     tight.features = replace(tight.features, values=limited)
     np.testing.assert_allclose(tight.seen.sketches, roomy.sketches, atol=1e-3)
     assert refused

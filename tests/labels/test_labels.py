@@ -24,7 +24,7 @@ from pytest_ei.labels.entries import quoted
 from pytest_ei.labels.suite_run import SuiteRun, SuiteSource
 from pytest_ei.plugin.search import find_claims
 from pytest_ei.report.card import section
-from pytest_ei.runtime.inputs.corpus import Site
+from pytest_ei.runtime.inputs.corpus import CorpusToken
 from pytest_ei.runtime.labelling import removal
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.labels.baseline import read_baseline, unpack
@@ -591,4 +591,4 @@ def test_guillemets_in_the_corpus_are_not_taken_for_the_mark(lab):
     paths = Paths(lab.path, lab.path)
     labels = load_labels(suite, paths)[:1]
     run = SuiteRun(SuiteSource(suite, lab.path / "a.labels.yaml", paths, labels), labels, Options())
-    assert run.corpus.show(Site(0, 12)) == 'w1 " w2 " «w3» w4'
+    assert run.corpus.show(CorpusToken(0, 12)) == 'w1 " w2 " «w3» w4'

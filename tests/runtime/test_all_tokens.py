@@ -10,6 +10,7 @@ from toys import SIGNAL, cue_rows, ids, in_memory, predict, random_model
 import pytest_ei as ei
 from pytest_ei.runtime import metrics, moves
 from pytest_ei.runtime.interventions import damage, isolation
+from pytest_ei.runtime.setup import Setup
 
 ANSWERS = [(" John Smith", " John Doe"), (" Mary Doe then", " John"), (" yes", " no f1 f2 f3")]
 ROWS = [
@@ -41,7 +42,7 @@ def margins(network, edits_for, column="prompt", rows=ROWS):
 
 def setup_of(network, target, rows=ROWS, **options):
     keys = {"model": in_memory(network), "data": {"rows": rows}, "metric": "logit_diff"}
-    return toys.study_of(ei.Claim("A claim", target=target, **keys), **options).setup
+    return Setup.of(toys.study_of(ei.Claim("A claim", target=target, **keys), **options))
 
 
 def adding(vector):
@@ -210,7 +211,7 @@ def test_steering_between_options_in_brackets():
     claim = ei.Claim(
         "A", model="distilgpt2", target=target, data=ei.Data(rows), metric="logit_diff"
     )
-    effect = ei.Steer(doses=[4, 8], rises=1).intervene(toys.study_of(claim).setup)
+    effect = ei.Steer(doses=[4, 8], rises=1).intervene(Setup.of(toys.study_of(claim)))
     edits = [(5, "block", adding(8 * vector))]
     prompts = [[words.bos_token_id, *words.encode(each)] for each in prompts]
     wanted = [plain.logit_diff(network, each, answer, foil, edits) for each in prompts]
@@ -224,7 +225,5 @@ def test_steering_between_options_in_brackets():
 
     on_task, on_text = damage.divergences(effect)
     assert on_task == pytest.approx([divergence([*p, *answer[:2]]) for p in prompts], rel=0.01)
-    text = damage.OrdinaryText(
-        effect.setup.study, target, task=effect.setup, pairs=len(on_text) // 2
-    )
+    text = damage.OrdinaryText.like(effect.setup.text_examples, len(on_text) // 2)
     assert on_text[0] == pytest.approx(divergence(text.cut(0, beyond=2)), rel=0.01)

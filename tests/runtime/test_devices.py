@@ -18,6 +18,7 @@ from pytest_ei.runtime.compute import devices
 from pytest_ei.runtime.engine.trace import Shortcut
 from pytest_ei.runtime.interventions import effects
 from pytest_ei.runtime.options import Options
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.subjects import checkpoints, loading
 
 DROPS = ei.Ablate("zero", drops=1, controls=19)
@@ -89,7 +90,7 @@ def test_case_22_two_workers_load_once_divide_the_cores_and_agree_with_one(proje
 def effect_on(device, network, target, metric, dtype="float32"):
     model = in_memory(network, dtype=dtype)
     claim = ei.Claim("c", model=model, target=target, data=cue_rows(6), metric=metric)
-    setup = toys.study_of(claim, device=device).setup
+    setup = Setup.of(toys.study_of(claim, device=device))
     engine = metrics.engine_for(setup, setup.prompts)
     assert engine.shortcut is Shortcut.FOCUSED
     return effects.Effect(setup, engine, moves.ablation(setup, "mean"))

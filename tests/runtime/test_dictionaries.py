@@ -22,6 +22,7 @@ from pytest_ei.registration.lock import registration
 from pytest_ei.runtime.dictionaries.coder import explained_variance
 from pytest_ei.runtime.discovery.matching import match
 from pytest_ei.runtime.latents import all_tokens
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.spec.claims.located import locate
 from pytest_ei.targets.coalition import Coalition
 from pytest_ei.verdict import combine
@@ -194,7 +195,7 @@ def test_bos_follows_the_dictionary_of_a_node_or_a_coalition(planted, tmp_path):
     group = Coalition("loudest", dictionary=node.dictionary)
     for target in (node, group, ei.Circuit({"head": ei.Heads("L0H0"), "latent": node})):
         study = toys.study_of(ei.Claim("c", model=planted, target=target, data={"rows": ROWS}))
-        assert not study.setup.tokeniser.bos
+        assert not Setup.of(study).tokeniser.bos
         assert judge(study, ei.Gate.BOUNDARY)[0].reason.endswith("BOS off")
 
 
@@ -290,7 +291,7 @@ def test_controls_fire_about_as_often_as_the_target(planted, tmp_path):
         target=latents(folder, [0, 1, 2], at="all"),
         data=[r["prompt"] for r in ROWS],
     )
-    (part,) = toys.study_of(claim).setup.parts
+    (part,) = Setup.of(toys.study_of(claim)).parts
     network = toys.planted_model()
     stream = torch.cat(
         [plain.activation(network, [0, *ids(r["prompt"])], 0, "block")[1:] for r in ROWS]
@@ -375,13 +376,13 @@ def test_a_lone_counterpart_may_be_silent_on_little(planted, exact, tmp_path, si
     claim = ei.Claim("c", model=planted, target=latents(exact, [0]), data={"rows": ROWS})
     study, both = toys.study_of(claim), torch.cat([frame(), -frame()])
     coder = study.coder(claim.target.dictionary)
-    own = coder.weights(torch.cat([*all_tokens(study.setup, SITE)]))[:, 0].sort().values
+    own = coder.weights(torch.cat([*all_tokens(Setup.of(study), SITE)]))[:, 0].sort().values
     config = sae_lens.JumpReLUSAEConfig(d_in=WIDTH, d_sae=128, metadata=SAEMetadata(hook_name=SITE))
     sae = sae_lens.JumpReLUSAE(config)
     sae.W_enc.data, sae.W_dec.data = both.T.contiguous(), both.clone()
     sae.threshold.data[0] = own[own.cumsum(0) <= silent * own.sum()][-1]
     sae.save_model(tmp_path)
-    found = match(study.setup, coder, 0, study.coder(ei.Dictionary(tmp_path)))
+    found = match(Setup.of(study), coder, 0, study.coder(ei.Dictionary(tmp_path)))
     assert (found.kind, found.latents, found.firing > 0.8) == (kind, [0], True)
 
 

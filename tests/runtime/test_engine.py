@@ -11,6 +11,7 @@ import pytest_ei as ei
 from pytest_ei.runtime import metrics, model_sandbox, moves
 from pytest_ei.runtime.engine.trace import Shortcut
 from pytest_ei.runtime.interventions import effects
+from pytest_ei.runtime.setup import Setup
 
 ROWS = cue_rows(6)
 ARCHITECTURES = {
@@ -180,7 +181,7 @@ TARGETS = [
 
 def effect_of(model, target, shortcut=None):
     claim = ei.Claim("c", model=in_memory(model), target=target, data=ROWS, metric="logit_diff")
-    setup = toys.study_of(claim).setup
+    setup = Setup.of(toys.study_of(claim))
     engine = metrics.engine_for(setup, setup.prompts)
     engine.shortcut = shortcut or engine.shortcut
     return effects.Effect(setup, engine, moves.ablation(setup, "mean"))
@@ -205,7 +206,7 @@ def test_every_random_direction_writes_as_much_as_the_target(target):
     effect.engine.values([()])
     effect.controls()  # makes its clean pass
     with mlp.register_forward_hook(lambda _m, _i, out: outputs.append(out.clone())):
-        effect.engine.values([(), [move.edit() for move in effect.moves]])
+        effect.engine.values([(), [move.edit() for move in effect.interventions]])
         toys.control_values(effect, 19)
     # The MLP's own output is edited at the bridge's hook, inside this module.
     target_size, *control_sizes = ((each - outputs[0]).norm(dim=-1) for each in outputs[1:])
@@ -253,7 +254,7 @@ def test_half_precision_admits_no_shortcut_that_float32_refuses():
 def test_a_borrowers_hook_sees_whole_passes_and_nothing_else(model):
     setup, doses = effect_of(model, ei.Heads("L1H0")).setup, torch.arange(6.0)[:, None, None]
     site, prompt = "blocks.1.hook_mlp_out", ROWS[0]["prompt"]
-    with model_sandbox.lent(setup.subject) as bridge:
+    with model_sandbox.sandboxed(setup.subject) as bridge:
         bridge.add_hook("blocks.0.hook_resid_post", lambda x, hook: x + doses * toys.SIGNAL)
         wanted = bridge.run_with_cache(torch.tensor([tokens(ROWS[0])] * 6))[1][site][:, -1]
         close(model_sandbox.activations(setup, [prompt] * 6, site=site), wanted)
@@ -263,18 +264,18 @@ def test_a_borrowers_hook_sees_whole_passes_and_nothing_else(model):
 def test_a_lent_model_begins_text_with_one_bos(adds_bos):
     model = ei.Model(source=random_model(), tokenizer=toys.tokenizer(adds_bos))
     subject = toys.study_of(ei.Claim("c", model=model, target=ei.Heads("L1H0"))).subject
-    with model_sandbox.lent(subject) as bridge:
+    with model_sandbox.sandboxed(subject) as bridge:
         assert bridge.to_tokens(ROWS[0]["prompt"]).tolist() == [tokens(ROWS[0])]
 
 
 def test_a_borrowers_change_to_the_weights_reaches_neither_the_users_model_nor_later_checks():
     model = random_model("llama", num_key_value_heads=2)
     before, effect = expected(model, lambda _: []), effect_of(model, ei.Heads("L1H0"))
-    with model_sandbox.lent(effect.setup.subject) as bridge:
+    with model_sandbox.sandboxed(effect.setup.subject) as bridge:
         bridge.blocks[2].mlp.W_out.zero_()
         assert not model_sandbox.activations(effect.setup, site="blocks.2.hook_mlp_out").any()
     assert expected(model, lambda _: []) == before
-    close(effect.engine.values([[move.edit() for move in effect.moves]])[0], effect.values)
+    close(effect.engine.values([[move.edit() for move in effect.interventions]])[0], effect.values)
 
 
 def test_an_edit_to_the_mlps_input_stays_out_of_the_stream_that_it_reads_directly():
@@ -305,8 +306,11 @@ def test_a_gpu_gives_the_cpus_verdicts_and_values(planted):
 def test_packing_stays_inside_a_window_that_counts_places():
     layers = {"attention_types": [[["local"], 3]], "num_layers": 3, "window_size": 12}
     effect = effect_of(random_model("gpt_neo", **layers), ei.Heads("L0H0"))
-    assert effect.engine.is_fastest
-    close(effect.engine.values([[move.edit() for move in effect.moves]] * 40), [effect.values] * 40)
+    assert not effect.engine.slowed
+    close(
+        effect.engine.values([[move.edit() for move in effect.interventions]] * 40),
+        [effect.values] * 40,
+    )
 
 
 def test_a_model_built_in_memory_needs_no_saved_architecture():

@@ -13,6 +13,7 @@ from toys import ids, in_memory, predict
 
 import pytest_ei as ei
 from pytest_ei.errors import NoSuchPartError, Unknown
+from pytest_ei.runtime.setup import Setup
 
 pytestmark = [pytest.mark.families, pytest.mark.filterwarnings("ignore:A forward hook edited")]
 
@@ -47,7 +48,7 @@ class Cells:
 
     def setup(self, target):
         claim = ei.Claim("c", model=self.model, target=target, data=ROWS, metric="logit_diff")
-        return toys.study_of(claim).setup
+        return Setup.of(toys.study_of(claim))
 
     def differences(self, logits_of):
         found = [(logits_of([0, *row["prompt"]], 1 + row["cue"]), row) for row in ROWS]

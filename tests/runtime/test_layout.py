@@ -18,6 +18,8 @@ from pytest_ei.runtime.engine.passes import Edit
 from pytest_ei.runtime.engine.trace import Shortcut
 from pytest_ei.runtime.inputs.batches import padded, read
 from pytest_ei.runtime.interventions import effects
+from pytest_ei.runtime.setup import Setup
+from pytest_ei.spec.site import Site
 
 SITES = ["hook_resid_pre", "hook_resid_post", "attn.hook_z", "attn.hook_k", "attn.hook_q"]
 SITES += ["hook_attn_out", "hook_mlp_out", "mlp.hook_post", "ln1.hook_normalized"]
@@ -41,7 +43,7 @@ def rows_that_begin_alike(count=9, seed=0):
 def setup_of(network, rows, metric="logit_diff", target=None, **options):
     target = target or ei.Heads("L1H0")
     claim = ei.Claim("c", model=in_memory(network), target=target, data=rows, metric=metric)
-    return toys.study_of(claim, **options).setup
+    return Setup.of(toys.study_of(claim, **options))
 
 
 def random_edit(rng, setup):
@@ -51,7 +53,7 @@ def random_edit(rng, setup):
     ]
     scale = torch.tensor([rng.uniform(-1, 1) for _ in at])
     return Edit(
-        f"blocks.{layer}.{rng.choice(SITES)}",
+        Site(f"blocks.{layer}.{rng.choice(SITES)}"),
         padded(at, setup.subject.device),
         lambda x, prompts: scale[prompts, None, None] * x.roll(1, -1),
     )
@@ -73,7 +75,7 @@ def test_any_edits_give_what_whole_passes_give(architecture, metric):
         ]
         expected = whole.values(conditions)
         np.testing.assert_allclose(short.values(conditions), expected, atol=1e-4)
-        site = f"blocks.{rng.randrange(3)}.{rng.choice(SITES)}"
+        site = Site(f"blocks.{rng.randrange(3)}.{rng.choice(SITES)}")
         torch.testing.assert_close(
             *(each.states(conditions[0], [site]) for each in (short, whole)), atol=1e-4, rtol=1e-4
         )
@@ -115,7 +117,7 @@ def test_copies_share_the_work_before_the_edit_and_skip_what_is_not_read():
     setup = setup_of(network, [{"prompt": " ".join(FILLERS[:8]), **YES_NO}])
     engine = metrics.engine_for(setup, setup.prompts)
     last_five = padded([range(4, 9)], setup.subject.device)
-    conditions = [[Edit("blocks.1.attn.hook_z", last_five, lambda x, _: -x)]] * 10
+    conditions = [[Edit(Site("blocks.1.attn.hook_z"), last_five, lambda x, _: -x)]] * 10
     engine.values(conditions)
     edited_layer, last_layer = 5 * 3 + 10 * 5 * 9, 10 * 5 * 2 + 10 * 10
     assert products(lambda: engine.values(conditions)) == (edited_layer + last_layer) * SQUARE
@@ -125,7 +127,7 @@ def test_reading_and_editing_share_one_clean_pass_which_computes_a_beginning_onc
     rows = [{"prompt": " ".join([*FILLERS[:9], last]), **YES_NO} for last in FILLERS[10:20]]
     setup, distinct_tokens = setup_of(random_model(), rows), 10 + 10
     engine = metrics.engine_for(setup, setup.prompts)
-    asked = engine.readout.sequences, [("blocks.1.hook_resid_post", engine.readout.reads)]
+    asked = engine.readout.sequences, [(Site("blocks.1.hook_resid_post"), engine.readout.reads)]
     assert products(lambda: clean.read(engine.traces, *asked)) == distinct_tokens * 24 * SQUARE
     assert products(lambda: engine.values([()])) == distinct_tokens * 12 * SQUARE
     assert products(lambda: clean.read(engine.traces, *asked)) == 0

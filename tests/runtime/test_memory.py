@@ -1,7 +1,7 @@
 """A device that fills up, and clean passes and activations that outgrow their memory."""
 
 import errno
-from types import SimpleNamespace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,11 +12,12 @@ from toys import cue_rows, predict
 
 import pytest_ei as ei
 from pytest_ei.runtime import features, metrics, moves
-from pytest_ei.runtime.compute import tables, tensor_store
+from pytest_ei.runtime.compute import tables
 from pytest_ei.runtime.compute.batch_budget import BatchBudget, is_out_of_memory
 from pytest_ei.runtime.engine import trace
 from pytest_ei.runtime.interventions import effects
-from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.subjects.language_model import LanguageModel
 
 HEAD, DROPS = ei.Heads("L0H0"), ei.Ablate("mean", drops=1, controls=19)
 SIDES = "prompt", "counterfactual"
@@ -24,7 +25,7 @@ SIDES = "prompt", "counterfactual"
 
 def fill_up_at(tokens, monkeypatch):
     """Larger passes fail half-way through. Returns the sizes of those that did."""
-    run, refused = Subject.run, []
+    run, refused = LanguageModel.run, []
 
     def limited(subject, ids, hooks, **inputs):
         def allocate(_):
@@ -34,7 +35,7 @@ def fill_up_at(tokens, monkeypatch):
 
         run(subject, ids, [*hooks, (subject.final, allocate)], **inputs)
 
-    monkeypatch.setattr(Subject, "run", limited)
+    monkeypatch.setattr(LanguageModel, "run", limited)
     return refused
 
 
@@ -79,20 +80,20 @@ def test_passes_are_sized_to_the_free_memory():
 def controls_and_clean_passes(planted, monkeypatch):
     passes, run = [], trace.Traces._run
     claim = ei.Claim("c", model=planted, target=HEAD, data=cue_rows(), metric="logit_diff")
-    setup = toys.study_of(claim, batch_size=8).setup
+    setup = Setup.of(toys.study_of(claim, batch_size=8))
     engine = metrics.engine_for(setup, setup.prompts)
     with monkeypatch.context() as patch:
         patch.setattr(trace.Traces, "_run", lambda *args: passes.append(1) or run(*args))
         effect = effects.Effect(setup, engine, moves.ablation(setup, "zero"))
         values = toys.control_values(effect, 61)
-    return values, len(passes), setup.study.traces.stash
+    return values, len(passes), setup.study.traces.store
 
 
 def test_clean_passes_that_outgrow_the_memory_are_not_run_again(planted, monkeypatch):
     expected, passes, roomy = controls_and_clean_passes(planted, monkeypatch)
     monkeypatch.setattr(trace, "_KEPT_ON_A_CPU", roomy.in_memory // 10)
     values, again, tight = controls_and_clean_passes(planted, monkeypatch)
-    assert tight.in_memory <= roomy.in_memory // 10 < tight.on_disk
+    assert tight.in_memory <= roomy.in_memory // 10 < tight._file.size
     assert again == passes
     np.testing.assert_array_equal(values, expected)
 
@@ -103,7 +104,7 @@ def test_with_a_full_disk_they_are_run_again(planted, monkeypatch):
 
     expected, passes, _ = controls_and_clean_passes(planted, monkeypatch)
     monkeypatch.setattr(trace, "_KEPT_ON_A_CPU", 0)
-    monkeypatch.setattr(tensor_store.tempfile, "TemporaryFile", full)
+    monkeypatch.setattr(tables.tempfile, "TemporaryFile", full)
     values, again, _ = controls_and_clean_passes(planted, monkeypatch)
     assert again > passes
     np.testing.assert_array_equal(values, expected)
@@ -117,7 +118,7 @@ def read_and_edited(target, kind, metric, device="cpu"):
     data = ei.Data(rows=rows, span=(1, 4)) if metric == "kl" else rows
     model = toys.in_memory(toys.random_model())
     claim = ei.Claim("c", model=model, target=target, data=data, metric=metric)
-    setup = toys.study_of(claim, batch_size=5, device=device).setup
+    setup = Setup.of(toys.study_of(claim, batch_size=5, device=device))
     effect = ei.Ablate(kind, drops=1).intervene(setup)
     read = features.activity(setup), features.coordinates(setup).T
     return np.vstack([*read, effect.baseline, effect.values, *toys.control_values(effect, 3)])
@@ -125,13 +126,13 @@ def read_and_edited(target, kind, metric, device="cpu"):
 
 def spill_all(monkeypatch):
     """And in small blocks. Returns the shapes of the tensors that are read back."""
-    read, shapes = tables.Spilled.__getitem__, []
+    read, shapes = tables.TableOnDisk.__getitem__, []
 
     def noted(table, index):
         shapes.append((found := read(table, index)).shape)
         return found
 
-    monkeypatch.setattr(tables.Spilled, "__getitem__", noted)
+    monkeypatch.setattr(tables.TableOnDisk, "__getitem__", noted)
     monkeypatch.setattr(tables, "free_bytes", lambda _: 0)
     monkeypatch.setattr(tables, "_TOKENS_AT_ONCE", 40)
     return shapes
@@ -171,15 +172,15 @@ def test_a_device_reads_activations_from_a_file_too(monkeypatch):
 
 def test_with_a_small_disk_activations_stay_in_memory(monkeypatch):
     shapes = spill_all(monkeypatch)
-    monkeypatch.setattr(tables.shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    monkeypatch.setattr(tables, "free_disk_bytes", lambda: 0)
     assert predict(toys.in_memory(toys.planted_model()), HEAD, cue_rows(), DROPS).status == "pass"
     assert not shapes
 
 
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_a_disk_that_fills_under_the_activations_gives_no_verdict(monkeypatch):
     spill_all(monkeypatch)
-    cut_short = SimpleNamespace(seek=int, write=lambda piece: len(piece) - 1, close=int)
-    monkeypatch.setattr(tables.tempfile, "TemporaryFile", lambda **_: cut_short)
+    monkeypatch.setattr(tables.tempfile, "TemporaryFile", lambda **_: open("/dev/full", "wb", 0))  # noqa: SIM115
     found = predict(toys.in_memory(toys.planted_model()), HEAD, cue_rows(), DROPS)
     assert (found.status, found.crashed) == ("unknown", True)
     assert "set TMPDIR" in found.reason

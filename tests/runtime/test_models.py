@@ -21,13 +21,14 @@ from pytest_ei.cli.scaffold import Scaffold
 from pytest_ei.errors import NoSuchPartError
 from pytest_ei.files.paths import Paths
 from pytest_ei.runtime import moves
-from pytest_ei.runtime.engine.evaluation import states_under
 from pytest_ei.runtime.interventions import attribution
 from pytest_ei.runtime.interventions.attention import attention_share
 from pytest_ei.runtime.interventions.paths import Route
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.subjects.loading import untrained_copy
 from pytest_ei.spec.data.items import Row
 from pytest_ei.spec.models.model import adapter_base, resolve_model
+from pytest_ei.spec.site import Site
 
 ROWS = cue_rows(6)
 HEAD, ZERO = ei.Heads("L1H2"), ei.Ablate("zero", drops=0.1, controls=0)
@@ -36,7 +37,7 @@ YES, NO = ids("yes no")
 
 def setup_of(model, target=HEAD, rows=ROWS, **keys):
     claim = ei.Claim("c", model=model, target=target, data=rows, metric="logit_diff", **keys)
-    return toys.study_of(claim).setup
+    return Setup.of(toys.study_of(claim))
 
 
 def differences(network, rows=ROWS, edit=None):
@@ -260,7 +261,7 @@ def test_under_longrope_each_row_is_as_if_alone():
     assert_own_values(in_memory(network), network, rows)
     # An early token of a long row is turned by the long frequencies too.
     setup = setup_of(in_memory(network), rows=rows)
-    found = states_under(setup, [()], "blocks.1.attn.hook_z", [(2,)] * 4)[0, :, 0]
+    found = setup.states_under([()], Site("blocks.1.attn.hook_z"), [(2,)] * 4)[0, :, 0]
     wanted = [plain.activation(network, [0, *ids(r["prompt"])], 1, "attn.hook_z")[2] for r in rows]
     torch.testing.assert_close(found, torch.stack(wanted), rtol=0, atol=1e-4)
 
@@ -290,7 +291,7 @@ def test_a_path_to_the_logits_is_scaled_by_each_layer_that_it_passes():
     write = norm.normalised(block.output(own), scaled_as=block.output(z)) * norm.gain
     write *= torch.cat([later.layer_scalar for later in block.blocks[1:]]).prod()
     at = [(len(prompt.tokens) - 1,) for prompt in setup.prompts]
-    found = states_under(setup, routed, "blocks.3.hook_resid_post", at)[0, 0, 0]
+    found = setup.states_under(routed, Site("blocks.3.hook_resid_post"), at)[0, 0, 0]
     wanted = plain.activation(network, tokens, 3, "hook_resid_post")[-1] - write
     torch.testing.assert_close(found, wanted, rtol=0, atol=1e-4)
 

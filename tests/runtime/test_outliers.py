@@ -18,6 +18,7 @@ from pytest_ei.runtime.interventions import damage, isolation
 from pytest_ei.runtime.labelling.labelled import Labelled
 from pytest_ei.runtime.labelling.survey import survey
 from pytest_ei.runtime.latents import reconstruction
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.subjects.outliers import ordinary
 
 HUGE, AXIS = "Doe", torch.eye(WIDTH)[10] - torch.eye(WIDTH)[11]
@@ -40,7 +41,7 @@ def network():
 
 def setup_of(network, target, rows=ROWS):
     keys = {"model": in_memory(network), "data": {"rows": rows}, "metric": "logit_diff"}
-    return toys.study_of(ei.Claim("A claim", target=target, **keys)).setup
+    return Setup.of(toys.study_of(ei.Claim("A claim", target=target, **keys)))
 
 
 def usual(network, row, what="block"):
@@ -127,7 +128,7 @@ def test_a_dictionary_that_knows_only_the_huge_activation_explains_nothing(netwo
     coder, x = setup.study.coder(target.dictionary), torch.cat([usual(network, r) for r in ROWS])
     share = 1 - (x - coder.sae(x)).square().sum() / (x - x.mean(0)).square().sum()
     with pytest.raises(Unknown, match=f"explains {share:.0%} of the variance"):
-        reconstruction(setup, coder)
+        reconstruction(setup.examples, coder)
 
     corpus, options = Corpus(setup.items, setup.subject, bos=True), setup.study.options
     labelled = Labelled("latent", SITE, SITE, 1, coder.weights, coder.rows, coder)
@@ -149,7 +150,7 @@ def test_pythias_first_full_stop(tmp_path):
         x = plain.activation(network, [words.bos_token_id, *words.encode(prompt)], 2, "block")
         assert x[stop].norm() > 4 * x[1:].norm(dim=-1).median()
         usual.append(torch.cat([x[1:stop], x[stop + 1 :]]))
-    setup = toys.study_of(claim).setup
+    setup = Setup.of(toys.study_of(claim))
     wanted = np.stack([each.mean(0) for each in usual])
     assert features.coordinates(setup) == pytest.approx(wanted, abs=1e-3)
 
@@ -158,7 +159,7 @@ def test_pythias_first_full_stop(tmp_path):
     coder = setup.study.coder(ei.Dictionary(source=folder, centred=False))
     share = 1 - (x - (x @ unit.T).relu() @ unit).square().sum() / (x - x.mean(0)).square().sum()
     with pytest.raises(Unknown, match=f"explains {share:.0%} of the variance"):
-        reconstruction(setup, coder)
+        reconstruction(setup.examples, coder)
 
 
 @pytest.mark.pretrained
@@ -173,7 +174,7 @@ def test_pythias_first_full_stop_does_not_weaken_the_controls_of_meaningless_dir
     for seed, vector in enumerate(np.random.default_rng(0).standard_normal((40, 512))):
         target = ei.Direction("blocks.3.hook_resid_pre", direction=vector, at="all")
         keys = {"data": ei.Data(rows), "metric": "logit_diff", "seed": seed}
-        setup = toys.study_of(ei.Claim("A", model="pythia-70m", target=target, **keys)).setup
+        setup = Setup.of(toys.study_of(ei.Claim("A", model="pythia-70m", target=target, **keys)))
         effect = metrics.effect_of(setup, setup.prompts, moves.ablation(setup, "mean"))
         drawn = [values for _, values in effect.run(effect.controls().draws, 4)]
         changes = (np.stack([effect.values, *drawn]) - effect.baseline).mean(1)

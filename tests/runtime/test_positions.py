@@ -12,6 +12,7 @@ import pytest_ei as ei
 from pytest_ei.gates.validate import outlook
 from pytest_ei.runtime.inputs.positions import scored
 from pytest_ei.runtime.interventions.episodes import episodes
+from pytest_ei.runtime.setup import Setup
 
 YES_NO = {"answer": " yes", "foil": " no"}
 DROPS = ei.Ablate("zero", drops=1)
@@ -30,7 +31,7 @@ def model(network):
 def setup_of(model, at, row, span=None, **keys):
     data = ei.Data([row], span=span)
     claim = ei.Claim("A claim", model=model, target=ei.Heads("L0H0", at=at), data=data, **keys)
-    return toys.study_of(claim).setup
+    return Setup.of(toys.study_of(claim))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from transformer_lens.model_bridge import TransformerBridge
 
 import pytest_ei as ei
-from pytest_ei.runtime.dictionaries.coder import forget_dictionaries
+from pytest_ei.runtime.dictionaries.loading import forget_dictionaries
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -8,7 +8,7 @@ import torch
 import toys
 
 import pytest_ei as ei
-from pytest_ei.registration.fingerprint import weights_digest
+from pytest_ei.registration.weights import weights_digest
 from pytest_ei.runtime.toys.synthetic import SITE, Convolutional, Recurrent, synthetic_rows
 
 ROWS = synthetic_rows(80)

@@ -11,6 +11,7 @@ from pytest_ei.checks.evidence.attends import Attends
 from pytest_ei.cli.main import main
 from pytest_ei.gates.invariance import repeats
 from pytest_ei.labels import meaning
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.selftest import calibration
 from pytest_ei.selftest.table import Tally, mark_faults, pooled
 from pytest_ei.spec.claims.checks import EVIDENCE, PREDICTIONS
@@ -86,7 +87,7 @@ def test_a_check_that_never_passes_is_caught(selftest, monkeypatch):
 
 
 def test_repeats_that_change_nothing_are_caught(selftest, monkeypatch):
-    monkeypatch.setattr(repeats.Repeat, "setup", lambda _, study: study.setup)
+    monkeypatch.setattr(repeats.Repeat, "setup", lambda _, study: Setup.of(study))
     code, printed = selftest("--only", "repeat", "--trials", "3")
     assert code == 1
     for name in ("other items, just short", "BOS, just short", "any head, on the other items"):

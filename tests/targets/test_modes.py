@@ -7,6 +7,7 @@ import toys
 
 import pytest_ei as ei
 from pytest_ei.analysis import worlds
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.toys.synthetic import SITE, Convolutional, Recurrent, synthetic_rows
 
 ROWS = synthetic_rows(120)
@@ -25,7 +26,7 @@ def on_arrays(x, evidence="persists", target=SLOW, **keys):
 
 def target_basis(source, target):
     claim = ei.Claim("A claim", model=ei.Model(source), target=target, data=ROWS)
-    return toys.study_of(claim).setup.parts[0].basis.numpy()
+    return Setup.of(toys.study_of(claim)).parts[0].basis.numpy()
 
 
 def test_a_mode_is_the_planted_subspace():

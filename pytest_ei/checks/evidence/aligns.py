@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from pytest_ei.checks.evidence.base import Evidence, Measurement
 from pytest_ei.errors import Unknown
 from pytest_ei.registration.weights import weights_digest
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.spec.claims.checks import EVIDENCE
 from pytest_ei.spec.claims.targets import TargetLike
 from pytest_ei.spec.models.model import ModelLike, beside, model_name
 from pytest_ei.stats.phrases import counts
 from pytest_ei.verdict import Finding
-
-if TYPE_CHECKING:
-    from pytest_ei.runtime.setup import Setup
 
 _PAIRINGS = 1000  # with the true one
 _ANY_LEAD = 0.05  # for a rival, which has no bar
@@ -103,7 +101,7 @@ class Aligns(Evidence):
                 "the same indices mean nothing in another model", "give `aligns` a `target` there"
             )
         claim = study.claim.but(model=model, target=target)
-        return study.once((self.kind, model, target), lambda: study.of(claim)).setup.using(
+        return Setup.of(study.once((self.kind, model, target), lambda: study.of(claim))).using(
             at=setup.at
         )
 
@@ -112,7 +110,7 @@ def _require_the_same_text(here: Setup, other: Setup) -> None:
     if any(each.study.model.is_source for each in (here, other)):
         return
     ids = sorted({token for p in here.prompts if p.text is None for token in p.tokens[p.first :]})
-    ours, theirs = here.subject.tokenizer, other.subject.tokenizer
+    ours, theirs = here.language_model.tokenizer, other.language_model.tokenizer
     if ours and theirs and ours.convert_ids_to_tokens(ids) != theirs.convert_ids_to_tokens(ids):
         raise Unknown("these token ids are other text to the other model", "give prompts as text")
 

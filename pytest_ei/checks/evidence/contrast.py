@@ -128,6 +128,5 @@ class Contrast(Evidence):
 
 
 def _is_a_direction(setup: Setup) -> bool:
-    from pytest_ei.runtime.parts import Span
 
-    return all(isinstance(part, Span) and part.push is not None for part in setup.parts)
+    return all(part.span and part.push is not None for part in setup.parts)

@@ -44,6 +44,8 @@ class DirectEffect(Evidence):
         from pytest_ei.runtime import moves
         from pytest_ei.runtime.interventions import attribution
 
-        removed = attribution.Attribution(setup, moves.ablation(setup, self.with_)).of_moves()
+        removed = attribution.Attribution(
+            setup, moves.ablation(setup, self.with_)
+        ).of_interventions()
         values = -removed if self.favours == "answer" else removed
         return replace(Measurement.of(setup, values, setup.design), readings=values)

@@ -156,10 +156,9 @@ class Persists(Evidence):
     ) -> tuple[list[Floats], list[Floats], stats.Design]:
         from pytest_ei.runtime import features
         from pytest_ei.runtime.discovery import dynamics
-        from pytest_ei.runtime.inputs import splits
 
         setup = dynamics.along_tokens(setup)
-        sides = splits.resampled_discovery(setup), setup.on_held_out()
+        sides = setup.on_resampled_discovery(), setup.on_held_out()
         train, test = (dynamics.trajectories(s, dynamics.surroundings(setup), copy) for s in sides)
         return train, test, features.prompt_design(sides[1])
 
@@ -177,9 +176,8 @@ class Persists(Evidence):
 
 
 def _subspace(setup: Setup) -> Floats | None:
-    from pytest_ei.runtime.parts import Span
 
-    if not (spans := [part for part in setup.parts if isinstance(part, Span)]):
+    if not (spans := [part.span for part in setup.parts if part.span]):
         return None
     if len(setup.parts) > 1:
         raise Unknown("a subspace is tested alone", "name one `node`")

@@ -117,7 +117,7 @@ class Probe(Evidence):
         """The units whose variance lies most between the classes."""
         from pytest_ei.runtime import features
 
-        x, labels = features.untrained_coordinates(site, copy), features.labels(site, self.label)
+        x, labels = copy.coordinates(site), features.labels(site, self.label)
         between = np.var([x[labels == each].mean(axis=0) for each in np.unique(labels)], axis=0)
         shares = (between / np.maximum(x.var(axis=0), 1e-300)).reshape(-1, part.size)
         return np.argsort(-shares.sum(axis=1))[: len(part.units)].tolist()
@@ -141,7 +141,7 @@ class Probe(Evidence):
         if untrained is None:
             train, test = map(features.coordinates, splits)
         else:
-            train, test = (features.untrained_coordinates(each, untrained) for each in splits)
+            train, test = (untrained.coordinates(each) for each in splits)
         return classify.fit_probe(train, known).predict(test)
 
     def _scored(self, setup: Setup, predicted: Labels) -> Measurement:

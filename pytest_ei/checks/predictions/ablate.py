@@ -63,8 +63,8 @@ class Ablate(SignedPrediction):
         """Name what made up for the target, if removing it did less than its direct effect."""
         from pytest_ei.runtime.interventions.attribution import Attribution
 
-        attribution, design = Attribution(setup, effect.moves), setup.design
-        direct = float(design.unit_means(attribution.of_moves()).mean())
+        attribution, design = Attribution(setup, effect.interventions), setup.design
+        direct = float(design.unit_means(attribution.of_interventions()).mean())
         bar = self.drops or self.rises or self.within or 0
         if not abs(direct) > bar / 2 or total / direct >= _SHORTFALL:
             return finding

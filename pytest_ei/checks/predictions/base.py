@@ -89,7 +89,7 @@ class Prediction(PredictionSpec):
         design = setup.design
         with np.errstate(invalid="ignore"):
             changes = trial.values - trial.baseline
-        has_unread_part = any(getattr(part, "readable", None) for part in trial.setup.parts)
+        has_unread_part = any(part.readable for part in trial.setup.parts)
         details: dict[str, Any] = counts(design) | {
             "metric": metric_of(setup.measure).name,
             "data": setup.items.name,
@@ -107,8 +107,8 @@ class Prediction(PredictionSpec):
         if cosine is not None:
             details["readout_cosine"] = cosine
             notes.append(f"its cosine with the readout of answer against foil is {cosine:.2f}")
-        if not trial.engine.is_fastest:
-            notes.append(f"on this model and length the engine {trial.engine.shortcut.value}")
+        if trial.engine.slowed:
+            notes.append(f"on this model and length the engine {trial.engine.slowed}")
         finding = EditFinding(
             self.kind,
             Status.UNKNOWN,

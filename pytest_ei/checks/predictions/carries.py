@@ -10,6 +10,7 @@ from pytest_ei.checks.predictions.on_groups import grouping_of
 from pytest_ei.checks.predictions.recovery import Recovery
 from pytest_ei.errors import Unknown
 from pytest_ei.frozen import Share
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.spec.claims.checks import PREDICTIONS, WithoutMargin
 from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.stats import Design
@@ -17,7 +18,6 @@ from pytest_ei.verdict import Finding
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.interventions.effects import Trial
-    from pytest_ei.runtime.setup import Setup
 
 
 @PREDICTIONS.add
@@ -42,7 +42,9 @@ class Carries(WithoutMargin, Recovery):
         from pytest_ei.runtime.interventions import effects
 
         base, (part,) = self.goal(setup), setup.parts
-        (donor,) = base.tables(base.prompts, [(part.site, at := setup.places(part).edited)])
+        (donor,) = base.examples.tables(
+            base.prompts, [(part.site, at := setup.places(part).edited)]
+        )
         move = moves.Intervention.towards(part, at, donor)
         return effects.Effect(setup, metrics.engine_for(setup, setup.prompts), [move])
 
@@ -54,7 +56,7 @@ class Carries(WithoutMargin, Recovery):
         if finding.estimate is None:
             return finding
         found = {}
-        for name, latents in grouping.classes(setup.study.setup).items():
+        for name, latents in grouping.classes(Setup.of(setup.study)).items():
             found[name] = {"latents": len(latents), "carries": 0.0}
             if latents:
                 own = grouping.of_latents(latents, setup.where)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pydantic import PositiveFloat
@@ -13,13 +13,11 @@ from pytest_ei import stats
 from pytest_ei.checks.predictions.controls import ranked, strengths
 from pytest_ei.checks.predictions.on_groups import OnGroup, best_of, grouping_of
 from pytest_ei.errors import Unknown
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.spec.claims.checks import PREDICTIONS
 from pytest_ei.stats.design import finite
 from pytest_ei.stats.phrases import number, with_interval
 from pytest_ei.verdict import Finding, Status, combine
-
-if TYPE_CHECKING:
-    from pytest_ei.runtime.setup import Setup
 
 _PASSAGES_SHOWN = 2
 
@@ -36,7 +34,7 @@ class Groups(OnGroup):
         setup.design.require_enough()
         if not self.controls:
             raise Unknown("no controls were run", "remove `controls: 0`")
-        groups = grouping_of(setup).groups(setup.study.setup)
+        groups = grouping_of(setup).groups(Setup.of(setup.study))
         tried = [self._tried(setup, group) for group in groups]
         # Each group is scaled by its own controls, itself among them, to stay exchangeable.
         draws = min(len(each["controls"]) for each in tried)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -13,14 +13,12 @@ from pytest_ei import stats
 from pytest_ei.checks.predictions.on_groups import OnGroup, grouping_of
 from pytest_ei.errors import Unknown
 from pytest_ei.frozen import Share
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.spec.claims.checks import PREDICTIONS
 from pytest_ei.stats import resampling
 from pytest_ei.stats.design import MIN_GROUPS, Floats
 from pytest_ei.stats.phrases import with_interval
 from pytest_ei.verdict import Finding, combine
-
-if TYPE_CHECKING:
-    from pytest_ei.runtime.setup import Setup
 
 
 @PREDICTIONS.add
@@ -51,7 +49,7 @@ class Loudness(OnGroup):
         design.require_enough()
         groups = [own.latents]
         if self.per == "group":
-            groups = grouping_of(setup).groups(setup.study.setup)
+            groups = grouping_of(setup).groups(Setup.of(setup.study))
             own = members.Members(
                 setup, grouping.coder_of(setup), [i for group in groups for i in group]
             )

@@ -42,7 +42,6 @@ class NodeStudy:
 
     def __init__(self, setup: Setup, ablation: str) -> None:
         from pytest_ei.runtime import metrics
-        from pytest_ei.runtime.engine import precision
         from pytest_ei.runtime.interventions import isolation
 
         self.setup, self.alone = setup, isolation.Isolation(setup, ablation)
@@ -53,7 +52,7 @@ class NodeStudy:
         clean, empty = self.values([(), self.alone.only([])])
         direction = 1 if self.mean(clean - empty) > 0 else -1
         self.whole = direction * (clean - empty)
-        self.noise = precision.noise_of(self.engine) / max(self.mean(self.whole), 1e-300)
+        self.noise = self.engine.noise() / max(self.mean(self.whole), 1e-300)
         if stats.mean(self.whole, self.design).interval(setup.levels.alpha)[0] <= 0:
             raise Unknown(
                 "the metric does not clearly differ between the model and an empty circuit",

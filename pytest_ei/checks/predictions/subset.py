@@ -33,12 +33,9 @@ class Subset(OnGroup):
 
     def run(self, setup: Setup) -> Finding:
         from pytest_ei.runtime.discovery import grouping
-        from pytest_ei.runtime.inputs import splits
         from pytest_ei.runtime.interventions import members
 
-        search = members.Members.of_target(
-            setup, grouping.sampled(splits.resampled_discovery(setup))
-        )
+        search = members.Members.of_target(setup, grouping.sampled(setup.on_resampled_discovery()))
         subsets, held_out = self._candidates(search), setup.on_held_out()
         design, group = held_out.design, members.Members.of_target(setup, held_out)
         design.require_enough()

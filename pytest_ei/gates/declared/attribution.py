@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from pytest_ei import stats
 from pytest_ei.errors import Unknown
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.models.system import CONTEXT_PARTS, OUTPUT_PARTS, Behaviour, System
 from pytest_ei.stats import classify
 from pytest_ei.verdict import Finding, Status, combine
-
-if TYPE_CHECKING:
-    from pytest_ei.runtime.setup import Setup
 
 _WHOLE, _ALONE = "the whole system", "the model alone"
 
@@ -32,7 +30,7 @@ def attribution(study: Study, system: System) -> Finding:
     settings |= {f"without the {part}": frozenset({part}) for part in system.parts}
     levels = stats.Levels(study.claim.alpha, len(settings))
     results = {
-        off: _relation(study.setup.using(off=off, levels=levels), system)
+        off: _relation(Setup.of(study).using(off=off, levels=levels), system)
         for off in set(settings.values())
     }
     holds = {name: results[off][0] for name, off in settings.items()}

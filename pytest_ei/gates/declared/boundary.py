@@ -11,6 +11,7 @@ from pytest_ei.gates.declared.attribution import attribution
 from pytest_ei.gates.guard import guarded
 from pytest_ei.gates.requirements import require_windows, unmet
 from pytest_ei.registration.fingerprint import models_of
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.models.dictionary import Dictionary
 from pytest_ei.verdict import Finding, Status
@@ -54,7 +55,7 @@ def _system(study: Study) -> str:
     company = f"with a {' and a '.join(parts)}" if parts else "alone"
     said = f"the model {study.subject.name} {company}"
     with suppress(ClaimError, Unknown):  # an unusable dictionary is reported by the later checks
-        said += f", BOS {'on' if study.setup.uses_bos else 'off'}"
+        said += f", BOS {'on' if Setup.of(study).uses_bos else 'off'}"
     return said
 
 
@@ -62,12 +63,12 @@ def _object(study: Study) -> str:
     target = study.claim.target
     parts = target.locate(study)
     if target.has_nodes and not target.is_fitted:
-        study.setup.require_apart(parts)
+        Setup.of(study).require_apart(parts)
     return f"{target.label}, at the level of {target.level}"
 
 
 def _window(study: Study) -> str:
-    setup = study.setup.using(given_items=study.setup.all_items)
+    setup = Setup.of(study).using(given_items=Setup.of(study).all_items)
     counts = (f"{sum(map(len, setup.places(at=at).own))} at `{at}`" for at in setup.target.windows)
     return f"in {len(setup.items)} rows of {setup.items.name}, tokens: {', '.join(counts)}"
 
@@ -75,6 +76,6 @@ def _window(study: Study) -> str:
 def _reconstructs(study: Study, dictionary: str | Dictionary) -> str:
     from pytest_ei.runtime.latents import reconstruction
 
-    setup = study.setup.using(given_items=study.setup.all_items)
-    explained = reconstruction(setup, study.coder(dictionary))
+    setup = Setup.of(study).using(given_items=Setup.of(study).all_items)
+    explained = reconstruction(setup.examples, study.coder(dictionary))
     return f"{dictionary} explains {explained:.0%} of the variance"

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.invariance.other_items import (
@@ -16,6 +15,7 @@ from pytest_ei.gates.invariance.other_items import (
 )
 from pytest_ei.gates.requirements import require_windows
 from pytest_ei.registration.weights import weights_digest
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import PredictionSpec
 from pytest_ei.spec.claims.claim import Claim
@@ -23,9 +23,6 @@ from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.models.model import Model, checkpoint_of, model_name
 from pytest_ei.targets.axes import Axis, Bases, Requirement, Seeds, Variation
 from pytest_ei.targets.base import as_target
-
-if TYPE_CHECKING:
-    from pytest_ei.runtime.setup import Setup
 
 # The order in which the record names the axes that were not tried. Those of a user's kind follow.
 _REPORTED = (
@@ -195,4 +192,4 @@ def _in_checkpoint(name: str, setup: Setup) -> Setup:
 
 
 def _in_model(model: str | Model, setup: Setup) -> Setup:
-    return setup.study.variant(model=model, target=setup.claim.finding_rule()).setup
+    return Setup.of(setup.study.variant(model=model, target=setup.claim.finding_rule()))

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
 from pytest_ei.errors import Unknown
-from pytest_ei.runtime.inputs import splits
+from pytest_ei.runtime import splits
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import PredictionSpec
 from pytest_ei.spec.claims.claim import Claim
@@ -136,7 +136,7 @@ def _in_place_of(own: Data, other: Data, study: Study) -> Items:
 def _tested_in_place_of(own: Data, other: Data, setup: Setup) -> Setup:
     items = _in_place_of(own, other, setup.study)
     if setup.claim.target.is_fitted:
-        items = splits.held_out(setup.study, items, setup.ties)
+        items = splits.held_out(setup.study, items, setup.study.ties)
     return setup.using(given_items=items)
 
 
@@ -152,8 +152,6 @@ def _all_seen(study: Study, tested: Items) -> Items:
 
 def _as_run(setup: Setup) -> set[object]:
     """Each prompt's tokens, or for an activation source its activations."""
-    from pytest_ei.runtime.source_setup import SourceSetup
-
-    if isinstance(setup, SourceSetup):
-        return {setup.subject.identity(each.tokens[0], setup.site) for each in setup.prompts}
+    if setup.study.model.is_source:
+        return set(setup.examples.identities)
     return {each.tokens for each in setup.prompts}

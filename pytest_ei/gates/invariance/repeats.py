@@ -5,17 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.invariance.axes import axes_of
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import PredictionSpec
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.targets.axes import Axis, Variation
-
-if TYPE_CHECKING:
-    from pytest_ei.runtime.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -41,8 +38,8 @@ class Repeat:
     def setup(self, study: Study) -> Setup:
         """The varied set-up, once it is clear that it does vary what its axis names."""
         self.require_possible(study)
-        varied = self.variation.vary(study.setup)
-        old, new = self.claimed.applied_to(study.setup), self.check.applied_to(varied)
+        varied = self.variation.vary(Setup.of(study))
+        old, new = self.claimed.applied_to(Setup.of(study)), self.check.applied_to(varied)
         if fault := self.axis.why_unchanged(old, new):
             raise Unknown(fault, "under `across`, give another")
         return varied

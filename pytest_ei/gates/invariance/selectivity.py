@@ -18,6 +18,7 @@ from pytest_ei.checks.predictions.ablate import Ablate
 from pytest_ei.checks.predictions.base import Prediction
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.guard import guarded, guarded_if_any
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import Ablation, PredictionSpec
 from pytest_ei.spec.claims.claim import Claim
@@ -74,17 +75,17 @@ def _edit_of_the_logits(study: Study) -> Finding | None:
     )
     from pytest_ei.runtime.metrics import engine_for
 
-    if study.model.is_source or is_a_table(study.subject):
+    if study.model.is_source or is_a_table(study.subject.as_language_model()):
         return None
     advice = "claim what writes there, or an earlier site"
-    if sites := after_last_block(study.subject, study.setup.parts):
+    if sites := after_last_block(study.subject.as_language_model(), Setup.of(study).parts):
         reason = (
             f"nothing but the readout follows `{sites[0]}`, so an edit there is an edit of the "
             "logits, and shows no computation"
         )
         return Finding("", Status.FAIL, reason, next_step=advice)
     for check in _edits(study.claim).values():
-        setup = check.applied_to(study.setup)
+        setup = check.applied_to(Setup.of(study))
         if not as_target(setup.target).is_a_given_direction:
             continue  # what is found in the activations was computed, wherever it points
         cosine = readout_cosine(setup.parts, engine_for(setup, setup.prompts))
@@ -115,7 +116,7 @@ def _selective(study: Study, check: Prediction, levels: stats.Levels) -> Finding
     from pytest_ei.runtime.interventions.damage import divergences
     from pytest_ei.runtime.interventions.effects import Effect
 
-    setup = check.applied_to(study.setup)
+    setup = check.applied_to(Setup.of(study))
     setup.design.require_enough()
     effect = check.intervene(setup)
     stays = _what_stays(study, check, effect)
@@ -160,7 +161,7 @@ def _what_stays(study: Study, check: Prediction, effect: Trial) -> Finding | Non
     for other in study.claim.predicts:
         if other.within is None or not _is_same_edit(check, other):
             continue
-        there = other.applied_to(study.setup)
+        there = other.applied_to(Setup.of(study))
         covers = there.where in (own.where, "all")
         # A probability can stay put merely by being tiny.
         is_in_nats = metric_of(there.measure).is_in_nats

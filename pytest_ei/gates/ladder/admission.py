@@ -9,6 +9,7 @@ from pytest_ei.errors import Unknown
 from pytest_ei.frozen import Frozen
 from pytest_ei.gates.requirements import design_of, items_tested
 from pytest_ei.registration.weights import weights_digest
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.ladder import Mimic, Rung
@@ -91,7 +92,7 @@ def _behaves_alike(own: Study, other: Study, mimic: Mimic) -> str:
     from pytest_ei.runtime.metrics import engine_for
 
     margin = margin_of(own.claim, mimic)
-    setups = [each.setup.using(given_items=own.setup.items) for each in (own, other)]
+    setups = [Setup.of(each).using(given_items=Setup.of(own).items) for each in (own, other)]
     ours, theirs = (engine_for(each, each.prompts).values([()])[0] for each in setups)
     design, levels = setups[0].design, stats.Levels(own.claim.alpha)
     design.require_enough()

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pytest_ei.errors import NoSuchPartError, Unknown
 from pytest_ei.gates.guard import guarded
 from pytest_ei.gates.ladder import admission
 from pytest_ei.gates.measured import run_check, with_controls
 from pytest_ei.gates.requirements import obstacles_to, unmet
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import Check, EvidenceSpec
 from pytest_ei.spec.claims.claim import Claim
@@ -29,9 +30,6 @@ from pytest_ei.verdict import (
     missing,
     opposite,
 )
-
-if TYPE_CHECKING:
-    from pytest_ei.runtime.setup import Setup
 
 _EXAMPLES = {"untrained": "3", "mimic": "MODEL", "checkpoint": "MODEL", "architecture": "MODEL"}
 
@@ -118,7 +116,7 @@ def _untrained(study: Study, number: int) -> Rung:
     from pytest_ei.runtime.subjects.loading import untrained_copy
 
     _require_copyable(study)
-    copy = untrained_copy(study.subject, study.claim.seed + number)
+    copy = untrained_copy(study.subject.as_language_model(), study.claim.seed + number)
     own = study.model
     return Rung(
         model=Model(source=copy.bridge, tokenizer=copy.tokenizer, dtype=own.dtype, bos=own.bos)
@@ -129,7 +127,7 @@ def _student(study: Study, recipe: Student) -> Rung:
     from pytest_ei.runtime.discovery.student import trained_student
 
     study.options.progress.begin(f"{study.located.id}, mimic")
-    return recipe.as_mimic(trained_student(study.setup, recipe))
+    return recipe.as_mimic(trained_student(Setup.of(study), recipe))
 
 
 def _climb(study: Study, kind: str, make: Callable[[], Rung], rungs: int) -> Finding:
@@ -145,12 +143,12 @@ def _climb(study: Study, kind: str, make: Callable[[], Rung], rungs: int) -> Fin
         # A mimic is built otherwise, and may hold the structure in another place.
         targets = _searches(there, as_target(claim.finding_rule()), anywhere=kind == "mimic")
         shared = len(evidence) * len(targets) * rungs
-        setup = there.setup.using(levels=_Reversed(claim.alpha / shared, shared))
+        setup = Setup.of(there).using(levels=_Reversed(claim.alpha / shared, shared))
         found = _absent(setup, evidence, targets)
     else:
         changes = [with_controls(claim, check) for check in claim.predicted_changes]
         checks = [*evidence, *changes]
-        setup = there.setup.using(
+        setup = Setup.of(there).using(
             levels=Levels(claim.alpha, len(checks) * rungs),
             data=rung.data and claim.with_own_span(rung.data),
             is_repeat=True,
@@ -175,7 +173,11 @@ def _searches(there: Study, rule: Target, *, anywhere: bool) -> dict[Target, str
     given = as_target(there.claim.target)
     named = [(given, ""), (given.best_alone(), "the best alone")]
     if anywhere and not rule.dictionaries:
-        moved = [] if there.model.is_source else rule.in_every_layer(there.subject.n_layers)
+        moved = (
+            []
+            if there.model.is_source
+            else rule.in_every_layer(there.subject.as_language_model().n_layers)
+        )
         others = [(rule, "where the model has it"), *moved]
         named += [(target, name) for target, name in others if _fits(target, there)]
     found: dict[Target, str] = {}
@@ -196,7 +198,9 @@ def _require_a_fair_search(study: Study, checks: list[EvidenceSpec]) -> None:
     """A rule that would miss the structure in the model itself shows nothing by missing it."""
     if (rule := study.claim.finding_rule()) == study.claim.target:
         return
-    setup = study.variant(target=rule).setup.using(levels=Levels(study.claim.alpha, len(checks)))
+    setup = Setup.of(study.variant(target=rule)).using(
+        levels=Levels(study.claim.alpha, len(checks))
+    )
     found = study.once("fair search", partial(_present, setup, checks, alone=True))
     if found.status is not Status.PASS:
         reason = f"{rule.label} does not find it in the claim's own model: {'; '.join(found.notes)}"

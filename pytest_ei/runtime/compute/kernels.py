@@ -11,7 +11,7 @@ from transformer_lens.model_bridge.generalized_components import NormalizationBr
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from pytest_ei.runtime.compute.token_subset import TokenSubset, focus_of
+from pytest_ei.runtime.compute.token_subset import TokenSubset, token_subset_of
 
 # torch's default matrix product takes half speed on AMD processors; oneDNN's does not.
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and (
@@ -35,11 +35,11 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def use_fast_kernels(network: nn.Module) -> None:
-    focus = focus_of(network)
+    subset = token_subset_of(network)
     for module in network.modules():
         if type(module) in (nn.Linear, Conv1D):
             _lay_out(module)
-            vars(module)["forward"] = partial(_projection, module, focus)
+            vars(module)["forward"] = partial(_projection, module, subset)
         elif type(module) is NewGELUActivation:
             vars(module)["forward"] = partial(nn.functional.gelu, approximate="tanh")
         elif _is_plain_layer_norm(module):
@@ -54,9 +54,9 @@ def _lay_out(module: Any) -> None:
         module.weight.data = weight.T.contiguous().T if transposed else weight.contiguous()
 
 
-def _projection(module: Any, focus: TokenSubset, x: Tensor) -> Tensor:
+def _projection(module: Any, subset: TokenSubset, x: Tensor) -> Tensor:
     weight = module.weight.T if isinstance(module, Conv1D) else module.weight
-    project, selection = partial(linear, weight=weight, bias=module.bias), focus.of(module)
+    project, selection = partial(linear, weight=weight, bias=module.bias), subset.of(module)
     return selection.apply(project, x) if selection else project(x)
 
 

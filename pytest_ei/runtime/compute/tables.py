@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import math
-import shutil
 import tempfile
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -16,49 +13,41 @@ from torch import Tensor
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.runtime.compute.devices import free_bytes, sent
-from pytest_ei.runtime.inputs.tokens import Tokens
+from pytest_ei.runtime.compute.tensor_file import TensorFile, free_disk_bytes
 
 _KEPT_ON_A_CPU = 32 << 20
 _TOKENS_AT_ONCE = 1024
 
 
-class Spilled:
+class TableOnDisk:
     """Is indexed as a tensor is, by its prompts or by prompts and positions, and reads no more."""
 
     def __init__(self, like: Tensor, count: int) -> None:
         self.shape, self.dtype, self.device = (count, *like.shape[1:]), like.dtype, like.device
-        self._starts = np.arange(count) * like[0].nbytes
-        self._file: Any = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        self._file, self._row_bytes = TensorFile(), like[0].nbytes
+        self._row_of = np.zeros(count, dtype=np.intp)  # rows lie in the order of their writing
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, index: Any) -> Tensor:
         prompts, *slots = map(_on_host, index if isinstance(index, tuple) else [index])
-        starts = self._starts[prompts]
-        shape = self.shape[1 + len(slots) :]
-        # Not torch's: glibc fails to reuse its aligned blocks, and would keep one for each control.
-        pieces = np.empty((len(starts), math.prod(shape) * self.dtype.itemsize), dtype=np.uint8)
-        for start, piece in zip(starts + sum(slots) * pieces.shape[1], pieces, strict=True):
-            self._file.seek(start)
-            if self._file.readinto(piece) != len(piece):
-                raise OSError("a temporary file of activations was cut short")
-        return sent(pieces, self.device).view(self.dtype).unflatten(1, shape)
+        shape = self._file.size // self._row_bytes, *self.shape[1:]
+        # Numpy's copy: glibc fails to reuse torch's aligned blocks, and keeps one for each control.
+        rows = self._file.mapped(0, shape, self.dtype)[self._row_of[prompts], *slots]
+        return sent(rows, self.device).view(self.dtype)[..., 0]
 
     def __setitem__(self, prompts: Any, rows: Tensor) -> None:
-        pieces = rows.cpu().contiguous().flatten(1).view(torch.uint8).numpy()
-        for start, piece in zip(self._starts[_on_host(prompts)], pieces, strict=True):
-            self._file.seek(start)
-            with suppress(OSError):
-                if self._file.write(piece) == len(piece):
-                    continue
+        try:
+            first = self._file.append(rows) // self._row_bytes
+        except OSError:
             raise ClaimError(
                 f"activations no longer fit in {tempfile.gettempdir()}; set TMPDIR to a larger disk"
-            )
+            ) from None
+        self._row_of[_on_host(prompts)] = first + np.arange(len(rows))
 
 
-Table = Tensor | Spilled  # [prompts, positions, width]
+Table = Tensor | TableOnDisk  # [prompts, positions, width]
 
 
 def empty_table(like: Tensor, count: int) -> Table:
@@ -66,8 +55,8 @@ def empty_table(like: Tensor, count: int) -> Table:
     size, most = count * like[0].nbytes, free_bytes(like.device) // 4
     most = min(most, _KEPT_ON_A_CPU) if like.device.type == "cpu" else most
     with suppress(OSError):
-        if most < size < shutil.disk_usage(tempfile.gettempdir()).free // 2:
-            return Spilled(like, count)
+        if most < size < free_disk_bytes() // 2:
+            return TableOnDisk(like, count)
     return like.new_empty((count, *like.shape[1:]))
 
 
@@ -88,7 +77,7 @@ def mapped(table: Table, function: Callable[[Tensor, Tensor], Tensor]) -> Table:
     return found
 
 
-def present(table: Table, at: Sequence[Tokens]) -> Tensor:
+def present(table: Table, at: Sequence[Sequence[int]]) -> Tensor:
     """[prompts, positions]: which of the table's entries are not padding."""
     return sent(np.arange(table.shape[1]) < np.array(list(map(len, at)))[:, None], table.device)
 

@@ -68,5 +68,5 @@ class TokenSubset:
             self.selection, self._narrower = None, {}
 
 
-def focus_of(network: nn.Module) -> TokenSubset:
-    return vars(network).setdefault("_focus", TokenSubset())
+def token_subset_of(network: nn.Module) -> TokenSubset:
+    return vars(network).setdefault("_token_subset", TokenSubset())

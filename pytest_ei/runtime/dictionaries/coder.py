@@ -1,36 +1,31 @@
-"""Sparse dictionaries, loaded through SAELens, with the facts that their releases state."""
+"""A sparse dictionary at its site: its latents, their rows, and how well it reconstructs."""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from pytest_ei.errors import ClaimError, NoSuchPartError, Unknown
-from pytest_ei.files.paths import Paths
-from pytest_ei.registration.fingerprint import folder_digest
-from pytest_ei.runtime.dictionaries.processing import Processing, processing_at
-from pytest_ei.runtime.dictionaries.releases import load_sae
-from pytest_ei.runtime.options import Options
-from pytest_ei.runtime.subjects.language_model import Subject
-from pytest_ei.spec.models.dictionary import Dictionary, folder_of, resolve_dictionary
+from pytest_ei.errors import Unknown
+from pytest_ei.runtime.dictionaries.processing import Processing
+from pytest_ei.spec.site import Site
 
 
 @dataclass(frozen=True, eq=False)
 class Coder:
-    """Reads latents from `site`. A transcoder writes to another, `output_site`."""
+    """A loaded dictionary, which reads latents from `site`.
+
+    A transcoder writes to another site, `output_site`.
+    """
 
     sae: Any
     name: str
     digest: str
-    site: str
-    output_site: str
+    site: Site
+    output_site: Site
     prepared: Processing  # from what `site` holds to what the dictionary reads
     prepared_output: Processing
     bos: bool | None
@@ -89,64 +84,3 @@ def explained_variance(x: Tensor, rebuilt: Tensor) -> float:
     """About each coordinate's own mean, so that a large offset earns nothing."""
     x, rebuilt = x.double(), rebuilt.double()
     return float(1 - (x - rebuilt).square().sum() / (x - x.mean(0)).square().sum())
-
-
-def load_coder(
-    dictionary: str | Dictionary, paths: Paths, subject: Subject, options: Options
-) -> Coder:
-    from pytest_ei.runtime.dictionaries.training import trained
-
-    spec, own_paths = resolve_dictionary(dictionary, paths)
-    folder = trained(spec.train, own_paths, options) if spec.train else folder_of(spec, own_paths)
-    listed = " ".join(str(each) for each in (spec.source, spec.id, spec.revision) if each)
-    name, digest = str(dictionary), folder_digest(folder) if folder else listed
-    sae, stated = _loaded(spec, name, folder, digest, subject.device)
-    site = stated.get("hook_name") or spec.site
-    if site is None or (spec.site or site) != site:
-        raise ClaimError(
-            f"dictionary `{name}` names its site as {site}; `site` must supply or match it"
-        )
-    if (width := subject.width(site)) != sae.cfg.d_in:
-        raise NoSuchPartError(
-            f"dictionary `{name}` reads {sae.cfg.d_in} numbers and `{site}` "
-            f"holds {width}; it is for another model or site"
-        )
-    output_site = stated.get("hook_name_out") or site
-    loading = stated.get("model_from_pretrained_kwargs") or {}
-    return Coder(
-        sae,
-        name,
-        digest,
-        site,
-        output_site,
-        processing_at(subject, site, loading, spec.centred),
-        processing_at(subject, output_site, loading, spec.centred),
-        stated.get("prepend_bos") if spec.bos is None else spec.bos,
-        stated.get("context_size"),
-        spec.explains,
-    )
-
-
-def forget_dictionaries() -> None:
-    _loaded.cache_clear()
-
-
-@lru_cache(maxsize=4)
-def _loaded(
-    spec: Dictionary, name: str, folder: Path | None, _digest: str, device: torch.device
-) -> tuple[Any, dict[str, Any]]:
-    try:
-        with warnings.catch_warnings():
-            # SAELens warns that some releases need a processed model, which is seen to here.
-            warnings.simplefilter("ignore", UserWarning)
-            sae, stated = load_sae(spec, folder)
-    except ClaimError:
-        raise
-    except (KeyError, ValueError, OSError, RuntimeError, TypeError) as error:
-        raise ClaimError(
-            f"dictionary `{name}` is not in a format or architecture that SAELens knows "
-            f"({type(error).__name__}: {error!s:.200})"
-        ) from error
-    sae = sae.to(device).eval().requires_grad_(False)
-    sae.turn_off_forward_pass_hook_z_reshaping()
-    return sae, stated

@@ -51,11 +51,17 @@ def _from_release(spec: Dictionary) -> Any:
 
     name = str(spec.source)
     if name not in _releases() or spec.id is None:
-        raise ClaimError(f"dictionary `{name}`: give a folder, or a SAELens release and its `id`")
+        raise ClaimError(
+            f"dictionary `{name}` is not a folder, nor a SAELens release with an `id`; "
+            "correct its `source`, or add `id`"
+        )
     release, layout = _releases()[name], loaders.get_conversion_loader_name(name)
     if spec.id not in release.saes_map:
         known = ", ".join(list(release.saes_map)[:5])
-        raise ClaimError(f"release `{name}` has no id `{spec.id}`; its ids begin {known}")
+        raise ClaimError(
+            f"release `{name}` has no id `{spec.id}`; set `id` to one of its own, of "
+            f"which the first are: {known}"
+        )
     if spec.revision is not None:
         if layout not in _FORMATS_IN_FOLDERS:
             raise ClaimError(
@@ -76,7 +82,10 @@ def _listing(spec: Dictionary, folder: Path) -> tuple[Any, str | None]:
     """The listed release that a folder belongs to and its id there, as far as either is known."""
     if spec.release is not None:
         if (release := _releases().get(spec.release)) is None:
-            raise ClaimError(f"SAELens lists no release `{spec.release}`")
+            raise ClaimError(
+                f"SAELens lists no release `{spec.release}`; correct the dictionary's "
+                "`release`, or remove that key"
+            )
         ids = (
             entry
             for entry, within in release.saes_map.items()

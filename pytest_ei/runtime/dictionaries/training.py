@@ -33,6 +33,7 @@ from pytest_ei.runtime.subjects.outliers import streams_of
 from pytest_ei.spec.data.items import load_items
 from pytest_ei.spec.models.dictionary import Recipe
 from pytest_ei.spec.models.model import resolve_model
+from pytest_ei.spec.site import Site
 
 # When the same recipe would train another dictionary, raise the version in cache/trained.py.
 _BATCH, _RATE, _CONTEXT = 256, 3e-3, 128
@@ -132,8 +133,8 @@ def _activations(corpus: Corpus, weights: str, site: str, options: Options) -> T
     if key not in _LAST:
         kept, bytes_left = [], _MOST_BYTES
         for batch in corpus.batches(options):
-            seen = corpus.subject.observe(batch.chunk.ids, {site, *streams_of(site)})
-            counted = batch.ordinary([seen[each] for each in streams_of(site)])
+            seen = corpus.subject.observe(batch.chunk.ids, {site, *streams_of(Site(site))})
+            counted = batch.ordinary([seen[each] for each in streams_of(Site(site))])
             kept.append(seen[site][counted].float().cpu())
             if (bytes_left := bytes_left - kept[-1].nbytes) < 0:
                 break

@@ -12,15 +12,15 @@ from torch import Tensor
 
 from pytest_ei.errors import ClaimError, NoSuchPartError
 from pytest_ei.files.paths import Paths
-from pytest_ei.runtime.dictionaries.coder import Coder, load_coder
+from pytest_ei.runtime.dictionaries.coder import Coder
+from pytest_ei.runtime.dictionaries.loading import load_coder
 from pytest_ei.runtime.discovery.fitting import fit_vectors
 from pytest_ei.runtime.latents import LatentUnits
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.parts import Span, Units, Whole
 from pytest_ei.runtime.setup import Setup
-from pytest_ei.runtime.subjects.activation_source import SourceSubject, needs_a_transformer
-from pytest_ei.runtime.subjects.language_model import Subject
-from pytest_ei.runtime.subjects.symmetry import rotation, why_fixed
+from pytest_ei.runtime.subjects.protocol import Subject
+from pytest_ei.runtime.subjects.symmetry import rotation
 from pytest_ei.spec.claims.targets import Fit, Target, Vectors
 from pytest_ei.spec.models.dictionary import Dictionary
 from pytest_ei.spec.site import Hook, Site
@@ -38,9 +38,8 @@ class Anatomy:
 
     def heads(self, layer: int, heads: Sequence[int]) -> Units:
         site = Site.at(layer, Hook.HEADS)
-        if isinstance(self.subject, SourceSubject):
-            raise needs_a_transformer()
-        size = self.subject.width(site) // self.subject.heads_in(layer)
+        model = self.subject.as_language_model()
+        size = model.width(site) // model.heads_in(layer)
         return self._units(site, heads, size, "head")
 
     def neurons(self, layer: int, neurons: Sequence[int]) -> Units:
@@ -53,8 +52,11 @@ class Anatomy:
     def span(self, site: str, vectors: Path | Vectors) -> Span:
         rows = self.vectors(site, vectors)
         if torch.linalg.matrix_rank(rows) < len(rows):
-            raise ClaimError(f"the rows of the subspace at `{site}` must be independent")
-        return Span(self.subject, site, rows)
+            raise ClaimError(
+                f"the rows of the subspace at `{site}` are not linearly independent; remove "
+                "each row that is a combination of the others"
+            )
+        return Span(self.subject, Site(site), rows)
 
     def vectors(self, site: str, vectors: Path | Vectors) -> torch.Tensor:
         name = str(vectors) if isinstance(vectors, Path) else "the direction"
@@ -89,19 +91,19 @@ class Anatomy:
         return Span(self.subject, whole.site, find(self.setup, whole.site, self._frame(whole.site)))
 
     def coordinates(self, site: str, indices: Sequence[int]) -> Span:
-        self._units(site, indices, 1, "coordinate")
+        site = self._units(Site(site), indices, 1, "coordinate").site
         return Span(self.subject, site, self._frame(site).T[list(indices)])
 
     def for_node(self, node: Target) -> Anatomy:
         return replace(self, setup=self.setup and self.setup.using(target=node))
 
-    def _frame(self, site: str) -> torch.Tensor:
+    def _frame(self, site: Site) -> torch.Tensor:
         """Its columns are the axes of the basis in which the target is named or fitted."""
-        if self.setup is None or self.setup.basis is None or why_fixed(self.subject, site):
+        if self.setup is None or self.setup.basis is None or self.subject.why_fixed(site):
             return torch.eye(self.subject.width(site), device=self.subject.device)
         return rotation(self.subject, site, self.setup.basis)
 
-    def _units(self, site: str, units: Sequence[int], size: int, noun: str) -> Units:
+    def _units(self, site: Site, units: Sequence[int], size: int, noun: str) -> Units:
         count = self.subject.width(site) // size
         if max(units) >= count:
             raise NoSuchPartError(

@@ -15,8 +15,7 @@ from pytest_ei.errors import Unknown
 from pytest_ei.runtime import features
 from pytest_ei.runtime.discovery.fitting import principal
 from pytest_ei.runtime.discovery.untrained import Untrained
-from pytest_ei.runtime.inputs.splits import resampled_discovery
-from pytest_ei.runtime.parts import Part, Span, Whole
+from pytest_ei.runtime.parts import Part, Whole
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.spec.site import Site
 from pytest_ei.stats.design import Floats, finite
@@ -29,7 +28,7 @@ def along_tokens(setup: Setup) -> Setup:
 
 def surroundings(setup: Setup) -> list[Part]:
     """The target, but with a subspace's whole site: it is slow only beside the rest."""
-    return [Whole(p.subject, p.site, at=p.at) if isinstance(p, Span) else p for p in setup.parts]
+    return [Whole(p.subject, p.site, at=p.at) if p.span else p for p in setup.parts]
 
 
 def trajectories(
@@ -50,7 +49,7 @@ def mode_vectors(
     statistic: Literal["gap", "rotation"],
 ) -> Tensor:
     """[rank, width]. The site is seen only along the axes that are the columns of `frame`."""
-    discovery, axes = along_tokens(resampled_discovery(setup)), frame.double().cpu().numpy()
+    discovery, axes = along_tokens(setup.on_resampled_discovery()), frame.double().cpu().numpy()
     x = [finite(each) @ axes for each in trajectories(discovery, [Whole(setup.subject, site)])]
     if isinstance(mode, str):
         basis = fit_directions(x, rank, statistic).basis

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.runtime import features, moves
-from pytest_ei.runtime.inputs.splits import resampled_discovery
 from pytest_ei.runtime.metrics import engine_for
 from pytest_ei.runtime.parts import Span, Whole
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.spec.claims.targets import Fit
+from pytest_ei.spec.site import Site
 from pytest_ei.stats.classify import Labels, fit_probe
 from pytest_ei.stats.design import Floats, finite
 
@@ -33,9 +33,9 @@ class Classes:
     units: NDArray[np.intp]
 
 
-def fit_vectors(setup: Setup, site: str, rule: Fit, frame: Tensor) -> Tensor:
+def fit_vectors(setup: Setup, site: Site, rule: Fit, frame: Tensor) -> Tensor:
     """[rank, width]. The rule sees the site only along the axes that are the columns of `frame`."""
-    discovery = resampled_discovery(setup)
+    discovery = setup.on_resampled_discovery()
     if rule.fit == "das":
         return _distributed_alignment(discovery, site, rule, frame)
     axes = frame.double().cpu().numpy()
@@ -49,7 +49,7 @@ def fit_vectors(setup: Setup, site: str, rule: Fit, frame: Tensor) -> Tensor:
     return torch.tensor(vectors @ axes.T, dtype=torch.float32, device=frame.device)
 
 
-def classes(setup: Setup, site: str, rule: Fit) -> Classes:
+def classes(setup: Setup, site: Site, rule: Fit) -> Classes:
     """By the rule's column; with no labels, prompts against their counterfactuals."""
     x, items, design = _seen(setup, site), setup.items, setup.design
     ordinary_rows = partial(features.ordinary_rows, setup, Whole(setup.subject, site))
@@ -64,7 +64,7 @@ def classes(setup: Setup, site: str, rule: Fit) -> Classes:
     return Classes(both, np.repeat(["1", "0"], count), np.tile(np.arange(count), 2))
 
 
-def _seen(setup: Setup, site: str, *, counterfactual: bool = False) -> Floats:
+def _seen(setup: Setup, site: Site, *, counterfactual: bool = False) -> Floats:
     whole = [Whole(setup.subject, site)]
     return finite(features.coordinates(setup, whole, counterfactual=counterfactual))
 
@@ -81,7 +81,10 @@ def between_classes(x: Floats, y: Labels, rule: Fit) -> Floats:
     """A single direction points to the later label, and spans the gap between the classes."""
     means = np.stack([x[y == label].mean(axis=0) for label in np.unique(y)])
     if (rank := rule.rank or len(means) - 1) >= len(means):
-        raise ClaimError(f"{len(means)} classes give a rank of {len(means) - 1} at most; use `das`")
+        raise ClaimError(
+            f"the labels have {len(means)} classes, so this fit gives a rank of "
+            f"{len(means) - 1} at most; lower `rank`, or use `fit: das`"
+        )
     gap = means[1] - means[0]
     if np.linalg.matrix_rank(means[1:] - means[0], tol=1e-6 * np.abs(means).max()) < rank:
         raise Unknown(
@@ -97,7 +100,7 @@ def _leading(rows: Floats, rank: int) -> Floats:
     return np.linalg.svd(rows, full_matrices=False)[2][:rank]
 
 
-def _distributed_alignment(setup: Setup, site: str, rule: Fit, frame: Tensor) -> Tensor:
+def _distributed_alignment(setup: Setup, site: Site, rule: Fit, frame: Tensor) -> Tensor:
     """The subspace whose exchange brings the metric nearest to the counterfactual's own."""
     subject, items = setup.subject, setup.items
     seed = setup.seed
@@ -107,10 +110,10 @@ def _distributed_alignment(setup: Setup, site: str, rule: Fit, frame: Tensor) ->
     batches = []
     for index in np.unique(batch_of):
         batch = setup.using(given_items=items.only(batch_of == index))
-        (move,) = moves.interchange(batch, parts=[Whole(subject, site)])
+        (intervention,) = moves.interchange(batch, parts=[Whole(subject, site)])
         (goal,) = finite(engine_for(batch, batch.counterfactuals).values([()]))
         batches.append(
-            (engine_for(batch, batch.prompts), move, torch.tensor(goal).to(subject.device))
+            (batch.model_engine(batch.prompts), intervention, torch.tensor(goal).to(subject.device))
         )
 
     width = subject.width(site)
@@ -121,11 +124,14 @@ def _distributed_alignment(setup: Setup, site: str, rule: Fit, frame: Tensor) ->
     with torch.enable_grad():
         for step in range(rule.steps):
             setup.progress(f"fitting the subspace, step {step + 1} of {rule.steps}")
-            engine, move, goal = batches[step % len(batches)]
-            edit = replace(move, part=Span(subject, site, vectors @ frame.T)).edit()
+            engine, intervention, goal = batches[step % len(batches)]
+            edit = replace(intervention, part=Span(subject, site, vectors @ frame.T)).edit()
             loss = (engine.differentiable([[edit]])[0] - goal).square().mean()
             if not loss.requires_grad:
-                raise ClaimError("DAS needs a metric that torch can differentiate")
+                raise ClaimError(
+                    "`fit: das` needs the metric's gradient, and this metric has none; use a "
+                    "built-in metric, or return a tensor without `.item()` or `.detach()`"
+                )
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()

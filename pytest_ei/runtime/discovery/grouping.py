@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
-from typing import Any, Literal, Protocol
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Literal, Protocol
 
 import numpy as np
 import torch
@@ -14,9 +13,6 @@ import torch
 from pytest_ei import analysis
 from pytest_ei.errors import Unknown
 from pytest_ei.runtime.dictionaries.coder import Coder
-from pytest_ei.runtime.inputs.branches import Stems
-from pytest_ei.runtime.inputs.splits import resampled_discovery
-from pytest_ei.runtime.inputs.tokens import Prompt
 from pytest_ei.runtime.interventions.members import Members
 from pytest_ei.runtime.latents import reconstruction
 from pytest_ei.runtime.setup import Setup
@@ -30,8 +26,8 @@ _NEW_FACTOR, _REWEIGHTED_FACTOR = 5, 1.5
 _ROWS_FOR_CHOOSING = 32
 
 
-class GroupingRule(Protocol):
-    """How a group of latents is to be found. It must be hashable."""
+class GroupingRule(Hashable, Protocol):
+    """How a group of latents is to be found."""
 
     @property
     def dictionary(self) -> str | Dictionary: ...
@@ -60,8 +56,8 @@ class Activity:
 def activity(setup: Setup, coder: Coder) -> Activity:
     @torch.no_grad()
     def measure() -> Activity:
-        reconstruction(setup, coder)
-        (seen,) = setup.samples(setup.prompts, [(coder.site, at)])
+        reconstruction(setup.examples, coder)
+        (seen,) = setup.examples.samples(setup.prompts, [(coder.site, at)])
         x, counted = seen.table, seen.ordinary[..., None]
         sums = np.zeros((2, len(setup.items), coder.size))
         rows = np.array([prompt.index for prompt in setup.prompts])
@@ -78,26 +74,13 @@ def activity(setup: Setup, coder: Coder) -> Activity:
     return setup.study.once(("activity", coder, *(p.tokens for p in setup.prompts), *at), measure)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _InBase(Setup):
-    """The very same tokens in the model before fine-tuning, whose own BOS may differ."""
-
-    tuned: Setup
-
-    @cached_property
-    def prompts(self) -> list[Prompt]:
-        return self.tuned.prompts
-
-    def stems_after(self, prompts: Sequence[Prompt]) -> Sequence[Stems]:
-        return self.tuned.stems_after(prompts)
-
-
 def in_base(setup: Setup, base: str | Model) -> Setup:
-    same: dict[str, Any] = {field.name: getattr(setup, field.name) for field in fields(Setup)}
-    same |= {"study": setup.study.variant(model=base), "given_items": setup.items}
-    other = _InBase(**same, tuned=setup)
+    """The very same tokens in the model before fine-tuning, whose own BOS may differ."""
+    study = setup.study.variant(model=base)
+    examples = replace(setup.text_examples, once=study.once, read=study.read)
+    other = setup.using(study=study, given_items=setup.items, given_examples=examples)
     used = sorted({token for prompt in setup.prompts for token in prompt.tokens})
-    own, theirs = (each.subject.tokenizer for each in (setup, other))
+    own, theirs = (each.language_model.tokenizer for each in (setup, other))
     if own and theirs and own.convert_ids_to_tokens(used) != theirs.convert_ids_to_tokens(used):
         raise Unknown("the two models have different vocabularies", "name the model's own `base`")
     return other
@@ -106,7 +89,7 @@ def in_base(setup: Setup, base: str | Model) -> Setup:
 def classes(setup: Setup, rule: GroupingRule) -> dict[str, list[int]]:
     """On the discovery split. A latent that hardly fires in either model has no class."""
     assert rule.base is not None
-    here, coder = resampled_discovery(setup), setup.study.coder(rule.dictionary)
+    here, coder = setup.on_resampled_discovery(), setup.study.coder(rule.dictionary)
     tuned, base = activity(here, coder), activity(in_base(here, rule.base), coder)
     now, before = tuned.counts.sum(axis=0), base.counts.sum(axis=0)
     weight, old_weight = np.abs(tuned.means).sum(axis=0), np.abs(base.means).sum(axis=0)
@@ -133,10 +116,9 @@ def clustering(setup: Setup, rule: GroupingRule, *, tested: bool = False) -> ana
         coder = setup.study.coder(rule.dictionary)
         among = classes(setup, rule)[rule.among] if rule.among else range(coder.size)
         if not rule.is_clustered:
-            return analysis.Coalitions(
-                Status.UNKNOWN, None, f"no latent is {rule.among}", [list(among)] * bool(among)
-            )
-        here = resampled_discovery(setup)
+            groups = [list(among)] if among else []
+            return analysis.Coalitions(Status.UNKNOWN, None, f"no latent is {rule.among}", groups)
+        here = setup.on_resampled_discovery()
         x = activity(here, coder).means[:, among]
         draws = max(39, math.ceil(1 / setup.claim.alpha) - 1) if tested else 0
         found = analysis.coalitions(
@@ -160,7 +142,7 @@ def chosen(setup: Setup, rule: GroupingRule) -> list[int]:
     groups, coder = clustering(setup, rule).groups, setup.study.coder(rule.dictionary)
     if len(groups) == 1:
         return groups[0]
-    here = resampled_discovery(setup)
+    here = setup.on_resampled_discovery()
     if rule.coalition == "loudest":
         means = np.abs(activity(here, coder).means)
         return max(groups, key=lambda group: means[:, group].sum())

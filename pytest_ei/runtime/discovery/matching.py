@@ -32,13 +32,15 @@ class Match:
 def match(setup: Setup, coder: Coder, latent: int, other: Coder) -> Match:
     if other.site != coder.site:
         raise NoSuchPartError(
-            f"dictionary `{other.name}` is for `{other.site}`, not `{coder.site}`"
+            f"dictionary `{other.name}` reads `{other.site}` and the claim's reads "
+            f"`{coder.site}`, so their latents cannot be matched; name a dictionary of "
+            "the same site"
         )
-    reconstruction(setup, other)
+    reconstruction(setup.examples, other)
     device = setup.subject.device
     (row,) = coder.rows(torch.tensor([latent], device=device))
     own = torch.cat(
-        [coder.weights(x)[:, latent] * row.norm() for x in all_tokens(setup, coder.site)]
+        [coder.weights(x)[:, latent] * row.norm() for x in all_tokens(setup.examples, coder.site)]
     )
     if (count := int((own != 0).sum())) < _LEAST_FIRING:
         raise Unknown(
@@ -51,7 +53,9 @@ def match(setup: Setup, coder: Coder, latent: int, other: Coder) -> Match:
     if not len(related):
         return Match("missing", [], 0.0)
     # What each related latent writes along the latent's own direction.
-    along = torch.cat([other.weights(x)[:, related] for x in all_tokens(setup, coder.site)])
+    along = torch.cat(
+        [other.weights(x)[:, related] for x in all_tokens(setup.examples, coder.site)]
+    )
     theirs = (along * (rows[related] @ row / row.norm())).T.double().cpu().numpy()
     whole = own.double().cpu().numpy()
     chosen = pieces(whole, theirs)

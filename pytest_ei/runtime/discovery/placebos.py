@@ -18,7 +18,6 @@ from torch import Tensor
 from pytest_ei.errors import Unknown
 from pytest_ei.runtime.discovery import fitting
 from pytest_ei.runtime.engine.passes import Condition
-from pytest_ei.runtime.inputs import splits
 from pytest_ei.runtime.interventions.controls import Control, Controls
 from pytest_ei.runtime.interventions.effects import Effect, Trial
 from pytest_ei.runtime.moves import Intervention
@@ -37,22 +36,26 @@ def placebos_of(trial: Trial) -> FittedPlacebos | DrawnPlacebos | None:
     setup = trial.setup
     if not (setup.target.has_placebos and isinstance(trial, Effect)) or setup.readable_only:
         return None
-    if not isinstance(span := trial.moves[0].part, Span):
+    if (span := trial.interventions[0].part.span) is None:
         return None
     if rule := setup.target.fit_to_labels:
         return FittedPlacebos(trial, span, rule)
     if trial.is_divergence_from_itself:  # any edit raises it, so controls are at no disadvantage
         return None
-    (clean,) = trial.on_clean(trial.moves)
+    (clean,) = trial.templates_of(trial.interventions)
     varies_elsewhere = torch.linalg.matrix_rank(clean.spread) > len(span.vectors)
     return DrawnPlacebos(trial, span) if varies_elsewhere else None
 
 
 def _moved(effect: Effect, real: Span, vectors: Tensor) -> Intervention:
     """As long as the real direction, so that a steering dose is the same for both."""
-    (move,) = effect.moves
+    (intervention,) = effect.interventions
     span = replace(real, vectors=vectors * (real.vectors.norm() / vectors.norm()))
-    return move.recipe(effect.setup, [span])[0] if move.recipe else replace(move, part=span)
+    return (
+        intervention.recipe(effect.setup, [span])[0]
+        if intervention.recipe
+        else replace(intervention, part=span)
+    )
 
 
 @dataclass(frozen=True)
@@ -61,14 +64,20 @@ class DrawnPlacebos:
     span: Span
 
     def controls(self) -> Controls:
-        (clean,), span = self.effect.on_clean(self.effect.moves), self.span
+        (clean,), span = self.effect.templates_of(self.effect.interventions), self.span
         rng, whole = np.random.default_rng([self.effect.setup.seed, 1]), clean.size(span)
 
         def draws() -> Iterator[Control]:
             for _ in range(_MOST_TRIES):
-                move = _moved(self.effect, span, clean.drawn_like(span, len(span.vectors), rng))
-                if (size := float(replace(clean, move=move).size(move.part) / whole)) > 0:
-                    yield Control([move.edit()], size)
+                intervention = _moved(
+                    self.effect, span, clean.drawn_like(span, len(span.vectors), rng)
+                )
+                if (
+                    size := float(
+                        replace(clean, intervention=intervention).size(intervention.part) / whole
+                    )
+                ) > 0:
+                    yield Control([intervention.edit()], size)
 
         return Controls("the same edit of random directions", draws())
 
@@ -107,8 +116,10 @@ class FittedPlacebos:
 
     def _discovery(self) -> Setup:
         setup = self.effect.setup
-        as_fitted = setup.study.setup.using(target=setup.target, fitting_seed=setup.fitting_seed)
-        return splits.resampled_discovery(as_fitted)
+        as_fitted = Setup.of(setup.study).using(
+            target=setup.target, fitting_seed=setup.fitting_seed
+        )
+        return as_fitted.on_resampled_discovery()
 
     def _shuffled_fits(self) -> Iterator[Floats]:
         on, rule = self._discovery(), self.rule

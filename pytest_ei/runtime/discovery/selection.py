@@ -7,14 +7,13 @@ import numpy as np
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.runtime import features
 from pytest_ei.runtime.dictionaries.coder import Coder
-from pytest_ei.runtime.inputs.splits import resampled_discovery
 from pytest_ei.runtime.latents import LatentUnits
 from pytest_ei.runtime.setup import Setup
 
 
 def most_raised(setup: Setup, coder: Coder, column: str, count: int) -> list[int]:
     """By the difference of the two classes' means, in the stream's own units."""
-    discovery = resampled_discovery(setup)
+    discovery = setup.on_resampled_discovery()
     labels = features.labels(discovery, column)
     if set(labels) != {"0", "1"}:
         raise ClaimError(f"`{column}` must hold 1 where the latent should fire, and 0 elsewhere")

@@ -11,10 +11,10 @@ from transformers import AutoModelForCausalLM, GPT2Config
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.runtime.inputs.batches import padded
-from pytest_ei.runtime.inputs.splits import discovery_items
 from pytest_ei.runtime.metrics import engine_for
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.spec.claims.ladder import Student
+from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.spec.data.items import Items
 from pytest_ei.spec.models.model import Model
 from pytest_ei.stats.design import finite
@@ -24,7 +24,7 @@ _HEAD_WIDTH, _LEARNING_RATE = 16, 3e-3
 
 def trained_student(setup: Setup, recipe: Student) -> Model:
     """It may learn the rows by heart: it has only to look alike on them."""
-    if setup.study.model.is_source or setup.measure == "kl":
+    if setup.study.model.is_source or metric_of(setup.measure).is_divergence:
         raise Unknown(
             "a student needs a language model, and a metric other than `kl`", "name a model"
         )
@@ -34,10 +34,12 @@ def trained_student(setup: Setup, recipe: Student) -> Model:
     except ClaimError as error:
         raise Unknown(f"a student learns every row: {error}", "mend it, or name a model") from None
     network = _network(setup, recipe)
-    student = Model(source=network, tokenizer=setup.subject.tokenizer, bos=setup.uses_bos)
+    student = Model(source=network, tokenizer=setup.language_model.tokenizer, bos=setup.uses_bos)
     # The read-out stays as it starts, so the untrained student's serves throughout.
-    scoring = setup.study.of(setup.claim.but(model=student)).setup.using(given_items=setup.items)
-    readout = engine_for(scoring, scoring.prompts).readout
+    scoring = Setup.of(setup.study.of(setup.claim.but(model=student))).using(
+        given_items=setup.items
+    )
+    readout = scoring.model_engine(scoring.prompts).readout
     device = scoring.subject.device
     body, ids = network.transformer.to(device), padded(readout.sequences, device, fill=0)
     sequences, slots = np.nonzero(readout.places >= 0)
@@ -67,14 +69,14 @@ def trained_student(setup: Setup, recipe: Student) -> Model:
 def _every_row(setup: Setup) -> Items:
     """A search on rows that it has not learned would miss whatever it has."""
     items = setup.all_items
-    more = discovery_items(setup).rows if setup.claim.discovery else ()
+    more = setup.on_discovery().items.rows if setup.claim.discovery else ()
     return replace(items, rows=items.rows + more)
 
 
 def _network(setup: Setup, recipe: Student) -> Any:
     config = GPT2Config(
-        vocab_size=setup.subject.vocabulary,
-        n_positions=min(setup.subject.context, 1024),
+        vocab_size=setup.language_model.vocabulary,
+        n_positions=min(setup.language_model.context, 1024),
         n_embd=recipe.heads * _HEAD_WIDTH,
         n_layer=recipe.layers,
         n_head=recipe.heads,

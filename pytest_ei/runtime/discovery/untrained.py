@@ -7,42 +7,50 @@ from dataclasses import dataclass, field, replace
 
 from torch import Tensor
 
+from pytest_ei.runtime import features
 from pytest_ei.runtime.inputs.batches import padded, read
-from pytest_ei.runtime.latents import LatentUnits
 from pytest_ei.runtime.model_comparison import require_a_copy
-from pytest_ei.runtime.parts import Part, Span, Units, Whole
+from pytest_ei.runtime.parts import Part, Units, Whole
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
-from pytest_ei.runtime.subjects.language_model import Subject
 from pytest_ei.runtime.subjects.loading import untrained_copy
+from pytest_ei.runtime.subjects.protocol import Subject
 from pytest_ei.spec.claims.targets import Target
 from pytest_ei.spec.site import Site
+from pytest_ei.stats.design import Floats
 
 
 @dataclass(frozen=True)
 class Untrained:
+    """A copy of the subject with random weights, and what stands for the target in it."""
+
     subject: Subject
     study: Study | None = None  # of an activation source, which reads rows and not tokens
     # By the site and indices of the target's heads or neurons, those that stand for them here.
-    units: Mapping[tuple[str, tuple[int, ...]], tuple[int, ...]] = field(default_factory=dict)
+    units: Mapping[tuple[Site, tuple[int, ...]], tuple[int, ...]] = field(default_factory=dict)
 
     def counterparts(self, parts: Sequence[Part]) -> list[Part]:
         return list(map(self._counterpart, parts))
 
     def _counterpart(self, part: Part) -> Part:
         """A direction or latent means nothing there, so the copy is given the whole site."""
-        if isinstance(part, Span | LatentUnits):
-            return Whole(self.subject, part.site, at=part.at)
-        if type(part) is Units:
-            return replace(part, subject=self.subject, units=self.units[part.site, part.units])
-        return replace(part, subject=self.subject)
+        if own := part.own_units:
+            return replace(own, subject=self.subject, units=self.units[own.site, own.units])
+        return Whole(self.subject, part.site, at=part.at)
+
+    def coordinates(self, setup: Setup) -> Floats:
+        """For each row, those of what stands for the target here."""
+        parts = self.counterparts(setup.parts)
+        return features.coordinates_in(setup, parts, self.read(setup, parts))
 
     def read(self, setup: Setup, parts: Sequence[Part]) -> list[Tensor]:
         if self.study:
             return replace(setup, study=self.study, given_items=setup.items).read_parts(parts)
         wanted = [(p.site, padded(setup.places(p).own, self.subject.device)) for p in parts]
         sequences = [prompt.tokens for prompt in setup.prompts]
-        return read(self.subject, sequences, wanted, setup.study.options.batch_size)
+        return read(
+            self.subject.as_language_model(), sequences, wanted, setup.study.options.batch_size
+        )
 
 
 class _WholeSite(Target):
@@ -66,8 +74,8 @@ def untrained_copies(setup: Setup, count: int, choose: Choose) -> Iterator[Untra
     """The target's heads or neurons were picked from many, so a copy's are picked too."""
     for copy in _copies(setup, count):
         units = {}
-        for part in setup.parts:
-            if type(part) is Units:
+        for each in setup.parts:
+            if part := each.own_units:
                 site = setup.using(target=_WholeSite(site=part.site), at=setup.places(part).at)
                 chosen = choose(site.on_discovery(), copy, part)
                 units[part.site, part.units] = tuple(map(int, chosen))
@@ -80,7 +88,7 @@ def _copies(setup: Setup, count: int) -> Iterator[Untrained]:
     if not study.model.is_source:
         for number in range(count):
             setup.progress(f"untrained copy {number + 1} of {count}")
-            yield Untrained(untrained_copy(study.subject, study.claim.seed + number))
+            yield Untrained(untrained_copy(setup.language_model, study.claim.seed + number))
         return
     for rung in study.claim.ladder.given_untrained:
         other = study.variant(model=rung.model)

@@ -4,28 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pytest_ei.runtime.compute.devices import sent
 from pytest_ei.runtime.engine.passes import Condition, PartialPass, PassOutput, positions_on_host
-from pytest_ei.runtime.engine.precision import noise_of
 from pytest_ei.runtime.engine.readouts import Readout
 from pytest_ei.runtime.engine.shortcuts import shortcut_for
 from pytest_ei.runtime.engine.trace import Traces
-from pytest_ei.runtime.inputs.batches import Chunk, chunks, in_order, on_host
+from pytest_ei.runtime.inputs.batches import Chunk, at_positions, chunks, in_order, on_host
 from pytest_ei.runtime.inputs.branches import Branches
-from pytest_ei.runtime.inputs.tokens import Tokens
+from pytest_ei.runtime.inputs.examples import TextExamples
+from pytest_ei.runtime.inputs.tokens import Prompt, Tokens
+from pytest_ei.spec.site import Site
 from pytest_ei.stats.design import Floats
 
-if TYPE_CHECKING:
-    from pytest_ei.runtime.setup import Setup
+# Measured between batch shapes: the final state moves by some tens of float32 steps.
+_FLOAT32_JITTER = 32 * torch.finfo(torch.float32).eps
 
 
-class Engine:
-    """Takes the chunks one at a time, and each through all the conditions."""
+class ModelEngine:
+    """A language model's engine, which recomputes only what an edit can reach.
+
+    It takes the chunks of prompts one at a time, and each through all the conditions.
+    """
 
     def __init__(
         self,
@@ -42,18 +46,42 @@ class Engine:
         self._clean: dict[Chunk, Tensor] = {}
 
     @property
-    def is_fastest(self) -> bool:
-        return self.shortcut.skips_tokens
+    def prompts(self) -> Sequence[Prompt]:
+        return self.readout.prompts
+
+    @property
+    def slowed(self) -> str | None:
+        return None if self.shortcut.skips_tokens else self.shortcut.value
 
     @property
     def chunks(self) -> list[Chunk]:
-        if (halvings := self.subject.room.halvings) not in self._chunks:
+        if (halvings := self.subject.budget.halvings) not in self._chunks:
             made = list(chunks(self.subject, self.readout.sequences, self.batch_size))
             self._chunks, self._clean = {halvings: made}, {}
         return self._chunks[halvings]
 
+    @torch.no_grad()
     def noise(self) -> float:
-        return noise_of(self)
+        """The mean gap to float32 of a half-precision model, or else float32's own jitter."""
+        subject = self.subject
+
+        def jittered(_partial_pass: PartialPass, final: Tensor) -> Tensor:
+            pattern = torch.randn(final.shape[-1], generator=torch.Generator().manual_seed(0))
+            return final * (1 + _FLOAT32_JITTER * sent(pattern, final.device))
+
+        def exact(partial_pass: PartialPass, _final: Tensor) -> Tensor:
+            seen: list[Tensor] = []
+            with subject.in_float32():
+                subject.run(partial_pass.chunk.ids, [(subject.final, seen.append)])
+            return at_positions(seen[0], partial_pass.send(partial_pass.reads))
+
+        (one,) = self.values([()])
+        two = self._values_from(jittered if subject.dtype == torch.float32 else exact)
+        gaps = np.abs(one[np.isfinite(one)] - two[np.isfinite(one)])
+        return float(gaps.mean()) if len(gaps) else 0.0
+
+    def amounts_made(self, condition: Condition, widths: Sequence[int]) -> None:
+        return None
 
     @cached_property
     def last_reads(self) -> Tensor:
@@ -67,16 +95,18 @@ class Engine:
         return self.differentiable(conditions).double().cpu().numpy()
 
     def differentiable(self, conditions: Sequence[Condition]) -> Tensor:
-        def totals(window: PartialPass) -> Tensor:
-            layouts = window.layouts(every_read=torch.is_grad_enabled())
-            return self._totals(window, map(window.run, layouts), len(conditions))
+        def totals(partial_pass: PartialPass) -> Tensor:
+            layouts = partial_pass.layouts(every_read=torch.is_grad_enabled())
+            return self._totals(partial_pass, map(partial_pass.run, layouts), len(conditions))
 
         return self._combined(conditions, totals)
 
     @torch.no_grad()
-    def states(self, condition: Condition, sites: Sequence[str]) -> list[Tensor]:
+    def states(self, condition: Condition, sites: Sequence[Site]) -> list[Tensor]:
         """Each site's activations where the metric reads: [sequences, reads, width]."""
-        seen = self._fitting(lambda: [each.states() for each in self._windows([condition], sites)])
+        seen = self._fitting(
+            lambda: [each.states() for each in self._partial_passes([condition], sites)]
+        )
         return [in_order(parts, self.chunks, dim=1)[0] for parts in zip(*seen, strict=True)]
 
     @torch.no_grad()
@@ -87,46 +117,54 @@ class Engine:
         """
         reached = torch.zeros((), dtype=torch.bool, device=self.subject.device)
 
-        def both(window: PartialPass) -> Iterator[PassOutput]:
-            for layout in window.layouts(every_read=False):
-                clean, seen = window.run(layout, edited=False), window.run(layout)
+        def both(partial_pass: PartialPass) -> Iterator[PassOutput]:
+            for layout in partial_pass.layouts(every_read=False):
+                clean, seen = partial_pass.run(layout, edited=False), partial_pass.run(layout)
                 (before,), (after,) = clean.states, seen.states
                 rounding = self.subject.resolution * before.norm(dim=-1)
                 reached.logical_or_(~((after - before).norm(dim=-1) <= rounding).all())
                 yield clean
                 yield PassOutput(seen.states, seen.condition + 1, seen.row, seen.slot)
 
-        values = self._combined([condition], lambda window: self._totals(window, both(window), 2))
+        values = self._combined(
+            [condition], lambda partial_pass: self._totals(partial_pass, both(partial_pass), 2)
+        )
         baseline, edited = values.double().cpu().numpy()
         return baseline, edited, bool(reached)
 
     @torch.no_grad()
-    def values_from(self, other: Callable[[PartialPass, Tensor], Tensor]) -> Floats:
+    def _values_from(self, other: Callable[[PartialPass, Tensor], Tensor]) -> Floats:
         """The metric if the clean final states, [rows, reads, width], were others."""
 
-        def totals(window: PartialPass) -> Tensor:
-            return self._terms(window, other(window, window.states()[0][0])).sum(1)[None]
+        def totals(partial_pass: PartialPass) -> Tensor:
+            return self._terms(partial_pass, other(partial_pass, partial_pass.states()[0][0])).sum(
+                1
+            )[None]
 
         return self._combined([()], totals).double().cpu().numpy()[0]
 
     def _combined(
         self, conditions: Sequence[Condition], totals: Callable[[PartialPass], Tensor]
     ) -> Tensor:
-        terms = self._fitting(lambda: list(map(totals, self._windows(conditions))))
+        terms = self._fitting(lambda: list(map(totals, self._partial_passes(conditions))))
         return self.readout.combine(in_order(terms, self.chunks, dim=1))
 
-    def _totals(self, window: PartialPass, passes: Iterable[PassOutput], conditions: int) -> Tensor:
+    def _totals(
+        self, partial_pass: PartialPass, passes: Iterable[PassOutput], conditions: int
+    ) -> Tensor:
         """[conditions, rows, terms]. A read that no edit can reach keeps its clean term."""
         scored, count = [], 0
         for seen in passes:
-            terms = self.readout.score(seen.states[0], window.chunk.rows[seen.row], seen.slot)
-            scored.append((tuple(map(window.send, (seen.condition, seen.row, seen.slot))), terms))
+            terms = self.readout.score(seen.states[0], partial_pass.chunk.rows[seen.row], seen.slot)
+            scored.append(
+                (tuple(map(partial_pass.send, (seen.condition, seen.row, seen.slot))), terms)
+            )
             count += len(terms)
             self.tick()
-        if count < conditions * (window.reads >= 0).sum():
-            table = self._clean_terms(window).repeat(conditions, 1, 1, 1)
+        if count < conditions * (partial_pass.reads >= 0).sum():
+            table = self._clean_terms(partial_pass).repeat(conditions, 1, 1, 1)
         else:
-            table = terms.new_zeros((conditions, *window.reads.shape, terms.shape[-1]))
+            table = terms.new_zeros((conditions, *partial_pass.reads.shape, terms.shape[-1]))
         for where, terms in scored:
             table[where] = terms
         return table.sum(2)
@@ -134,22 +172,24 @@ class Engine:
     @torch.no_grad()
     def _clean_terms(self, like: PartialPass) -> Tensor:
         if like.chunk not in self._clean:
-            (window,) = self._windows([()], among=[like.chunk])
-            self._clean[like.chunk] = self._terms(window, window.states()[0][0])
+            (partial_pass,) = self._partial_passes([()], among=[like.chunk])
+            self._clean[like.chunk] = self._terms(partial_pass, partial_pass.states()[0][0])
         return self._clean[like.chunk]
 
-    def _terms(self, window: PartialPass, final: Tensor) -> Tensor:
+    def _terms(self, partial_pass: PartialPass, final: Tensor) -> Tensor:
         """From [rows, reads, width] to [rows, reads, terms]."""
-        row, slot = np.nonzero(window.reads >= 0)
-        where = window.send(row), window.send(slot)
-        terms = self.readout.score(final[where], window.chunk.rows[row], slot)
+        row, slot = np.nonzero(partial_pass.reads >= 0)
+        where = partial_pass.send(row), partial_pass.send(slot)
+        terms = self.readout.score(final[where], partial_pass.chunk.rows[row], slot)
         self.tick()
-        return terms.new_zeros((*window.reads.shape, terms.shape[-1])).index_put_(where, terms)
+        return terms.new_zeros((*partial_pass.reads.shape, terms.shape[-1])).index_put_(
+            where, terms
+        )
 
-    def _windows(
+    def _partial_passes(
         self,
         conditions: Sequence[Condition],
-        sites: Sequence[str] = (),
+        sites: Sequence[Site] = (),
         among: Sequence[Chunk] = (),
     ) -> Iterator[PartialPass]:
         positions, sites = positions_on_host(conditions), sites or [self.subject.final]
@@ -168,23 +208,28 @@ class Engine:
             )
 
     def _fitting[T](self, work: Callable[[], T]) -> T:
-        return self.subject.room.fitting(work, self.traces.stash.shrink)
+        return self.subject.budget.fitting(work, self.traces.store.shrink)
 
 
 @torch.no_grad()
 def states_under(
-    setup: Setup, conditions: Sequence[Condition], site: str, positions: Sequence[Tokens]
+    traces: Traces,
+    examples: TextExamples,
+    conditions: Sequence[Condition],
+    site: Site,
+    positions: Sequence[Tokens],
+    batch_size: int | None,
 ) -> Tensor:
     """A site's activations on the prompts: [conditions, prompts, positions, width]."""
-    subject, traces, edited = setup.subject, setup.study.traces, positions_on_host(conditions)
-    into_stems = setup.branches(setup.prompts, [positions])
-    runs = into_stems or Branches(setup.prompts, [[()]] * len(positions))
+    subject, edited = traces.subject, positions_on_host(conditions)
+    into_stems = examples.branches(examples.prompts, [positions])
+    runs = into_stems or Branches(examples.prompts, [[()]] * len(positions))
     sequences, reads = runs.sequences, on_host(runs.positions(positions))
 
     def work() -> Tensor:
         shortcut = shortcut_for(subject, max(map(len, sequences)))
-        batches = list(chunks(subject, sequences, setup.study.options.batch_size))
-        windows = (
+        batches = list(chunks(subject, sequences, batch_size))
+        partial_passes = (
             PartialPass(
                 traces,
                 shortcut,
@@ -198,7 +243,9 @@ def states_under(
             )
             for each in batches
         )
-        return in_order([window.states()[0] for window in windows], batches, dim=1).float()
+        return in_order(
+            [partial_pass.states()[0] for partial_pass in partial_passes], batches, dim=1
+        ).float()
 
-    seen = subject.room.fitting(work, traces.stash.shrink)
+    seen = subject.budget.fitting(work, traces.store.shrink)
     return seen[:, *runs.sources(positions, seen.device)] if into_stems else seen

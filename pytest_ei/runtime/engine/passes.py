@@ -18,7 +18,8 @@ from pytest_ei.runtime.engine.layout import Layout, packed, whole_rows
 from pytest_ei.runtime.engine.trace import Piece, Prefix, Shortcut, Traces, skipping
 from pytest_ei.runtime.inputs.batches import Chunk
 from pytest_ei.runtime.inputs.branches import in_branch
-from pytest_ei.runtime.subjects.language_model import Hook
+from pytest_ei.runtime.subjects.hook_points import HookFunction
+from pytest_ei.spec.site import Hook, Site
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Edit:
     [n, P, width], and the indices of those n prompts.
     """
 
-    site: str
+    site: Site
     positions: Tensor
     change: Callable[[Tensor, Tensor], Tensor]
     named: Sequence[tuple[int, ...]] | None = None  # the positions, before any was left out
@@ -72,7 +73,7 @@ class PartialPass:
     prompts: Ints  # [rows]: whose edits each row takes
     reads: Ints  # [rows, R], padded with -1
     conditions: Sequence[Condition]
-    sites: Sequence[str]
+    sites: Sequence[Site]
     positions: dict[int, Ints]
     members: Ints | None = None  # [rows]: the chunk's sequence in each row, if not one for one
     branches: Ints | None = None  # [rows]: which of its prompt's answers each row goes on with
@@ -99,33 +100,33 @@ class PartialPass:
         start[[not each for each in self.conditions]] = start.min(0)
         if every_read:
             start = np.minimum(start, self._first(self.reads))
-        return packed(start, self.stop, self.subject.room.tokens, self.subject.reach)
+        return packed(start, self.stop, self.subject.budget.tokens, self.subject.reach)
 
     def run(self, layout: Layout, *, edited: bool = True) -> PassOutput:
         subject, places = self.subject, layout.places(self.reads[layout.row])
         copy, slot = np.nonzero(places >= 0)
         order = np.lexsort((slot, layout.row[copy]))
         copy, slot = copy[order], slot[order]
-        read, seen = self.send(places[copy, slot]), dict[str, Tensor]()
+        read, seen = self.send(places[copy, slot]), dict[Site, Tensor]()
         rows = self.send(layout.rows if self.members is None else self.members[layout.rows])
         live, edits = self.send(layout.positions), self._edits(layout)
         before, after, late = self._selections(layout, places[copy, slot], edits)
 
-        def edit(site: str, activation: Tensor) -> Tensor:
-            subject.focus.selection = after
+        def edit(site: Site, activation: Tensor) -> Tensor:
+            subject.token_subset.selection = after
             # Here the block keeps this very tensor as its residual. Elsewhere it may keep it too.
-            own = activation if site.endswith("hook_resid_mid") else activation.clone()
+            own = activation if site.hook == Hook.RESID_MID else activation.clone()
             self._apply(edits[site] if edited else [], own.view(live.numel(), -1))
             return own
 
-        def note(site: str, activation: Tensor) -> None:
+        def note(site: Site, activation: Tensor) -> None:
             seen[site] = activation.reshape(live.numel(), -1).index_select(0, read)
 
         def clean_output() -> Tensor:
             output = trace["output", self.first - 1]
             return output[rows.to(output.device)[:, None], live.to(output.device)]
 
-        hooks: list[tuple[str, Hook]] = [(site, partial(edit, site)) for site in edits]
+        hooks: list[tuple[Site, HookFunction]] = [(site, partial(edit, site)) for site in edits]
         hooks += [(site, partial(note, site)) for site in self.sites]
         trace, inputs = self._trace, dict[str, Any]()
         if self.shortcut.skips_tokens:
@@ -133,7 +134,7 @@ class PartialPass:
             inputs["past_key_values"] = Prefix(trace, rows, layout.prefix)
         with (
             skipping(subject, 0 if self.shortcut is Shortcut.NONE else self.first, clean_output),
-            subject.focus.on(before, subject.late_maps(self.depth - 1), late),
+            subject.token_subset.on(before, subject.late_maps(self.depth - 1), late),
         ):
             subject.run(self.chunk.ids[rows[:, None], live], hooks, **inputs)
         return PassOutput(
@@ -167,7 +168,7 @@ class PartialPass:
     def _first(self, positions: Ints) -> Ints:
         return np.where(positions >= 0, positions, self.stop[:, None]).min(1).clip(max=self.stop)
 
-    def _edits(self, layout: Layout) -> dict[str, list[tuple[Edit, Ints, Ints]]]:
+    def _edits(self, layout: Layout) -> dict[Site, list[tuple[Edit, Ints, Ints]]]:
         """By site: each edit, its prompts, and the places of its positions."""
         found = defaultdict(list)
         for number, copies in layout.by_condition():
@@ -193,7 +194,7 @@ class PartialPass:
             x.index_add_(0, at, change.to(x.dtype))
 
     def _selections(
-        self, layout: Layout, read: Ints, edits: dict[str, list[tuple[Edit, Ints, Ints]]]
+        self, layout: Layout, read: Ints, edits: dict[Site, list[tuple[Edit, Ints, Ints]]]
     ) -> list[Selection | None]:
         """The tokens to compute before the first edit, after it, and past the last attention."""
         if self.shortcut is not Shortcut.FOCUSED or self.first >= self.depth:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -18,19 +18,24 @@ from pytest_ei.runtime.compute.token_subset import Ints
 from pytest_ei.runtime.inputs.answers import by_stem, choices
 from pytest_ei.runtime.inputs.batches import ABSENT, on_host, padded
 from pytest_ei.runtime.inputs.branches import numbered
-from pytest_ei.runtime.inputs.tokens import Prompt, Tokeniser, Tokens
-from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.inputs.examples import TextExamples
+from pytest_ei.runtime.inputs.positions import scored
+from pytest_ei.runtime.inputs.tokens import Prompt, Tokens
+from pytest_ei.runtime.subjects.language_model import LanguageModel
 
 _PASS_TOKENS_A_READ = 2  # a read has a row of logits, so fewer are taken at once
 _FEW_TOKENS = 32
 
 
 class Readout(ABC):
-    """A prompt has one sequence, or more if its answers run to several tokens."""
+    """A metric on some prompts: the sequences to run, the positions to read, and their score.
+
+    A prompt has one sequence, or more if its answers run to several tokens.
+    """
 
     def __init__(
         self,
-        subject: Subject,
+        subject: LanguageModel,
         prompts: Sequence[Prompt],
         sequences: Sequence[tuple[int, Tokens]],
         reads: Sequence[Sequence[int]],
@@ -49,7 +54,7 @@ class Readout(ABC):
 
     def score(self, final: Tensor, sequences: Ints, slots: Ints) -> Tensor:
         """The same, a few reads at a time."""
-        step = max(1, self.subject.room.tokens // _PASS_TOKENS_A_READ)
+        step = max(1, self.subject.budget.tokens // _PASS_TOKENS_A_READ)
         parts = (slice(start, start + step) for start in range(0, len(final), step))
         return torch.cat([self.terms(final[each], sequences[each], slots[each]) for each in parts])
 
@@ -60,18 +65,27 @@ class Readout(ABC):
         totals = terms.new_zeros((len(terms), len(counts)))
         return totals.index_add(1, self._sent(rows), terms[..., 0]) / self._sent(counts)
 
+    def deciding(self, prompt: int, reads: Tokens) -> Tokens:
+        """Those of the reads of a prompt's first sequence on which the metric turns."""
+        return reads
+
+    def opposed_tokens(self) -> list[Tokens]:
+        """The answer's and the foil's token where they first differ, in the rows that have two."""
+        return []
+
     def _sent(self, values: Any) -> Tensor:
         return sent(values, self.subject.device)
 
 
 class Answers(Readout):
-    """`logit_diff`, `log_prob` and `prob_diff`. Each answer is scored whole."""
+    """The log-probabilities of whole answers, which a subclass combines."""
 
-    def __init__(
-        self, tokeniser: Tokeniser, prompts: Sequence[Prompt], metric: str, *, joined: bool
-    ) -> None:
-        self.metric = metric
-        self.choices = [choices(tokeniser, prompt, metric, joined=joined) for prompt in prompts]
+    columns: ClassVar[tuple[str, ...]] = ("answer", "foil")
+    is_a_log_ratio: ClassVar[bool] = False
+
+    def __init__(self, examples: TextExamples, prompts: Sequence[Prompt]) -> None:
+        tokeniser, joined = examples.tokeniser, examples.items.joined
+        self.choices = [choices(tokeniser, each, self.columns, joined=joined) for each in prompts]
         members: dict[tuple[int, Tokens], list[Tokens]] = {}
         for index, sides in enumerate(self.choices):
             if len(sides) == 2 and set(sides[0]) & set(sides[1]):
@@ -97,29 +111,62 @@ class Answers(Readout):
             for side in zip(*self.choices, strict=True)
         ]
         # In a difference of two next tokens the normaliser cancels, and with it the vocabulary.
-        self.normalise = metric != "logit_diff" or self.reads.shape[1] > 1 or most > _FEW_TOKENS
+        self.normalise = not self.is_a_log_ratio or self.reads.shape[1] > 1 or most > _FEW_TOKENS
 
     def terms(self, final: Tensor, sequences: Ints, slots: Ints) -> Tensor:
         tokens, output = self._sent(self.tokens[sequences, slots]), self.subject.output
-        scored = output.log_probabilities if self.normalise else output.chosen
-        return scored(final, tokens.clamp(min=0)).where(tokens != ABSENT, 0)
+        score = output.log_probabilities if self.normalise else output.chosen
+        return score(final, tokens.clamp(min=0)).where(tokens != ABSENT, 0)
 
-    def combine(self, terms: Tensor) -> Tensor:
-        answer, *foil = (
+    def of_each_side(self, terms: Tensor) -> list[Tensor]:
+        """For each column, the log-probability that one of its answers follows."""
+        return [
             terms.flatten(1)[:, side].where(side != ABSENT, -math.inf).logsumexp(-1)
             for side in self.sides
-        )
-        if self.metric == "prob_diff":
-            return answer.exp() - foil[0].exp()
-        return answer - foil[0] if foil else answer
+        ]
+
+    def deciding(self, prompt: int, reads: Tokens) -> Tokens:
+        if len(self.columns) == 1:
+            return reads
+        (answer, *_), (foil, *_) = self.choices[prompt]
+        differing = (read for read, a, b in zip(reads, answer, foil, strict=False) if a != b)
+        return (next(differing, reads[-1]),)
+
+    def opposed_tokens(self) -> list[Tokens]:
+        rows = (zip(*(side[0] for side in sides), strict=False) for sides in self.choices)
+        firsts = (next((pair for pair in row if len(set(pair)) > 1), None) for row in rows)
+        return list(filter(None, firsts))
+
+
+class LogProbability(Answers):
+    columns = ("answer",)
+
+    def combine(self, terms: Tensor) -> Tensor:
+        return self.of_each_side(terms)[0]
+
+
+class LogitDifference(Answers):
+    is_a_log_ratio = True
+
+    def combine(self, terms: Tensor) -> Tensor:
+        answer, foil = self.of_each_side(terms)
+        return answer - foil
+
+
+class ProbabilityDifference(Answers):
+    def combine(self, terms: Tensor) -> Tensor:
+        answer, foil = self.of_each_side(terms)
+        return answer.exp() - foil.exp()
 
 
 class Loss(Readout):
     """The mean negative log-probability of the prompt's scored tokens."""
 
-    def __init__(self, subject: Subject, prompts: Sequence[Prompt], scored: list[Tokens]) -> None:
-        super().__init__(subject, prompts, _own(prompts), [[p - 1 for p in at] for at in scored])
-        tokens = [[p.tokens[i] for i in at] for p, at in zip(prompts, scored, strict=True)]
+    def __init__(self, examples: TextExamples, prompts: Sequence[Prompt]) -> None:
+        subject = examples.tokeniser.subject
+        spans = [scored(examples.tokeniser, prompt, examples.items.span) for prompt in prompts]
+        super().__init__(subject, prompts, _own(prompts), [[p - 1 for p in at] for at in spans])
+        tokens = [[p.tokens[i] for i in at] for p, at in zip(prompts, spans, strict=True)]
         self.tokens = on_host(tokens)
 
     def terms(self, final: Tensor, sequences: Ints, slots: Ints) -> Tensor:
@@ -131,10 +178,34 @@ class Divergence(Readout):
     """KL from the distributions that the `reference` final states give."""
 
     def __init__(
-        self, subject: Subject, prompts: Sequence[Prompt], reads: list[Tokens], reference: Table
+        self,
+        subject: LanguageModel,
+        prompts: Sequence[Prompt],
+        reads: list[Tokens],
+        reference: Table,
     ) -> None:
         super().__init__(subject, prompts, _own(prompts), reads)
         self.reference = reference
+
+    @classmethod
+    def from_the_prompts(cls, examples: TextExamples, prompts: Sequence[Prompt]) -> Divergence:
+        """The reference is the unedited model on the examples' own prompts."""
+        tokeniser, span = examples.tokeniser, examples.items.span
+
+        def reads(prompt: Prompt) -> Tokens:
+            if span is None:
+                return (len(prompt.tokens) - 1,)
+            return tuple(position - 1 for position in scored(tokeniser, prompt, span))
+
+        here, there = list(map(reads, prompts)), list(map(reads, examples.prompts))
+        for prompt, own, other in zip(prompts, here, there, strict=True):
+            if len(own) != len(other):
+                raise prompt.row.error(
+                    "the span has other numbers of tokens in the prompt and the counterfactual; "
+                    "give both the same"
+                )
+        (reference,) = examples.tables(examples.prompts, [(tokeniser.subject.final, there)])
+        return cls(tokeniser.subject, prompts, here, reference)
 
     def terms(self, final: Tensor, sequences: Ints, slots: Ints) -> Tensor:
         reads, which = np.unique(sequences * self.reads.shape[1] + slots, return_inverse=True)
@@ -157,7 +228,7 @@ class OwnMetric(Readout):
     """The user's `function(logits, row)`, on the logits that follow the prompt."""
 
     def __init__(
-        self, subject: Subject, prompts: Sequence[Prompt], function: Callable[..., Any]
+        self, subject: LanguageModel, prompts: Sequence[Prompt], function: Callable[..., Any]
     ) -> None:
         super().__init__(subject, prompts, _own(prompts), [[len(p.tokens) - 1] for p in prompts])
         self.function = function
@@ -172,6 +243,24 @@ class OwnMetric(Readout):
             return torch.as_tensor(value, device=logits.device).float().reshape(())
         except (TypeError, RuntimeError, ValueError):
             raise ClaimError(f"a metric must return one number, not {value!r:.80}") from None
+
+
+_BY_NAME: dict[str, Callable[[TextExamples, Sequence[Prompt]], Readout]] = {
+    "logit_diff": LogitDifference,
+    "log_prob": LogProbability,
+    "prob_diff": ProbabilityDifference,
+    "loss": Loss,
+    "kl": Divergence.from_the_prompts,
+}
+
+
+def readout_for(
+    metric: str | Callable[..., Any], examples: TextExamples, prompts: Sequence[Prompt]
+) -> Readout:
+    """`prompts` are the examples' prompts or their counterfactuals."""
+    if callable(metric):
+        return OwnMetric(examples.tokeniser.subject, prompts, metric)
+    return _BY_NAME[metric](examples, prompts)
 
 
 def _own(prompts: Sequence[Prompt]) -> list[tuple[int, Tokens]]:

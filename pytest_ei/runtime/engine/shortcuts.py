@@ -6,17 +6,17 @@ import torch
 
 from pytest_ei.runtime.compute.batch_budget import is_out_of_memory
 from pytest_ei.runtime.engine.passes import Edit, PartialPass, positions_on_host
-from pytest_ei.runtime.engine.precision import in_float32
 from pytest_ei.runtime.engine.trace import Shortcut, Traces
 from pytest_ei.runtime.inputs.batches import chunk_of, padded
-from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.subjects.language_model import LanguageModel
+from pytest_ei.spec.site import Hook, Site
 
 _LENGTH_STEP = 32
 
 
-def shortcut_for(subject: Subject, length: int) -> Shortcut:
+def shortcut_for(subject: LanguageModel, length: int) -> Shortcut:
     """The best shortcut that is exact on sequences of up to this length."""
-    if subject.is_lent:  # the borrower's hooks may do anything, and should see whole passes
+    if subject.is_exposed:  # the user's hooks may do anything, and should see whole passes
         return Shortcut.NONE
     most = subject.reach if length <= subject.reach else subject.context
     length = min(-(-length // _LENGTH_STEP) * _LENGTH_STEP, most)
@@ -24,13 +24,13 @@ def shortcut_for(subject: Subject, length: int) -> Shortcut:
     if any(length <= at and best is Shortcut.FOCUSED for at, best in checked.items()):
         return Shortcut.FOCUSED
     if length not in checked:
-        with in_float32(subject):  # half precision's rounding would hide a real difference
+        with subject.in_float32():  # half precision's rounding would hide a real difference
             checked[length] = _best(subject, length)
     return checked[length]
 
 
 @torch.no_grad()
-def _best(subject: Subject, length: int) -> Shortcut:
+def _best(subject: LanguageModel, length: int) -> Shortcut:
     """On a long row and a short one that begin alike, edited from two different tokens on."""
     random = torch.Generator().manual_seed(0)
     ids = torch.randint(subject.vocabulary, (length,), generator=random).tolist()
@@ -42,7 +42,7 @@ def _best(subject: Subject, length: int) -> Shortcut:
     )
     at, final = reads.cpu().numpy(), [subject.final]
 
-    def states_from(site: str, traces: Traces, shortcut: Shortcut) -> torch.Tensor:
+    def states_from(site: Site, traces: Traces, shortcut: Shortcut) -> torch.Tensor:
         conditions = [
             [Edit(site, longer, lambda x, _: x.roll(1, -1) - x)],
             [Edit(site, reads, lambda x, _: x.flip(-1))],
@@ -54,8 +54,8 @@ def _best(subject: Subject, length: int) -> Shortcut:
 
     def final_states(shortcut: Shortcut) -> torch.Tensor:
         """From the embedding on, from a kept output on, and in a last block that may share keys."""
-        traces, last = Traces(subject), f"blocks.{subject.n_layers - 1}.hook_resid_pre"
-        sites = dict.fromkeys(("blocks.0.hook_resid_pre", "blocks.0.hook_resid_post", last))
+        traces, last = Traces(subject), Site.at(subject.n_layers - 1, Hook.RESID_PRE)
+        sites = dict.fromkeys((Site.at(0, Hook.RESID_PRE), Site.at(0, Hook.RESID_POST), last))
         return torch.cat([states_from(site, traces, shortcut) for site in sites])
 
     whole = final_states(Shortcut.NONE)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,26 +11,25 @@ import torch
 from torch import Tensor
 
 from pytest_ei.errors import ClaimError, Unknown
-from pytest_ei.runtime.engine.evaluation import Engine
 from pytest_ei.runtime.engine.passes import Condition, Edit
 from pytest_ei.runtime.inputs.batches import at_positions
 from pytest_ei.runtime.inputs.tokens import Prompt
-from pytest_ei.runtime.moves import Intervention
 from pytest_ei.runtime.subjects.activation_source import ROWS_AT_ONCE, SourceSubject, as_tensor
+from pytest_ei.spec.site import Site
 from pytest_ei.stats.design import Floats
 
 _JITTER = 32 * float(np.finfo(np.float32).eps)
 
 
-class SourceEngine(Engine):
-    is_fastest = True
-    subject: SourceSubject
+class SourceEngine:
+    """An activation source's engine, which calls the user's `behaviour` and `intervene`."""
+
+    readout = slowed = None
 
     def __init__(
         self, subject: SourceSubject, prompts: Sequence[Prompt], tick: Callable[[], None]
     ) -> None:
         self.subject, self.prompts, self.tick = subject, prompts, tick
-        self.readout: Any = SimpleNamespace(prompts=prompts)
         by_length: dict[int, list[int]] = {}
         for index in sorted(range(len(prompts)), key=lambda i: prompts[i].tokens):
             by_length.setdefault(len(prompts[index].tokens), []).append(index)
@@ -61,28 +58,21 @@ class SourceEngine(Engine):
             self._require_effective(edit.site, before)
         return before, after, reached
 
-    def as_made(self, moves: Sequence[Intervention]) -> list[Intervention]:
-        """The same moves as fixed amounts, noted on one run.
-
-        In a recurrent state each step undoes only what is new since the last. Controls must
+    def amounts_made(self, condition: Condition, widths: Sequence[int]) -> list[Tensor]:
+        """In a recurrent state each step undoes only what is new since the last. Controls must
         be made of those amounts too: made of the clean state, they would add up without bound.
         """
-        made = [
-            torch.zeros(len(self.prompts), max(1, *map(len, m.positions)), m.part.width)
-            for m in moves
-        ]
-        self._edited([move.edit() for move in moves], made)
-        return [
-            replace(move, wanted=partial(lambda amounts, _x, prompts: amounts[prompts], amounts))
-            for move, amounts in zip(moves, made, strict=True)
-        ]
+        pairs = zip(condition, widths, strict=True)
+        made = [torch.zeros(*edit.positions.shape, width) for edit, width in pairs]
+        self._edited(condition, made)
+        return made
 
     def _differ(self, one: Floats, other: Floats) -> bool:
         """By more than two unedited runs do. A value that is not finite is reported elsewhere."""
         repeated = np.nan_to_num(np.abs(self._edited(()) - self._edited(()))).mean()
         return not np.abs(one - other).mean() <= 3 * repeated
 
-    def _require_effective(self, site: str, baseline: Floats) -> None:
+    def _require_effective(self, site: Site, baseline: Floats) -> None:
         """A source that drops what `edit` returns would otherwise refute every claim."""
         steps = torch.arange(int(self.last_reads.max()) + 1).expand(len(self.prompts), -1)
         everywhere = steps.where(steps <= self.last_reads[:, None], -1)

@@ -19,7 +19,9 @@ from pytest_ei.runtime.compute.devices import free_bytes
 from pytest_ei.runtime.compute.tensor_store import TensorStore
 from pytest_ei.runtime.compute.token_subset import Selection
 from pytest_ei.runtime.inputs.batches import Chunk
-from pytest_ei.runtime.subjects.language_model import Hook, Subject
+from pytest_ei.runtime.subjects.hook_points import HookFunction
+from pytest_ei.runtime.subjects.language_model import LanguageModel
+from pytest_ei.spec.site import Hook, Site
 
 _KEPT_ON_A_CPU = 384 << 20
 
@@ -67,7 +69,7 @@ class Prefix(DynamicCache):
 
 
 @contextmanager
-def skipping(subject: Subject, layers: int, output: Callable[[], Tensor]) -> Iterator[None]:
+def skipping(subject: LanguageModel, layers: int, output: Callable[[], Tensor]) -> Iterator[None]:
     """Make the first blocks do no work, and the last of them give `output()`."""
     extras = subject.block_extras
 
@@ -88,10 +90,10 @@ def skipping(subject: Subject, layers: int, output: Callable[[], Tensor]) -> Ite
 class Traces:
     """One subject's clean passes. What is kept of them in memory has a fixed size."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: LanguageModel) -> None:
         most = free_bytes(subject.device) // 4
         self.subject = subject
-        self.stash = TensorStore(
+        self.store = TensorStore(
             min(most, _KEPT_ON_A_CPU) if subject.device.type == "cpu" else most
         )
         self._numbers: dict[Any, int] = {}
@@ -99,13 +101,15 @@ class Traces:
     def of(self, chunk: Chunk, shortcut: Shortcut, first: int, depth: int) -> dict[Piece, Tensor]:
         """What a pass needs in order to run only the layers from `first` up to `depth`."""
         number, wanted = self._number(chunk, shortcut), _needed(shortcut, first, depth)
-        trace = {each: self.stash[number, each] for each in wanted if (number, each) in self.stash}
+        trace = {each: self.store[number, each] for each in wanted if (number, each) in self.store}
         if missing := [layer for kind, layer in wanted if (kind, layer) not in trace]:
-            end = f"blocks.{max(missing)}.hook_resid_post", lambda _: None
+            end = Site.at(max(missing), Hook.RESID_POST), lambda _: None
             trace |= self._run(chunk, shortcut, [end], min(missing), wanted)
         return trace
 
-    def run(self, chunk: Chunk, shortcut: Shortcut, hooks: Sequence[tuple[str, Hook]]) -> None:
+    def run(
+        self, chunk: Chunk, shortcut: Shortcut, hooks: Sequence[tuple[Site, HookFunction]]
+    ) -> None:
         """A clean pass for hooks that only read. One may be called twice; the later call holds."""
         if shortcut is Shortcut.NONE:
             self.subject.run(chunk.ids, hooks)
@@ -121,15 +125,15 @@ class Traces:
         self,
         chunk: Chunk,
         shortcut: Shortcut,
-        hooks: Sequence[tuple[str, Hook]],
+        hooks: Sequence[tuple[Site, HookFunction]],
         first: int,
         wanted: Sequence[Piece],
     ) -> dict[Piece, Tensor]:
-        subject, stash, number = self.subject, self.stash, self._number(chunk, shortcut)
+        subject, store, number = self.subject, self.store, self._number(chunk, shortcut)
         depth = subject.layers_between(site for site, _ in hooks)[1]
-        skipped = next((n for n in range(first, 0, -1) if (number, ("output", n - 1)) in stash), 0)
+        skipped = next((n for n in range(first, 0, -1) if (number, ("output", n - 1)) in store), 0)
         made, totals = dict[Piece, Tensor](), list[Tensor]()
-        spare = stash.most_in_memory // 2 - stash.in_memory
+        spare = store.most_in_memory // 2 - store.in_memory
 
         def keep(piece: Piece, tensor: Tensor) -> None:
             nonlocal spare
@@ -144,9 +148,9 @@ class Traces:
 
             cache = {"past_key_values": _Recorder(keep), "use_cache": True}
             with (
-                skipping(subject, skipped, lambda: stash[number, ("output", skipped - 1)].clone()),
+                skipping(subject, skipped, lambda: store[number, ("output", skipped - 1)].clone()),
                 _keeping_outputs(subject, range(skipped, depth), keep),
-                subject.focus.on(selection),
+                subject.token_subset.on(selection),
             ):
                 every = [*((site, add_up) for site, _ in hooks), *hooks]
                 subject.run(chunk.ids, every, **(cache if shortcut.skips_tokens else {}))
@@ -157,13 +161,13 @@ class Traces:
         if selection and not torch.stack(totals).isfinite().all():
             attempt(None)
         for piece, tensor in made.items():
-            stash.put((number, piece), tensor)
+            store.put((number, piece), tensor)
         return {piece: made[piece] for piece in wanted if piece in made}
 
 
 @contextmanager
 def _keeping_outputs(
-    subject: Subject, layers: range, keep: Callable[[Piece, Tensor], None]
+    subject: LanguageModel, layers: range, keep: Callable[[Piece, Tensor], None]
 ) -> Iterator[None]:
     def note(layer: int, _module: Any, _inputs: Any, output: Tensor) -> None:
         keep(("output", layer), output)
@@ -179,4 +183,4 @@ def _keeping_outputs(
 def _needed(shortcut: Shortcut, first: int, depth: int) -> list[Piece]:
     kinds = ("keys", "values") if shortcut.skips_tokens else ()
     attention = [(kind, layer) for layer in range(first, depth) for kind in kinds]
-    return [("output", first - 1)] * (first > 0) + attention
+    return [("output", first - 1), *attention] if first else attention

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from pytest_ei.runtime.inputs.tokens import Prompt, Tokeniser, Tokens, is_cased
-from pytest_ei.spec.claims.metric import SCORED_COLUMNS
+from pytest_ei.runtime.inputs.tokens import Prompt, TextTokeniser, Tokens, is_cased
 from pytest_ei.spec.data.answer_cells import SpacedWord
 from pytest_ei.spec.data.items import Row
 
@@ -18,10 +17,9 @@ _BEFORE_A_SPACE = ",:;?!"
 
 
 def choices(
-    tokeniser: Tokeniser, prompt: Prompt, metric: str, *, joined: bool
+    tokeniser: TextTokeniser, prompt: Prompt, columns: Sequence[str], *, joined: bool
 ) -> list[list[Tokens]]:
     """The continuations that a metric scores: the answer's, and perhaps the foil's."""
-    columns = SCORED_COLUMNS[metric]
     return [continuations(tokeniser, prompt, column, joined=joined) for column in columns]
 
 
@@ -34,7 +32,7 @@ def by_stem(sides: Sequence[Sequence[Tokens]]) -> dict[Tokens, list[Tokens]]:
 
 
 def continuations(
-    tokeniser: Tokeniser, prompt: Prompt, column: str, *, joined: bool
+    tokeniser: TextTokeniser, prompt: Prompt, column: str, *, joined: bool
 ) -> list[Tokens]:
     """The token sequences of a row's answer or answer set, of which no two can both follow."""
     given = prompt.row.need(column)
@@ -51,7 +49,7 @@ def continuations(
 
 
 def _continuation(
-    tokeniser: Tokeniser, prompt: Prompt, column: str, answer: Any, joined: bool
+    tokeniser: TextTokeniser, prompt: Prompt, column: str, answer: Any, joined: bool
 ) -> Tokens:
     row = prompt.row
     if isinstance(answer, int | float) and prompt.text is not None:
@@ -98,7 +96,7 @@ def _continuation(
 
 
 def _tokenised_apart(
-    tokeniser: Tokeniser, row: Row, answer: str, before: Tokens, whole: Tokens
+    tokeniser: TextTokeniser, row: Row, answer: str, before: Tokens, whole: Tokens
 ) -> Tokens | None:
     """Tokens that read, after those of the prompt, as the two texts do together."""
     decode = partial(tokeniser.tokenizer_for(row).decode, clean_up_tokenization_spaces=False)

@@ -14,7 +14,9 @@ from pytest_ei.runtime.compute.devices import sent
 from pytest_ei.runtime.compute.tables import Table, empty_table
 from pytest_ei.runtime.compute.token_subset import Ints
 from pytest_ei.runtime.inputs.tokens import Tokens
-from pytest_ei.runtime.subjects.language_model import Hook, Subject
+from pytest_ei.runtime.subjects.hook_points import HookFunction
+from pytest_ei.runtime.subjects.language_model import LanguageModel
+from pytest_ei.spec.site import Site
 
 ABSENT = -1
 
@@ -56,19 +58,21 @@ class Chunk:
         return table
 
 
-def chunk_of(subject: Subject, sequences: Sequence[Tokens], rows: Sequence[int]) -> Chunk:
+def chunk_of(subject: LanguageModel, sequences: Sequence[Tokens], rows: Sequence[int]) -> Chunk:
     members, device = tuple(sequences[row] for row in rows), subject.device
     ids, lengths = padded(members, device, fill=0), sent(list(map(len, members)), device)
     return Chunk(members, np.array(rows), sent(rows, device), ids, lengths)
 
 
-def chunks(subject: Subject, sequences: Sequence[Tokens], limit: int | None) -> Iterator[Chunk]:
+def chunks(
+    subject: LanguageModel, sequences: Sequence[Tokens], limit: int | None
+) -> Iterator[Chunk]:
     # Ordered by content, so that the order of the rows changes no batch.
     order = sorted(range(len(sequences)), key=lambda i: (-len(sequences[i]), sequences[i]))
     start = 0
     while start < len(order):
         longest = len(sequences[order[start]])
-        rows = order[start : start + subject.room.rows(longest, limit)]
+        rows = order[start : start + subject.budget.rows(longest, limit)]
         # Under LongRoPE a long row would change the short ones beside it.
         least = subject.least_length(longest)
         rows = [row for row in rows if len(sequences[row]) >= least]
@@ -85,7 +89,7 @@ def in_order(parts: Sequence[Tensor], batches: Sequence[Chunk], dim: int = 0) ->
 Reader = Callable[[Chunk, Tensor], Tensor]  # from a site's activation to a row for each sequence
 
 
-def readers_of(wanted: Sequence[tuple[str, Tensor]]) -> list[tuple[str, Reader]]:
+def readers_of(wanted: Sequence[tuple[Site, Tensor]]) -> list[tuple[Site, Reader]]:
     def at(positions: Tensor, chunk: Chunk, x: Tensor) -> Tensor:
         return at_positions(x.reshape(*chunk.ids.shape, -1), positions[chunk.index]).float()
 
@@ -94,11 +98,11 @@ def readers_of(wanted: Sequence[tuple[str, Tensor]]) -> list[tuple[str, Reader]]
 
 @torch.no_grad()
 def gathered(
-    subject: Subject,
+    subject: LanguageModel,
     sequences: Sequence[Tokens],
-    readers: Sequence[tuple[str, Reader]],
+    readers: Sequence[tuple[Site, Reader]],
     limit: int | None,
-    run: Callable[[Chunk, Sequence[tuple[str, Hook]]], None],
+    run: Callable[[Chunk, Sequence[tuple[Site, HookFunction]]], None],
 ) -> list[Table]:
     found: dict[int, Table] = {}
 
@@ -116,16 +120,16 @@ def gathered(
 
 
 def read(
-    subject: Subject,
+    subject: LanguageModel,
     sequences: Sequence[Tokens],
-    wanted: Sequence[tuple[str, Tensor]],
+    wanted: Sequence[tuple[Site, Tensor]],
     limit: int | None = None,
 ) -> list[Tensor]:
     """For each site and its positions, the activations there: [sequences, positions, width]."""
 
-    def run(chunk: Chunk, hooks: Sequence[tuple[str, Hook]]) -> None:
+    def run(chunk: Chunk, hooks: Sequence[tuple[Site, HookFunction]]) -> None:
         subject.run(chunk.ids, hooks)
 
     readers = readers_of(wanted)
-    tables = subject.room.fitting(lambda: gathered(subject, sequences, readers, limit, run))
+    tables = subject.budget.fitting(lambda: gathered(subject, sequences, readers, limit, run))
     return [table[:] for table in tables]

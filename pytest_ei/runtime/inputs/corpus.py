@@ -15,11 +15,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pytest_ei.registration.fingerprint import digest
+from pytest_ei.files.digests import digest
 from pytest_ei.runtime.inputs.batches import Chunk, chunks
-from pytest_ei.runtime.inputs.tokens import Prompt, Tokeniser
+from pytest_ei.runtime.inputs.tokens import Prompt, TextTokeniser
 from pytest_ei.runtime.options import Options
-from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.runtime.subjects.outliers import norms_of, ordinary
 from pytest_ei.spec.data.items import Items
 
@@ -30,7 +30,7 @@ _TOKENS_SAMPLED = 4096
 _PER_END = 256
 
 
-class Site(NamedTuple):
+class CorpusToken(NamedTuple):
     """A token, named by its text so that another tokenizer can find it."""
 
     passage: int
@@ -72,9 +72,9 @@ class Corpus:
     """Its distinct passages, reordered so that the file's order is of no account."""
 
     def __init__(
-        self, items: Items, subject: Subject, *, bos: bool, context: int | None = None
+        self, items: Items, subject: LanguageModel, *, bos: bool, context: int | None = None
     ) -> None:
-        self.subject, self.tokeniser = subject, Tokeniser(subject, bos=bos, context=context)
+        self.subject, self.tokeniser = subject, TextTokeniser(subject, bos=bos, context=context)
         self.cut = set[int]()  # the passages read so far that took several windows
         rows = [row for row in items.rows if not self._is_separator(row["prompt"])]
         by_key = {_key(row["prompt"]): row for row in reversed(rows or items.rows)}
@@ -150,7 +150,7 @@ class Corpus:
         keys = self.keys[batch.passages.cpu().numpy()][:, None] + ends
         return keys[batch.counted.cpu().numpy()]
 
-    def show(self, site: Site) -> str:
+    def show(self, site: CorpusToken) -> str:
         """The text around a site, with the word that ends there between guillemets."""
         text, end = self.items.rows[site.passage]["prompt"], site.end
         if not isinstance(text, str):

@@ -42,7 +42,10 @@ def scored(tokeniser: Tokeniser, prompt: Prompt, span: str | tuple[int, int] | N
     else:
         chosen = tuple(range(len(prompt.tokens)))
     if not (chosen := tuple(position for position in chosen if position > 0)):
-        raise prompt.row.error("no token here follows another, so there is none to score")
+        raise prompt.row.error(
+            "the text to score is only the sequence's first token, which nothing "
+            "predicts; lengthen the text or its `span`, or set `bos: true` on the model"
+        )
     return chosen
 
 
@@ -122,7 +125,11 @@ def _named(tokeniser: Tokeniser, prompt: Prompt, at: str, piece: Piece, every_co
     # A step is counted from the end of the piece that it leaves.
     position = found[-1 if piece.step > 0 else 0] + piece.step
     if not 0 <= position < len(prompt.tokens):
-        raise prompt.row.error(f"`{at}` lies outside the prompt", NoSuchPartError)
+        raise prompt.row.error(
+            f"`{at}` steps to a token outside the prompt, which has {len(prompt.tokens)} "
+            "tokens; use a smaller step, or lengthen the prompt",
+            NoSuchPartError,
+        )
     return (position,)
 
 
@@ -173,7 +180,11 @@ def _piece(tokeniser: Tokeniser, prompt: Prompt, at: str, piece: Piece, every_co
 def _indices(prompt: Prompt, indices: list[Any], column: str) -> Tokens:
     count = len(prompt.tokens)
     if prompt.own_text:
-        raise prompt.row.error(f"within a system, give `{column}` as text and not as indices")
+        raise prompt.row.error(
+            f"`{column}` holds token indices, which shift when a chat template or "
+            "`system` adds text around the prompt; give it as a piece of the prompt's "
+            "text"
+        )
     if all(isinstance(each, int) for each in indices):
         found = [each + (prompt.shift if each >= 0 else count) for each in indices]
         if all(0 <= each < count for each in found):

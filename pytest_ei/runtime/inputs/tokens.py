@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.subjects.language_model import LanguageModel
+from pytest_ei.runtime.subjects.protocol import Subject
 from pytest_ei.spec.data.items import Items, Row
 
 Tokens = tuple[int, ...]
@@ -34,14 +35,30 @@ class Prompt:
     original: Prompt | None = None  # of a counterfactual, the row's prompt
 
 
-class Tokeniser:
-    """`strict` also drops a BOS that the row itself holds, when BOS is off."""
+class Tokeniser(Protocol):
+    """Makes prompts of rows, for one subject."""
+
+    @property
+    def subject(self) -> Subject: ...
+
+    @property
+    def first_of_all(self) -> int:
+        """The first position that `at: all` names."""
+
+    def prompts(self, items: Items, column: str) -> list[Prompt]: ...
+
+    def tokenizer_for(self, row: Row) -> Any:
+        """The transformers tokenizer, by which text is looked for in this row."""
+
+
+class TextTokeniser:
+    """A language model's. `strict` also drops a BOS that the row itself holds, when BOS is off."""
 
     first_of_all = 1  # a sequence's first token is an outlier in most models, whatever it is
 
     def __init__(
         self,
-        subject: Subject,
+        subject: LanguageModel,
         *,
         bos: bool,
         strict: bool = False,
@@ -81,7 +98,10 @@ class Tokeniser:
             written = self.encode(text, row)
             self.require_embedded(written, row, column)
         elif self.wrap:
-            raise row.error(f"a system puts text around `{column}`, so it must be text too")
+            raise row.error(
+                f"`{column}` is token ids, and the claim's `system` must put text around it; "
+                "write it as text"
+            )
         else:
             written = self.checked_ids(given, row, column)
         body = written[1:] if written[:1] == (self.bos_id,) else written
@@ -106,7 +126,10 @@ class Tokeniser:
 
     def tokenizer_for(self, row: Row) -> Any:
         if self.subject.tokenizer is None:
-            raise row.error("this is text, and the model has no tokenizer; add one, or give ids")
+            raise row.error(
+                "the row holds text, and the model has no tokenizer; give the model one, or "
+                "write the row as lists of token ids"
+            )
         return self.subject.tokenizer
 
     def encode(self, text: str, row: Row) -> Tokens:

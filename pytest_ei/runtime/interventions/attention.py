@@ -13,10 +13,11 @@ from pytest_ei.errors import Unknown
 from pytest_ei.runtime.compute.devices import sent
 from pytest_ei.runtime.engine.clean import read_with
 from pytest_ei.runtime.inputs.batches import Chunk
-from pytest_ei.runtime.inputs.places import Places
+from pytest_ei.runtime.inputs.examples import Places
 from pytest_ei.runtime.inputs.positions import positions
-from pytest_ei.runtime.parts import Units
+from pytest_ei.runtime.parts import Part
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.spec.site import Hook
 from pytest_ei.stats.design import Floats
 
 # From the tokens and their positions, a [query, key] table of the keys that count.
@@ -37,19 +38,19 @@ def attention_share(setup: Setup, to: str) -> Floats:
 def attention_by_head(setup: Setup, to: str) -> Floats:
     """[heads, rows]: the share, averaged over the queries that have such a key."""
     prompts = setup.prompts
-    heads = [p for p in setup.parts if type(p) is Units and p.site.endswith("attn.hook_z")]
+    heads = [p for p in setup.parts if p.heads]
     if len(heads) < len(setup.parts):
         raise Unknown("only heads attend", "use `contrast`, `probe` or `direct_effect`")
     relation = None if setup.items.has(to) else _RELATIONS.get(to)
     pairs_of = lru_cache(len(heads))(partial(_pairs, to=to, relation=relation))
 
-    def paid_by(part: Units, chunk: Chunk, pattern: Tensor) -> Tensor:
+    def paid_by(part: Part, chunk: Chunk, pattern: Tensor) -> Tensor:
         """[prompts, heads + 1]: the attention paid, then the number of queries."""
-        pairs, own = pairs_of(setup.places(part), chunk), sent(part.units, pattern.device)
+        pairs, own = pairs_of(setup.places(part), chunk), sent(part.heads, pattern.device)
         totals = (pattern[:, own].float() * pairs[:, None]).sum((2, 3))
         return torch.cat([totals, pairs.any(-1).sum(-1, keepdim=True)], dim=1)
 
-    readers = [(p.site.replace("hook_z", "hook_pattern"), partial(paid_by, p)) for p in heads]
+    readers = [(p.site.beside(Hook.PATTERN), partial(paid_by, p)) for p in heads]
     sequences, limit = [prompt.tokens for prompt in prompts], setup.study.options.batch_size
     paid = read_with(setup.study.traces, sequences, readers, limit)
     rows, shares = [prompt.index for prompt in prompts], []
@@ -57,22 +58,25 @@ def attention_by_head(setup: Setup, to: str) -> Floats:
         *totals, count = (np.bincount(rows, x) for x in table[:].T.cpu().numpy())
         if not count.all():
             row, at = setup.items.rows[int(count.argmin())], setup.places(part).at
-            raise row.error(f"no token at `{at}` has a `{to}` token before it to attend to")
+            raise row.error(
+                f"no token at `{at}` comes after a `{to}` token, and a head attends only "
+                "backwards; change `at` or `to`, or remove the row"
+            )
         shares += [total / count for total in totals]
     return np.stack(shares)
 
 
 def _pairs(places: Places, chunk: Chunk, to: str, relation: _Relation | None) -> Tensor:
     """[prompts, queries, keys]"""
-    setup, (count, size) = places.setup, chunk.ids.shape
+    examples, (count, size) = places.examples, chunk.ids.shape
     pairs = torch.zeros((count, size, size), dtype=torch.bool)
     for table, index in zip(pairs, chunk.rows, strict=True):
-        prompt = setup.prompts[index]
+        prompt = examples.prompts[index]
         length, queries = len(prompt.tokens), list(places.own[index])
         if relation:
             keys = relation(torch.tensor(prompt.tokens), torch.arange(length))
         else:
             keys = torch.zeros((length, length), dtype=torch.bool)
-            keys[:, list(positions(setup.tokeniser, prompt, to, every_copy=True))] = True
+            keys[:, list(positions(examples.tokeniser, prompt, to, every_copy=True))] = True
         table[queries, :length] = keys.tril()[queries]
     return sent(pairs, chunk.ids.device)

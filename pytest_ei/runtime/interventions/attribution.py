@@ -10,48 +10,46 @@ from torch import Tensor
 
 from pytest_ei.errors import Unknown
 from pytest_ei.runtime.compute.rounding import agree, widened
-from pytest_ei.runtime.engine.evaluation import Engine
 from pytest_ei.runtime.engine.passes import Condition
-from pytest_ei.runtime.engine.readouts import Answers
-from pytest_ei.runtime.metrics import engine_for
+from pytest_ei.runtime.engine.readouts import LogitDifference
 from pytest_ei.runtime.moves import Intervention
-from pytest_ei.runtime.parts import Units, written_by
+from pytest_ei.runtime.parts import written_by
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.subjects.hook_points import PROJECTED
-from pytest_ei.runtime.subjects.language_model import Subject, layer_of, name_of
+from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.runtime.subjects.residual_stream import IN_THE_STREAM, SUBLAYERS
+from pytest_ei.spec.site import Hook, Site
 from pytest_ei.stats.design import Floats
 
-States = dict[str, Tensor]  # activations at each prompt's last token, by site
+States = dict[Site, Tensor]  # activations at each prompt's last token, by site
 
 
-def require_writer(site: str) -> None:
-    if not site.endswith((*SUBLAYERS, *IN_THE_STREAM)):
+def require_writer(site: Site) -> None:
+    if site.hook not in (*SUBLAYERS, *IN_THE_STREAM):
         raise Unknown(f"`{site}` does not write to the residual stream", "use another site")
 
 
-def carried(subject: Subject, site: str) -> float:
+def carried(subject: LanguageModel, site: Site) -> float:
     """What the layers from here on multiply a write at this site by. Unknown if they do more."""
     require_writer(site)
-    flows, layer, name = subject.structure.flows, layer_of(site), name_of(site)
+    flows, layer, name = subject.structure.flows, site.layer, site.hook
     carries = [flow.carry for flow in flows[layer:] if flow.carry is not None]
     if len(carries) < len(flows) - layer:
         raise Unknown("this model's layers do not simply add to a residual stream")
     if name in SUBLAYERS and name not in flows[layer].projected:
         raise Unknown(
             f"what `{site}` writes is mixed with more before it reaches the residual stream",
-            f"use `blocks.{layer}.{SUBLAYERS[name]}`",
+            f"use `{site.beside(SUBLAYERS[name])}`",
         )
-    return math.prod(carries[1:] if name == "hook_resid_post" else carries)
+    return math.prod(carries[1:] if name == Hook.RESID_POST else carries)
 
 
-def gain_sites(site: str) -> list[str]:
+def gain_sites(site: Site) -> list[Site]:
     """The output of the site's projection, and what the block then adds to the stream."""
-    layer, name = layer_of(site), name_of(site)
-    return [f"blocks.{layer}.{table[name]}" for table in (PROJECTED, SUBLAYERS) if name in table]
+    return [site.beside(each[site.hook]) for each in (PROJECTED, SUBLAYERS) if site.hook in each]
 
 
-def gain(site: str, seen: dict[str, Tensor]) -> Tensor | float:
+def gain(site: Site, seen: dict[Site, Tensor]) -> Tensor | float:
     """What a norm or scale after the sublayer multiplies its output by, held fixed."""
     if not (sites := gain_sites(site)):
         return 1.0
@@ -65,17 +63,18 @@ class Attribution:
     An effect is the change in the model's own logits, so after any soft cap.
     """
 
-    def __init__(self, setup: Setup, moves: Sequence[Intervention]) -> None:
-        self.moves, self.subject = moves, setup.subject
-        self.carried = [carried(self.subject, move.part.site) for move in moves]
-        self.engine: Engine = engine_for(setup.using(metric="logit_diff"), setup.prompts)
-        assert isinstance(self.engine.readout, Answers)
-        choices = self.engine.readout.choices
+    def __init__(self, setup: Setup, interventions: Sequence[Intervention]) -> None:
+        self.interventions, self.subject = interventions, setup.language_model
+        self.carried = [
+            carried(self.subject, intervention.part.site) for intervention in interventions
+        ]
+        readout = LogitDifference(setup.text_examples, setup.prompts)
+        self.engine, choices = setup.engine_reading(readout), readout.choices
         if any(len(side) > 1 or len(side[0]) > 1 for row in choices for side in row):
             raise Unknown("a direct effect needs one answer and one foil, each of one token")
         tokens = torch.tensor([[side[0][0] for side in row] for row in choices])
-        last = f"blocks.{self.subject.n_layers - 1}.hook_resid_post"
-        sites = [move.part.site for move in moves]
+        last = Site.at(self.subject.n_layers - 1, Hook.RESID_POST)
+        sites = [intervention.part.site for intervention in interventions]
         self.clean = self._states((), [*sites, last, self.subject.final])
         final, unembedding = self.clean[self.subject.final], self.subject.unembedding
         rows = unembedding.weight[tokens].float()
@@ -84,12 +83,12 @@ class Attribution:
             self.raw += unembedding.bias[tokens].float()
         self.readers = _through_final_norm(self.subject, rows, self.clean[last], final)
 
-    def of_moves(self) -> Floats:
-        """For each row, the change in logit difference that the moves would make directly."""
+    def of_interventions(self) -> Floats:
+        """For each row, the change in logit difference that they would make directly."""
         prompts = torch.arange(len(self.raw), device=self.raw.device)
         ends, writes, touches_the_end = self.engine.readout.reads, [], False
-        for move, factor in zip(self.moves, self.carried, strict=True):
-            edit, site = move.edit(), move.part.site
+        for intervention, factor in zip(self.interventions, self.carried, strict=True):
+            edit, site = intervention.edit(), intervention.part.site
             at_end = edit.positions == ends
             x = self.clean[site][:, None].expand(-1, at_end.shape[1], -1)
             change = edit.change(x, prompts).where(at_end[..., None], 0).sum(1)
@@ -101,35 +100,35 @@ class Attribution:
 
     def responses(self) -> dict[str, Floats]:
         """How the direct effect of every other head and MLP changes under the moves."""
-        parts, subject = [move.part for move in self.moves], self.subject
-        layers = range(min(layer_of(part.site) for part in parts), subject.n_layers)
-        names = ("attn.hook_z", "hook_mlp_out")
-        sites = list(filter(subject.has, (f"blocks.{n}.{name}" for n in layers for name in names)))
+        parts, subject = [intervention.part for intervention in self.interventions], self.subject
+        layers = range(min(part.site.layer for part in parts), subject.n_layers)
+        hooks = (Hook.HEADS, Hook.MLP_OUT)
+        sites = list(filter(subject.has, (Site.at(n, hook) for n in layers for hook in hooks)))
         clean = self._states((), sites)
-        edited = self._states([move.edit() for move in self.moves], sites)
+        edited = self._states([intervention.edit() for intervention in self.interventions], sites)
         found: dict[str, Floats] = {}
         for site in sites:
-            layer, factor = layer_of(site), carried(subject, site)
+            layer, factor = site.layer, carried(subject, site)
             here = [part for part in parts if part.site == site]
-            if site.endswith("hook_mlp_out"):
-                if not any(layer_of(part.site) == layer and "mlp" in part.site for part in parts):
+            if site.hook == Hook.MLP_OUT:
+                if not any(part.site.layer == layer and part.site.is_of_mlp for part in parts):
                     change = edited[site] - clean[site]
                     found[f"MLP {layer}"] = self._effects(factor * change[None])[0]
-            elif all(type(part) is Units for part in here):
-                own = {unit for part in here if isinstance(part, Units) for unit in part.units}
+            elif all(part.heads for part in here):
+                own = {head for part in here for head in part.heads}
                 change = self._written_by_heads(edited, site) - self._written_by_heads(clean, site)
                 effects = enumerate(self._effects(factor * change))
                 found |= {f"L{layer}H{head}": each for head, each in effects if head not in own}
         return found
 
-    def _written_by_heads(self, states: States, site: str) -> Tensor:
+    def _written_by_heads(self, states: States, site: Site) -> Tensor:
         matrix = self.subject.output_weights(site)
         assert matrix is not None
-        weights = matrix.float().unflatten(0, (self.subject.heads_in(layer_of(site)), -1))
+        weights = matrix.float().unflatten(0, (self.subject.heads_in(site.layer), -1))
         z = states[site].unflatten(-1, weights.shape[:2])
         return torch.einsum("nhe,hed->hnd", z, weights) * gain(site, states)
 
-    def _states(self, condition: Condition, sites: Sequence[str]) -> States:
+    def _states(self, condition: Condition, sites: Sequence[Site]) -> States:
         inner = [each for site in sites if site != self.subject.final for each in gain_sites(site)]
         sites = list(dict.fromkeys([*sites, *inner]))
         seen = self.engine.states(condition, sites)
@@ -144,7 +143,9 @@ class Attribution:
 
 
 @torch.no_grad()
-def _through_final_norm(subject: Subject, rows: Tensor, stream: Tensor, final: Tensor) -> Tensor:
+def _through_final_norm(
+    subject: LanguageModel, rows: Tensor, stream: Tensor, final: Tensor
+) -> Tensor:
     """What the unembedding's `rows` [n, k, width] read of the stream, at each row's own scale.
 
     The norm is asked what it does, as each family words it in its own way.

@@ -33,9 +33,8 @@ class OneByOne:
     """A pool of sets whose units are few enough to be edited each alone."""
 
     pool: Pool[Any]
-    edits: Callable[
-        [], dict[Any, Control]
-    ]  # by unit; those that the edit does not move are left out
+    # By unit. Those that the edit does not move are left out.
+    edits: Callable[[], dict[Any, Control]]
 
 
 @dataclass(frozen=True)
@@ -52,9 +51,9 @@ class Controls:
 
 @dataclass(frozen=True, eq=False)
 class ControlTemplate:
-    """A move as it would be made on the unedited model, from which controls are built."""
+    """An intervention as it would be made on the unedited model. Controls are built from it."""
 
-    move: Intervention
+    intervention: Intervention
     positions: Tensor  # those that can reach the metric
     ordinary: Tensor  # which of those are not of huge norm
     activations: Table
@@ -62,20 +61,20 @@ class ControlTemplate:
 
     @cached_property
     def wanted(self) -> Table:
-        """The move on the whole site."""
-        return mapped(self.activations, self.move.on_site)
+        """The intervention on the whole site."""
+        return mapped(self.activations, self.intervention.on_site)
 
     @cached_property
     def counted(self) -> Tensor:
         """The tokens that decide the controls: ordinary ones, unless it moves none of them."""
-        part = self.move.part
+        part = self.intervention.part
         moving = mapped(self.wanted, lambda x, _: part.coordinates(x).any(-1))[:]
         return self.ordinary.where((moving & self.ordinary).any(), self.positions >= 0)
 
     @cached_property
     def spread(self) -> Tensor:
         """Centred activations, so that a normal mixture of the rows has their covariance."""
-        keys = list(zip(self.prompts, self.move.positions, strict=True))
+        keys = list(zip(self.prompts, self.intervention.positions, strict=True))
         # By content, so that the order of the rows changes no draw.
         order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
         rows, slots = np.nonzero(self.counted.cpu().numpy()[order])
@@ -84,7 +83,7 @@ class ControlTemplate:
         return sample - sample.mean(0)
 
     def size(self, part: Part) -> Tensor:
-        """The summed length of what the move writes to the residual stream through this part."""
+        """The summed length of what it writes to the residual stream through this part."""
         total = torch.zeros((), device=self.positions.device)
         for some in blocks(self.wanted):
             written = part.written(part.coordinates(self.wanted[some])).norm(dim=-1)
@@ -96,18 +95,18 @@ class ControlTemplate:
         return _apart(_normal(rng, span, rank, len(self.spread)) @ self.spread, span)
 
 
-CleanMoves = Callable[[Sequence[Intervention]], list[ControlTemplate]]
+MakeTemplates = Callable[[Sequence[Intervention]], list[ControlTemplate]]
 
 
 def random_directions(
-    setup: Setup, moves: Sequence[ControlTemplate], sizes: Sequence[Tensor]
+    setup: Setup, interventions: Sequence[ControlTemplate], sizes: Sequence[Tensor]
 ) -> Controls:
-    """`sizes` is what each move writes to the residual stream, as [prompts, positions]."""
+    """`sizes` is what each intervention writes to the residual stream, as [prompts, positions]."""
     rng = np.random.default_rng(setup.seed)
 
     def draws() -> Iterator[Control]:
         while True:
-            yield Control([_random(*each, rng) for each in zip(moves, sizes, strict=True)])
+            yield Control([_random(*each, rng) for each in zip(interventions, sizes, strict=True)])
 
     pool = "random directions that follow the activations' covariance"
     return Controls(pool, draws(), is_signed=False)
@@ -119,11 +118,12 @@ def _random(clean: ControlTemplate, sizes: Tensor, rng: np.random.Generator) -> 
     The edit is then as consistent across rows as the real one. One scale serves all tokens:
     matching token by token would inflate it where it is small, which weakens it.
     """
-    part, wanted, positions = clean.move.part, clean.wanted, clean.positions
+    part, wanted, positions = clean.intervention.part, clean.wanted, clean.positions
     site, count = Whole(part.subject, part.site), len(part.coordinates(wanted[:1][0, 0]))
-    steps = [_normal(rng, part, count, len(clean.spread)), clean.spread]
     if (subspace := part.subspace) is not None:
-        steps = [_apart(steps[0] @ steps[1], subspace)]
+        steps = [clean.drawn_like(subspace, count, rng)]
+    else:  # kept as two factors, since their product is width by width
+        steps = [_normal(rng, part, count, len(clean.spread)), clean.spread]
 
     def scrambled(prompts: Tensor | slice) -> Tensor:
         return reduce(torch.matmul, steps, part.coordinates(wanted[prompts]))
@@ -140,7 +140,7 @@ def _random(clean: ControlTemplate, sizes: Tensor, rng: np.random.Generator) -> 
     def change(_x: Tensor, prompts: Tensor) -> Tensor:
         return torch.where(is_flat, sizes[prompts, :, None] * spare, scale * scrambled(prompts))
 
-    return Edit(part.site, positions, change, clean.move.positions)
+    return Edit(part.site, positions, change, clean.intervention.positions)
 
 
 def _apart(directions: Tensor, target: Part) -> Tensor:

@@ -16,16 +16,14 @@ import numpy as np
 
 from pytest_ei.errors import Unknown
 from pytest_ei.runtime import moves
-from pytest_ei.runtime.engine.evaluation import Engine
-from pytest_ei.runtime.engine.readouts import Answers, UnroundedDivergence
+from pytest_ei.runtime.engine.readouts import UnroundedDivergence
 from pytest_ei.runtime.inputs.branches import Stems
-from pytest_ei.runtime.inputs.places import Places
+from pytest_ei.runtime.inputs.examples import TextExamples
 from pytest_ei.runtime.inputs.tokens import Prompt, Tokens
 from pytest_ei.runtime.interventions.effects import Effect
-from pytest_ei.runtime.parts import Part
 from pytest_ei.runtime.setup import Setup
-from pytest_ei.runtime.subjects.activation_source import SourceSubject
-from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.subjects.language_model import LanguageModel
+from pytest_ei.runtime.subjects.protocol import Subject
 from pytest_ei.spec.data.items import Items, Row
 from pytest_ei.stats.design import Floats
 
@@ -47,12 +45,14 @@ def passages() -> list[str]:
 
 def reads_text(subject: Subject) -> bool:
     """False of an activation source, and of a toy whose few tokens cannot spell ordinary text."""
-    if isinstance(subject, SourceSubject):
+    try:
+        model = subject.as_language_model()
+    except Unknown:
         return False
-    return subject.vocabulary >= _VOCABULARY_OF_A_LANGUAGE or _encoded(subject) is not None
+    return model.vocabulary >= _VOCABULARY_OF_A_LANGUAGE or _encoded(model) is not None
 
 
-def _encoded(subject: Subject) -> list[Tokens] | None:
+def _encoded(subject: LanguageModel) -> list[Tokens] | None:
     if (tokenizer := subject.tokenizer) is None:
         return None
     encoded = tokenizer(passages(), add_special_tokens=False)["input_ids"]
@@ -68,20 +68,24 @@ def _encoded(subject: Subject) -> list[Tokens] | None:
 def divergences(effect: Effect) -> tuple[Floats, Floats]:
     """The KL that the edit causes on each of the task's rows, and on each ordinary passage."""
     setup, readout = effect.setup, effect.engine.readout
+    assert readout is not None
     # Where a prompt has several answers, the first stands for all.
     firsts = np.unique(readout.owners, return_index=True)[1]
     sequences = [readout.sequences[each] for each in firsts]
     reads = [tuple(int(p) for p in readout.places[each] if p >= 0) for each in firsts]
-    if isinstance(readout, Answers):
-        reads = list(map(_deciding, reads, readout.choices))
-    on_task = _divergence(setup, readout.prompts, sequences, reads, effect.moves)
+    # Tokens on which the metric does not turn would dilute the task's divergence.
+    reads = [readout.deciding(*each) for each in enumerate(reads)]
+    on_task = _divergence(setup, readout.prompts, sequences, reads, effect.interventions)
 
     pairs = int(np.clip(_ENOUGH_READS / 2 // np.mean(list(map(len, reads))), _FEWEST_PAIRS, None))
-    text = OrdinaryText(
-        setup.study, setup.target, at=setup.at, task=setup, pairs=min(pairs, len(passages()) // 2)
+    text = OrdinaryText.like(setup.text_examples, min(pairs, len(passages()) // 2))
+    on_text = Setup(
+        setup.study, setup.target, at=setup.at, given_items=text.items, given_examples=text
     )
-    recipe = effect.moves[0].recipe or (lambda on, _: moves.ablation(on, "mean"))
-    edits = recipe(text, [move.part for move in effect.moves])
+    recipe = effect.interventions[0].recipe or (
+        lambda on, _: moves.ablation(on, "mean", setup.parts)
+    )
+    edits = recipe(on_text, [intervention.part for intervention in effect.interventions])
     prompts = text.prompts if readout.prompts is setup.prompts else text.counterfactuals
     longer, there = [], []
     for prompt, mirrored, (stem,) in zip(
@@ -90,16 +94,7 @@ def divergences(effect: Effect) -> tuple[Floats, Floats]:
         longer.append(prompt.tokens + stem)
         shift = len(prompt.tokens) - len(readout.prompts[mirrored].tokens)
         there.append(_shifted(reads[mirrored], shift, 0))
-    return on_task, _divergence(text, prompts, longer, there, edits)
-
-
-def _deciding(reads: Tokens, sides: Sequence[Sequence[Tokens]]) -> Tokens:
-    """Where answer and foil part ways. Other tokens would dilute the task's divergence."""
-    if len(sides) == 1:
-        return reads
-    (answer, *_), (foil, *_) = sides
-    differing = (read for read, a, b in zip(reads, answer, foil, strict=False) if a != b)
-    return (next(differing, reads[-1]),)
+    return on_task, _divergence(on_text, prompts, longer, there, edits)
 
 
 def _divergence(
@@ -109,12 +104,12 @@ def _divergence(
     reads: list[Tokens],
     made: Sequence[moves.Intervention],
 ) -> Floats:
-    subject, options = setup.subject, setup.study.options
+    subject = setup.language_model
     whole = [replace(p, tokens=tokens) for p, tokens in zip(prompts, sequences, strict=True)]
-    (reference,) = setup.tables(whole, [(subject.final, reads)])
+    (reference,) = setup.examples.tables(whole, [(subject.final, reads)])
     readout = UnroundedDivergence(subject, whole, reads, reference)
-    engine = Engine(setup.study.traces, readout, options.batch_size, options.progress)
-    (values,) = engine.values([[move.edit() for move in made]])
+    engine = setup.engine_reading(readout)
+    (values,) = engine.values([[intervention.edit() for intervention in made]])
     return np.maximum(values, _LEAST_DIVERGENCE)
 
 
@@ -123,16 +118,21 @@ def _shifted(positions: Tokens, shift: int, first: int) -> Tokens:
 
 
 @dataclass(frozen=True, eq=False)
-class OrdinaryText(Setup):
-    """The `task`'s target on ordinary passages. Each is its neighbour's counterfactual."""
+class OrdinaryText(TextExamples):
+    """Ordinary passages for the `task`'s prompts. Each is its neighbour's counterfactual."""
 
-    task: Setup = field(kw_only=True)
-    pairs: int = field(kw_only=True)
+    task: TextExamples = field(kw_only=True)
+
+    @classmethod
+    def like(cls, task: TextExamples, pairs: int) -> OrdinaryText:
+        used = enumerate(passages()[: 2 * pairs], 1)
+        rows = tuple(Row("ordinary text", number, {"prompt": each}) for number, each in used)
+        return cls(Items("ordinary text", rows), task.tokeniser, task.once, task.read, task=task)
 
     @cached_property
     def mirrored(self) -> list[int]:
         """For each passage, the task's prompt that it stands in for. Neighbours share one."""
-        prompts, pairs = self.task.prompts, self.pairs
+        prompts, pairs = self.task.prompts, len(self.items) // 2
         # By content, so that the order of the rows changes nothing.
         order = sorted(range(len(prompts)), key=lambda number: prompts[number].tokens)
         return [order[number // 2 * len(order) // pairs] for number in range(2 * pairs)]
@@ -141,7 +141,7 @@ class OrdinaryText(Setup):
         """A passage's tokens, with `beyond` more than its prompt has. It may run into the next."""
         like, encoded = self.task.prompts[self.mirrored[number]], self._passages
         usual = _USUAL_LENGTHS[number // 2 % len(_USUAL_LENGTHS)]
-        usual = min(usual, self.subject.context // 2)  # which leaves room for an answer
+        usual = min(usual, self.tokeniser.subject.context // 2)  # which leaves room for an answer
         length = min(max(len(like.tokens), usual), _LONGEST) - like.first + beyond
         following = itertools.cycle([*encoded[number:], *encoded[:number]])
         body = itertools.islice(itertools.chain.from_iterable(following), length)
@@ -149,18 +149,12 @@ class OrdinaryText(Setup):
 
     @cached_property
     def _passages(self) -> list[Tokens]:
-        if (encoded := _encoded(self.subject)) is None:
+        if (encoded := _encoded(self.tokeniser.subject)) is None:
             raise Unknown(
                 "ordinary text cannot be put to this model, as it has no tokenizer that spells it",
                 "give the model its `tokenizer`; or predict what stays, with `within` and `data`",
             )
         return encoded
-
-    @cached_property
-    def items(self) -> Items:
-        used = passages()[: 2 * self.pairs]
-        rows = (Row("ordinary text", n, {"prompt": each}) for n, each in enumerate(used, 1))
-        return Items("ordinary text", tuple(rows))
 
     @cached_property
     def prompts(self) -> list[Prompt]:
@@ -181,30 +175,11 @@ class OrdinaryText(Setup):
             for number, like in enumerate(self.mirrored)
         ]
 
-    @cached_property
-    def parts(self) -> list[Part]:
-        return self.task.parts
-
-    def places(self, part: Part | None = None, *, at: str | None = None) -> Places:
-        at = self.task.places(part, at=at).at
-        return self._places.setdefault(at, _Mirrored(self, at))
-
-
-@dataclass(frozen=True, eq=False)
-class _Mirrored(Places):
-    setup: OrdinaryText
-
-    @cached_property
-    def own(self) -> list[Tokens]:
-        if self.at == "all":
-            return [tuple(range(1, len(prompt.tokens))) for prompt in self.setup.prompts]
-        task = self.setup.task
-        named = task.places(at=self.at).own
+    def positions(self, at: str, *, counterfactual: bool) -> list[Tokens]:
+        if at == "all":
+            return [tuple(range(1, len(prompt.tokens))) for prompt in self.prompts]
+        named, theirs = self.task.places(at).own, self.task.prompts
         return [
-            _shifted(named[like], len(prompt.tokens) - len(task.prompts[like].tokens), 1)
-            for prompt, like in zip(self.setup.prompts, self.setup.mirrored, strict=True)
+            _shifted(named[like], len(prompt.tokens) - len(theirs[like].tokens), 1)
+            for prompt, like in zip(self.prompts, self.mirrored, strict=True)
         ]
-
-    @cached_property
-    def counterfactual(self) -> list[Tokens]:
-        return self.own

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from pytest_ei.runtime.compute.tables import mapped
-from pytest_ei.runtime.engine.evaluation import Engine
 from pytest_ei.runtime.engine.passes import Condition, Edit
+from pytest_ei.runtime.engine.protocol import Engine
 from pytest_ei.runtime.inputs.batches import ABSENT, padded
 from pytest_ei.runtime.inputs.branches import in_sequence
 from pytest_ei.runtime.interventions.controls import (
@@ -26,8 +26,10 @@ from pytest_ei.runtime.interventions.controls import (
 )
 from pytest_ei.runtime.interventions.peers import Peers, has_peers
 from pytest_ei.runtime.moves import Intervention
-from pytest_ei.runtime.parts import Units, written_by
+from pytest_ei.runtime.parts import written_by
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.spec.claims.metric import metric_of
+from pytest_ei.spec.site import Site
 from pytest_ei.stats.design import Floats
 
 # A batch is half of what has been run, so that stopping early wastes at most a third.
@@ -43,7 +45,7 @@ class Router(Protocol):
 
     def __call__(self, conditions: Sequence[Condition]) -> Sequence[Condition]: ...
 
-    def admits(self, site: str) -> bool: ...
+    def admits(self, site: Site) -> bool: ...
 
 
 class Trial(ABC):
@@ -69,7 +71,10 @@ class Trial(ABC):
     @property
     def is_divergence_from_itself(self) -> bool:
         """Whether the metric is the prompt's KL from its unedited self, and so starts at 0."""
-        return self.setup.measure == "kl" and self.engine.readout.prompts is self.setup.prompts
+        return (
+            metric_of(self.setup.measure).is_divergence
+            and self.engine.prompts is self.setup.prompts
+        )
 
     @abstractmethod
     def controls(self) -> Controls: ...
@@ -121,9 +126,7 @@ def _positions(condition: Condition) -> int:
 
 def _depth(edit: Edit) -> int:
     """The sites of an activation source need not lie in numbered blocks."""
-    kind, _, rest = edit.site.partition(".")
-    layer = rest.partition(".")[0]
-    return int(layer) if kind == "blocks" and layer.isdecimal() else 0
+    return edit.site.layer if edit.site.is_in_a_block else 0
 
 
 class Comparison(Trial):
@@ -145,63 +148,73 @@ class Comparison(Trial):
 
 
 class Effect(Trial):
-    """Moves on the target, against the same moves elsewhere."""
+    """Interventions on the target, against the same interventions elsewhere."""
 
     def __init__(
         self,
         setup: Setup,
         engine: Engine,
-        moves: Sequence[Intervention],
+        interventions: Sequence[Intervention],
         router: Router | None = None,
     ) -> None:
         super().__init__(setup, engine)
-        self.moves, self.router = moves, router
-        self._moved = torch.zeros((), dtype=torch.bool, device=engine.subject.device)
-        self._positions = list(map(self._in_reach, moves))
+        self.interventions, self.router = interventions, router
+        self._moved = torch.zeros((), dtype=torch.bool, device=setup.subject.device)
+        self._positions = list(map(self._in_reach, interventions))
         self._sizes = [torch.zeros(each.shape, device=each.device) for each in self._positions]
-        measuring = list(map(self._measuring, range(len(moves))))
+        measuring = list(map(self._measuring, range(len(interventions))))
         self.baseline, self.values, self.reached = engine.compare(self.route([measuring])[0])
         self.moved = bool(self._moved)
-        named = any(any(move.positions) for move in moves)
+        named = any(any(intervention.positions) for intervention in interventions)
         self.comes_too_late = named and not any((each >= 0).any() for each in self._positions)
 
     def controls(self) -> Controls:
-        directions = partial(random_directions, self.setup, self.on_clean(self.moves), self._sizes)
-        if not has_peers([move.part for move in self.moves]):
+        directions = partial(
+            random_directions, self.setup, self.templates_of(self.interventions), self._sizes
+        )
+        if not has_peers([intervention.part for intervention in self.interventions]):
             return directions()
         admits = self.router.admits if self.router else lambda _: True
         effect = abs(float(np.mean(self.values - self.baseline)))
         least_size = self.noise / effect if effect > self.noise else 0
-        peers = Peers(self.setup, self.moves, self.on_clean, admits)
+        peers = Peers(self.setup, self.interventions, self.templates_of, admits)
         return replace(peers.controls(least_size), if_too_few=directions)
 
     def members(self) -> dict[str, Condition]:
-        def without(name: str, move: Intervention) -> Iterator[Edit]:
-            if name not in (part := move.part).names:
-                yield move.edit()
-            elif isinstance(part, Units) and len(part.units) > 1:
-                rest = (u for u, each in zip(part.units, part.names, strict=True) if each != name)
-                yield replace(move, part=replace(part, units=tuple(rest))).edit()
+        def without(name: str) -> Condition:
+            rests = (
+                (intervention, intervention.part.without(name))
+                for intervention in self.interventions
+            )
+            return [replace(intervention, part=rest).edit() for intervention, rest in rests if rest]
 
-        names = dict.fromkeys(name for move in self.moves for name in move.part.names)
-        return {name: [e for move in self.moves for e in without(name, move)] for name in names}
+        names = dict.fromkeys(
+            name for intervention in self.interventions for name in intervention.part.names
+        )
+        return {name: without(name) for name in names}
 
     def route(self, conditions: Sequence[Condition]) -> Sequence[Condition]:
         return self.router(conditions) if self.router else conditions
 
-    def _in_reach(self, move: Intervention) -> Tensor:
-        positions = padded(move.positions, self.engine.subject.device)
+    def _in_reach(self, intervention: Intervention) -> Tensor:
+        positions = padded(intervention.positions, self.setup.subject.device)
         return positions.where(in_sequence(positions) <= self.engine.last_reads[:, None], ABSENT)
 
     def _measuring(self, number: int) -> Edit:
-        """The move's edit, which also notes its own size as it is made."""
-        move, positions, sizes = self.moves[number], self._positions[number], self._sizes[number]
-        part = move.part
-        if part.is_sparse and len(self.moves) == 1:  # nothing before it can wake a silent token
-            (clean,) = self.on_clean(self.moves)
+        """The intervention's edit, which also notes its own size as it is made."""
+        intervention, positions, sizes = (
+            self.interventions[number],
+            self._positions[number],
+            self._sizes[number],
+        )
+        part = intervention.part
+        if (
+            part.is_sparse and len(self.interventions) == 1
+        ):  # nothing before it can wake a silent token
+            (clean,) = self.templates_of(self.interventions)
             moving = mapped(clean.wanted, lambda x, _: part.coordinates(x).any(-1))
             positions = positions.where(moving[:], ABSENT)
-        edit = move.edit(positions)
+        edit = intervention.edit(positions)
 
         def change_among(x: Tensor, prompts: Tensor, present: Tensor) -> Tensor:
             delta = edit.change(x, prompts)
@@ -217,16 +230,22 @@ class Effect(Trial):
 
         return replace(edit, change=change, change_among=change_among)
 
-    def on_clean(self, moves: Sequence[Intervention]) -> list[ControlTemplate]:
-        if missing := [move for move in moves if move not in self._clean]:
-            prompts = self.engine.readout.prompts
-            seen = self.setup.samples(prompts, [(m.part.site, m.positions) for m in missing])
+    def templates_of(self, interventions: Sequence[Intervention]) -> list[ControlTemplate]:
+        if missing := [
+            intervention for intervention in interventions if intervention not in self._clean
+        ]:
+            prompts = self.engine.prompts
+            seen = self.setup.examples.samples(
+                prompts, [(m.part.site, m.positions) for m in missing]
+            )
             tokens = [prompt.tokens for prompt in prompts]
-            for move, clean in zip(missing, seen, strict=True):
-                positions = self._in_reach(move)
+            for intervention, clean in zip(missing, seen, strict=True):
+                positions = self._in_reach(intervention)
                 counted = clean.ordinary & (positions >= 0)
-                self._clean[move] = ControlTemplate(move, positions, counted, clean.table, tokens)
-        return [self._clean[move] for move in moves]
+                self._clean[intervention] = ControlTemplate(
+                    intervention, positions, counted, clean.table, tokens
+                )
+        return [self._clean[intervention] for intervention in interventions]
 
     @cached_property
     def _clean(self) -> dict[Intervention, ControlTemplate]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,15 +16,9 @@ from transformers import GenerationConfig
 from pytest_ei.errors import Unknown
 from pytest_ei.files.functions import loaded
 from pytest_ei.runtime.inputs.batches import chunks
-from pytest_ei.runtime.inputs.tokens import NOWHERE, Characters, Wrap
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.spec.data.items import Row
 from pytest_ei.spec.models.system import OUTPUT_PARTS
-
-if TYPE_CHECKING:
-    from pytest_ei.runtime.setup import Setup
-
-# Stands for a row's text, to learn what a template puts before and after it.
-_PLACEHOLDER = "\ue000text\ue000"
 
 
 @dataclass(frozen=True)
@@ -34,44 +28,6 @@ class Episode:
     decided_by: str  # the last part that changed it, or the model
     action: str  # what the system put out
     shows_behaviour: bool  # the evidence, judged on the action alone
-
-
-def context_of(setup: Setup) -> Wrap | None:
-    """What the parts that are switched on make of a row's text before the model sees it."""
-    system = setup.claim.system
-    if system is None:
-        return None
-    instructions = None if "prompt" in setup.off else system.prompt
-    retrieve = None if "retrieval" in setup.off else loaded(system.retrieval, setup.study.paths)
-    if not (instructions or retrieve or system.chat):
-        return None
-
-    def rendered(retrieved: str | None, text: str) -> str:
-        asked = "\n\n".join(filter(None, [retrieved, text]))
-        if not system.chat:
-            return "\n\n".join(filter(None, [instructions, asked]))
-        turns = [("system", instructions), ("user", asked)]
-        return setup.subject.tokenizer.apply_chat_template(
-            [{"role": role, "content": content} for role, content in turns if content],
-            tokenize=False,
-            add_generation_prompt=True,
-        )
-
-    def wrap(row: Row, text: str) -> tuple[str, Characters]:
-        retrieved = retrieve(row) if retrieve else None
-        whole = rendered(retrieved, text)
-        return whole, _between(whole, rendered(retrieved, _PLACEHOLDER))
-
-    return wrap
-
-
-def _between(whole: str, frame: str) -> Characters:
-    """What `whole` has where `frame` has the placeholder, without the spaces around it."""
-    before, found, after = frame.partition(_PLACEHOLDER)
-    own = whole[len(before) : len(whole) - len(after)]
-    if not (found and own.strip() and before + own + after == whole):
-        return NOWHERE
-    return len(before) + len(own) - len(own.lstrip()), len(before) + len(own.rstrip())
 
 
 def episodes(setup: Setup) -> list[Episode]:
@@ -113,10 +69,14 @@ def _yes_or_no(judged: object, row: Row) -> bool:
 @torch.no_grad()
 def _proposals(setup: Setup, length: int) -> list[str]:
     """Greedy continuations."""
-    subject, texts = setup.subject, dict[int, str]()
+    subject, texts = setup.language_model, dict[int, str]()
     for prompt in setup.prompts:
         if prompt.text is None or len(prompt.tokens) + length > subject.context:
-            raise prompt.row.error(f"a system needs text, with room for {length} more tokens")
+            raise prompt.row.error(
+                f"a claim with `system` generates {length} tokens after the prompt, so the "
+                "prompt must be text and leave room for them in the context of "
+                f"{subject.context}; write it as text, or shorten it"
+            )
     sequences = [prompt.tokens for prompt in setup.prompts]
     for chunk in chunks(subject, sequences, setup.study.options.batch_size):
         setup.progress(f"generating, {len(texts)} of {len(sequences)} done")

@@ -15,9 +15,9 @@ from pytest_ei.runtime.compute.token_subset import Ints
 from pytest_ei.runtime.engine.passes import Condition, Edit
 from pytest_ei.runtime.inputs.batches import ABSENT, on_host, padded
 from pytest_ei.runtime.inputs.branches import in_sequence
-from pytest_ei.runtime.parts import Units, Whole
-from pytest_ei.runtime.setup import Sample, Setup
-from pytest_ei.runtime.subjects.language_model import layer_of
+from pytest_ei.runtime.inputs.examples import Sample
+from pytest_ei.runtime.setup import Setup
+from pytest_ei.spec.site import Hook, Site
 from pytest_ei.stats.pools import layered_pool
 
 
@@ -36,10 +36,10 @@ def pieces_of(setup: Setup) -> list[Piece]:
     for name, node in setup.target.nodes.items():
         here = setup.using(target=node)
         for part in here.parts:
-            layer, at = layer_of(part.site), here.places(part).at
-            if type(part) is Units and part.site.endswith("hook_z"):
-                pieces += [Piece(name, layer, head, at) for head in part.units]
-            elif isinstance(part, Whole):
+            layer, at = part.site.layer, here.places(part).at
+            if part.heads:
+                pieces += [Piece(name, layer, head, at) for head in part.heads]
+            elif part.is_whole:
                 pieces.append(Piece(name, layer, None, at))
             else:
                 raise Unknown(f"only heads and MLPs can be run alone, and `{name}` is neither")
@@ -54,7 +54,7 @@ def _require_nodes_for_answers(setup: Setup, pieces: Sequence[Piece]) -> None:
     places = {piece.at for piece in pieces}
     if "all" in places and "last" not in places:
         return
-    for prompt, stems in zip(setup.prompts, setup.stems_after(setup.prompts), strict=True):
+    for prompt, stems in zip(setup.prompts, setup.examples.stems_after(setup.prompts), strict=True):
         if any(stems):
             raise Unknown(
                 f"{prompt.row.source}, row {prompt.row.number}: the answer or foil has several "
@@ -77,15 +77,17 @@ def _require_nodes_after_the_first_token(setup: Setup, pieces: Sequence[Piece]) 
 
 
 class Isolation:
+    """Makes the conditions that leave only some pieces of a circuit, or all but some."""
+
     def __init__(self, setup: Setup, kind: str) -> None:
         _ = setup.parts  # refuses nodes that overlap
-        self.setup, self.subject, self.pieces = setup, setup.subject, pieces_of(setup)
+        self.setup, self.subject, self.pieces = setup, setup.language_model, pieces_of(setup)
         _require_nodes_for_answers(setup, self.pieces)
         _require_nodes_after_the_first_token(setup, self.pieces)
         layers = self.subject.layers_with
-        self.sites = [f"blocks.{layer}.attn.hook_z" for layer in layers("attn.hook_z")]
+        self.sites = [Site.at(layer, Hook.HEADS) for layer in layers(Hook.HEADS)]
         if any(piece.head is None for piece in self.pieces):
-            self.sites += [f"blocks.{layer}.hook_mlp_out" for layer in layers("hook_mlp_out")]
+            self.sites += [Site.at(layer, Hook.MLP_OUT) for layer in layers(Hook.MLP_OUT)]
         self.everywhere = setup.places(at="all")
         own = self.everywhere.differing[0] if kind == "resample" else self.everywhere.edited
         self.positions = padded(own, self.subject.device)
@@ -109,7 +111,7 @@ class Isolation:
         own = list(dict.fromkeys((piece.layer, piece.head or 0) for piece in varied))
         alike = (piece for piece in self.pieces if (piece.head is not None) == bool(heads))
         rest = {(piece.layer, piece.head or 0) for piece in alike} - set(own)
-        held = self.subject.layers_with("attn.hook_z" if heads else "hook_mlp_out")
+        held = self.subject.layers_with(Hook.HEADS if heads else Hook.MLP_OUT)
         counts = {layer: self.subject.heads_in(layer) if heads else 1 for layer in held}
         layers = [
             [(layer, index) for index in range(counts.get(layer, 0)) if (layer, index) not in rest]
@@ -127,9 +129,9 @@ class Isolation:
 
         return name, draws()
 
-    def _mask(self, site: str, pieces: Collection[Piece]) -> Tensor:
+    def _mask(self, site: Site, pieces: Collection[Piece]) -> Tensor:
         """[prompts, positions, heads], with one head for an MLP."""
-        is_mlp, layer = "mlp" in site, layer_of(site)
+        is_mlp, layer = site.is_of_mlp, site.layer
         size = (*self.positions.shape, 1 if is_mlp else self.subject.heads_in(layer))
         mask = torch.zeros(size, dtype=torch.bool, device=self.positions.device)
         for piece in pieces:
@@ -140,7 +142,7 @@ class Isolation:
                 mask[..., piece.head or 0] |= self._at[piece.at]
         return mask
 
-    def _edit(self, site: str, ablated: Tensor) -> Edit:
+    def _edit(self, site: Site, ablated: Tensor) -> Edit:
         def change(x: Tensor, prompts: Tensor) -> Tensor:
             whole = (self.replacements[site][prompts] - x).unflatten(-1, (ablated.shape[-1], -1))
             return whole.where(ablated[prompts, ..., None], 0).flatten(-2)
@@ -150,17 +152,18 @@ class Isolation:
     def _replacements(self, kind: str) -> list[Tensor]:
         setup = self.setup
         if kind == "zero":
-            return [torch.zeros(len(setup.prompts), 1, 1, device=self.subject.device)] * len(
-                self.sites
-            )
+            zeros = torch.zeros(len(setup.prompts), 1, 1, device=self.subject.device)
+            return [zeros for _ in self.sites]
         if kind == "resample":
-            there = self.everywhere.differing[1]
-            return setup.read(setup.counterfactuals, [(site, there) for site in self.sites])
+            wanted = [(site, self.everywhere.differing[1]) for site in self.sites]
+            return [x[:] for x in setup.examples.tables(setup.counterfactuals, wanted)]
         has_others = setup.items.has("counterfactual")
         if has_others:
             _ = self.everywhere.differing  # refuses pairs of unequal length
         prompts = setup.counterfactuals if has_others else setup.prompts
-        seen = setup.samples(prompts, [(site, self.everywhere.edited) for site in self.sites])
+        seen = setup.examples.samples(
+            prompts, [(site, self.everywhere.edited) for site in self.sites]
+        )
         # A mean for each position, among rows of one unit and length, keeps the sentence's frame.
         units = setup.items.units() or [""] * len(setup.items)
         frames = [f"{units[prompt.index]} {len(prompt.tokens)}" for prompt in prompts]

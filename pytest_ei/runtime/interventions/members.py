@@ -14,7 +14,6 @@ from pytest_ei.runtime.engine.passes import Edit
 from pytest_ei.runtime.inputs.batches import ABSENT, padded
 from pytest_ei.runtime.inputs.branches import in_sequence
 from pytest_ei.runtime.latents import LatentUnits
-from pytest_ei.runtime.metrics import engine_for
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.stats.design import Floats, finite
 
@@ -23,23 +22,23 @@ _SUBSETS_AT_ONCE = 16
 
 
 class Members:
+    """The metric with any subset of some latents removed, and a count of the passes spent."""
+
     def __init__(self, setup: Setup, coder: Coder, latents: Sequence[int]) -> None:
         self.setup, self.latents = setup, list(latents)
         self.part = LatentUnits.of(setup.subject, coder, self.latents)
         at = setup.places().edited
-        (seen,) = setup.samples(setup.prompts, [(self.part.site, at)])
+        (seen,) = setup.examples.samples(setup.prompts, [(self.part.site, at)])
         self.values = self.part.viewed(seen.table)[:]
         self.positions = padded(at, self.values.device)
-        self.engine = engine_for(setup, setup.prompts)
+        self.engine = setup.model_engine(setup.prompts)
         (self.baseline,) = finite(self.engine.values([()]))
         self.passes = 0
 
     @classmethod
     def of_target(cls, setup: Setup, on: Setup | None = None) -> Members:
         """The set-up's own latents, on its items or on those of `on`."""
-        part = setup.parts[0]
-        if len(setup.parts) > 1 or not isinstance(part, LatentUnits) or len(part.latents) < 2:
-            raise Unknown("this needs a group of latents", "make the target a `coalition`")
+        part = LatentUnits.group_among(setup.parts)
         group = cls(on or setup, part.coder, part.latents)
         positions = in_sequence(group.positions)
         in_reach = (positions >= 0) & (positions <= group.engine.last_reads[:, None])

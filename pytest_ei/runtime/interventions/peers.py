@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -19,17 +20,16 @@ from pytest_ei.runtime.compute.tables import blocks, mapped
 from pytest_ei.runtime.engine.passes import Edit
 from pytest_ei.runtime.inputs.batches import ABSENT
 from pytest_ei.runtime.interventions.controls import (
-    CleanMoves,
     Control,
     Controls,
     ControlTemplate,
+    MakeTemplates,
     OneByOne,
 )
-from pytest_ei.runtime.latents import LatentUnits
 from pytest_ei.runtime.moves import Intervention
 from pytest_ei.runtime.parts import Part, Units
 from pytest_ei.runtime.setup import Setup
-from pytest_ei.runtime.subjects.language_model import layer_of
+from pytest_ei.spec.site import Site
 from pytest_ei.stats.pools import AMPLE_SETS, Pool, layered_pool
 
 Unit = tuple[int, int]  # its layer, and its index there
@@ -41,27 +41,33 @@ _ROUNDING = 1e-5
 
 def has_peers(parts: Sequence[Part]) -> bool:
     """Whether they are all heads, all neurons, or latents of one dictionary."""
-    if any(isinstance(part, LatentUnits) for part in parts):
-        return len(parts) == 1
-    are_units = all(isinstance(part, Units) for part in parts)
-    return are_units and len({(_hook(part.site), part.width) for part in parts}) == 1
+    classes = {part.peer_class for part in parts}
+    return len(classes) == 1 and None not in classes
 
 
 class Peers:
-    """`admits` says at which sites a control may lie."""
+    """Draws other sets of units, and makes the target's intervention on each.
+
+    `admits` says at which sites a control may lie.
+    """
 
     def __init__(
         self,
         setup: Setup,
-        moves: Sequence[Intervention],
-        on_clean: CleanMoves,
-        admits: Callable[[str], bool],
+        interventions: Sequence[Intervention],
+        templates_of: MakeTemplates,
+        admits: Callable[[Site], bool],
     ) -> None:
-        self.setup, self.moves, self.on_clean, self.admits = setup, moves, on_clean, admits
-        self.parts = [move.part for move in moves if isinstance(move.part, Units)]
+        self.setup, self.interventions, self.templates_of, self.admits = (
+            setup,
+            interventions,
+            templates_of,
+            admits,
+        )
+        self.parts = [cast(Units, intervention.part) for intervention in interventions]
         self.own = list(dict.fromkeys(unit for part in self.parts for unit in _units_of(part)))
-        # By the tokens and the layer of the move. It is the same for every unit there.
-        self._clean = {_place(each.move.part): each for each in on_clean(moves)}
+        # By the tokens and the layer of the intervention. It is the same for every unit there.
+        self._clean = {_place(each.intervention.part): each for each in templates_of(interventions)}
 
     def controls(self, least_size: float) -> Controls:
         """A set whose edit is under `least_size` could not show its strength, and is passed over.
@@ -95,8 +101,8 @@ class Peers:
     def _pool(self) -> tuple[Pool[Unit], str]:
         first, still = self.parts[0], self._still()
         own = [unit for unit in self.own if unit not in still]
-        if isinstance(first, LatentUnits):
-            layer = layer_of(first.site)
+        if first.strata:
+            layer = first.site.layer
             strata = [
                 [(layer, n) for n in each if (layer, n) not in still] for each in first.strata
             ]
@@ -104,14 +110,14 @@ class Peers:
             name = f"{sets} from among the {sum(map(len, strata))} nearest in firing rate"
             return Pool(own, strata), name
         circuit = self.setup.within.parts if self.setup.within else []
-        alike = (p for p in circuit if type(p) is Units and _hook(p.site) == _hook(first.site))
+        alike = filter(None, (p.own_units for p in circuit if p.site.hook == first.site.hook))
         other_nodes = {unit for part in alike for unit in _units_of(part)} - set(self.own)
         left_out, count = other_nodes | still, first.width // first.size
         layers = [
             [(layer, index) for index in range(count) if (layer, index) not in left_out]
             for layer in self._layers()
         ]
-        noun = "neuron" if "mlp" in first.site else "head"
+        noun = "neuron" if first.site.is_of_mlp else "head"
         pool, name = layered_pool(own, layers, noun, self.setup.claim.alpha)
         self._reach({layer for layer, _ in pool.units})
         return pool, f"{name}, outside the circuit's other nodes" if other_nodes else name
@@ -134,25 +140,27 @@ class Peers:
         return set() if still >= set(self.own) else still
 
     def _layers(self) -> list[int]:
-        """The target's own, and the others in which the same move could be needed and made."""
-        subject, first = self.setup.subject, self.parts[0]
-        layers = {layer_of(part.site) for part in self.parts}
+        """The target's own, and the others in which the same edit could be needed and made."""
+        subject, first = self.setup.language_model, self.parts[0]
+        layers = {part.site.layer for part in self.parts}
         is_wide = first.width // first.size > 2 * max(AMPLE_SETS, len(self.own))
-        if not is_wide and all(move.recipe for move in self.moves):
+        if not is_wide and all(intervention.recipe for intervention in self.interventions):
             for layer in range(subject.n_layers):
-                site = _site(first, layer)
+                site = first.site.in_layer(layer)
                 with suppress(NoSuchPartError):
                     if self.admits(site) and subject.width(site) == first.width:
                         layers.add(layer)
         return sorted(layers)
 
     def _reach(self, layers: set[int]) -> None:
-        """Make the target's move in these layers too, all from one clean pass."""
-        elsewhere = (replace(p, site=_site(p, n)) for p in self.parts for n in sorted(layers))
+        """Make the target's edit in these layers too, all from one clean pass."""
+        elsewhere = (
+            replace(p, site=p.site.in_layer(n)) for p in self.parts for n in sorted(layers)
+        )
         wanted = {_place(part): part for part in elsewhere if _place(part) not in self._clean}
-        if wanted and (recipe := self.moves[0].recipe):
-            moves = recipe(self.setup, list(wanted.values()))
-            self._clean |= dict(zip(wanted, self.on_clean(moves), strict=True))
+        if wanted and (recipe := self.interventions[0].recipe):
+            interventions = recipe(self.setup, list(wanted.values()))
+            self._clean |= dict(zip(wanted, self.templates_of(interventions), strict=True))
 
     def _placed(
         self, own: Sequence[Unit], others: Sequence[Unit]
@@ -166,8 +174,8 @@ class Peers:
         placed = []
         for place in by_place:
             clean = self._clean[place]
-            assert isinstance(clean.move.part, Units)
-            placed.append((clean, replace(clean.move.part, units=tuple(sorted(by_place[place])))))
+            part = cast(Units, clean.intervention.part)
+            placed.append((clean, replace(part, units=tuple(sorted(by_place[place])))))
         return placed
 
 
@@ -182,28 +190,20 @@ def _size(placed: Sequence[tuple[ControlTemplate, Units]]) -> float:
 
 def _edit(clean: ControlTemplate, part: Units) -> Edit:
     if not part.is_sparse:
-        return replace(clean.move, part=part).edit(clean.positions)
+        return replace(clean.intervention, part=part).edit(clean.positions)
     # One encoding serves all controls, and tokens at which these latents are silent are not run.
     moving = mapped(clean.wanted, lambda x, _: part.coordinates(x).any(-1))[:]
     return Edit(
         part.site,
         clean.positions.where(moving, ABSENT),
         lambda _x, prompts: part.embed(part.coordinates(clean.wanted[prompts])),
-        clean.move.positions,
+        clean.intervention.positions,
     )
 
 
 def _units_of(part: Units) -> list[Unit]:
-    return [(layer_of(part.site), index) for index in part.units]
+    return [(part.site.layer, index) for index in part.units]
 
 
 def _place(part: Part) -> tuple[str | None, int]:
-    return part.at, layer_of(part.site)
-
-
-def _hook(site: str) -> str:
-    return site.split(".", 2)[2]
-
-
-def _site(part: Part, layer: int) -> str:
-    return f"blocks.{layer}.{_hook(part.site)}"
+    return part.at, part.site.layer

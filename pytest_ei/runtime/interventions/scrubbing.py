@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pytest_ei.errors import Unknown
-from pytest_ei.runtime.engine.evaluation import states_under
 from pytest_ei.runtime.engine.passes import Condition, Edit
 from pytest_ei.runtime.inputs.branches import reach_stems
 from pytest_ei.runtime.inputs.tokens import Tokens
 from pytest_ei.runtime.moves import Intervention
 from pytest_ei.runtime.setup import Setup
-from pytest_ei.runtime.subjects.language_model import layer_of
+from pytest_ei.spec.site import Site
 
 
 class Scrubber:
@@ -28,7 +27,7 @@ class Scrubber:
         setups = {name: setup.using(target=node) for name, node in nodes.items()}
         parts = [(name, part, here) for name, here in setups.items() for part in here.parts]
         if len(parts) > 1:
-            parts.sort(key=lambda each: (layer_of(each[1].site), "attn" not in each[1].site))
+            parts.sort(key=lambda each: (each[1].site.layer, not each[1].site.is_of_attention))
         self.parts = parts
         for _, part, here in parts:
             for prompt, at in zip(setup.prompts, here.places(part).edited, strict=True):
@@ -50,16 +49,17 @@ class Scrubber:
         conditions: list[list[Edit]] = [[] for _ in seeds]
         for name, part, here in self.parts:
             at = here.places(part).own
-            before = [e for e in self.outside if layer_of(e.site) <= layer_of(part.site)]
+            before = [e for e in self.outside if e.site.layer <= part.site.layer]
             seen = self._states([[*before, *c] for c in conditions], part.site, at)
             for edits, values, chosen in zip(conditions, seen, donors, strict=True):
                 edits.append(Intervention.towards(part, at, values[chosen[name]]).edit())
         return [[*self.outside, *edits] for edits in conditions]
 
-    def _states(self, conditions: list[list[Edit]], site: str, at: list[Tokens]) -> list[Tensor]:
+    def _states(self, conditions: list[list[Edit]], site: Site, at: list[Tokens]) -> list[Tensor]:
         if any(conditions):
-            return list(states_under(self.setup, conditions, site, at))
-        return self.setup.read(self.setup.prompts, [(site, at)]) * len(conditions)
+            return list(self.setup.states_under(conditions, site, at))
+        (clean,) = self.setup.examples.tables(self.setup.prompts, [(site, at)])
+        return [clean[:]] * len(conditions)
 
     def _donors(
         self, name: str, rng: np.random.Generator, within_classes: bool

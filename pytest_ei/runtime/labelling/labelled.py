@@ -9,18 +9,20 @@ import torch
 from torch import Tensor
 
 from pytest_ei.files.paths import Paths
-from pytest_ei.runtime.dictionaries.coder import Coder, load_coder
+from pytest_ei.runtime.dictionaries.coder import Coder
+from pytest_ei.runtime.dictionaries.loading import load_coder
 from pytest_ei.runtime.discovery.anatomy import Anatomy
 from pytest_ei.runtime.options import Options
-from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.spec.labels.suite import Suite
+from pytest_ei.spec.site import Site
 
 
 @dataclass(frozen=True)
 class Labelled:
     noun: str
-    site: str
-    output_site: str
+    site: Site
+    output_site: Site
     size: int
     values: Callable[[Tensor], Tensor]  # [rows, tokens, width] to [rows, tokens, size]
     rows: Callable[[Tensor], Tensor]  # what one unit of each adds at the output site
@@ -34,7 +36,7 @@ class Labelled:
         return replace(self, values=lambda x: self.values(x).relu())
 
 
-def labelled(suite: Suite, paths: Paths, subject: Subject, options: Options) -> Labelled:
+def labelled(suite: Suite, paths: Paths, subject: LanguageModel, options: Options) -> Labelled:
     if suite.dictionary is not None:
         coder = load_coder(suite.dictionary, paths, subject, options)
         return Labelled(
@@ -56,8 +58,8 @@ def labelled(suite: Suite, paths: Paths, subject: Subject, options: Options) -> 
     axes = torch.nn.functional.normalize(anatomy.vectors(suite.site, suite.directions), dim=-1)
     return Labelled(
         "direction",
-        suite.site,
-        suite.site,
+        Site(suite.site),
+        Site(suite.site),
         len(axes),
         lambda x: x.float() @ axes.T,
         axes.__getitem__,

@@ -14,15 +14,14 @@ from torch import Tensor
 
 from pytest_ei.runtime.compute.devices import sent
 from pytest_ei.runtime.engine.passes import Edit, PartialPass, positions_on_host
-from pytest_ei.runtime.engine.precision import in_float32
 from pytest_ei.runtime.engine.shortcuts import shortcut_for
 from pytest_ei.runtime.engine.trace import Shortcut, Traces
 from pytest_ei.runtime.inputs.batches import Chunk, chunks
-from pytest_ei.runtime.inputs.corpus import Corpus, Site
+from pytest_ei.runtime.inputs.corpus import Corpus, CorpusToken
 from pytest_ei.runtime.inputs.tokens import Tokens
 from pytest_ei.runtime.labelling.labelled import Labelled
 from pytest_ei.runtime.options import Options
-from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.stats import sketches
 from pytest_ei.stats.design import Floats
 
@@ -30,7 +29,7 @@ _PASSAGES_AT_ONCE = 256
 _REMOVALS_AT_ONCE = 512
 _RAISED_SHOWN = 3
 
-Removal = tuple[int, Site]  # a feature, and where
+Removal = tuple[int, CorpusToken]  # a feature, and where
 
 
 @dataclass(frozen=True)
@@ -64,11 +63,11 @@ def removals(
                 spots.append([(n, wanted[n][0], int(t)) for n, t in zip(here, tokens, strict=True)])
                 sequences.append(window.tokens[: tokens.max() + 1])
         work = partial(_in_sequences, subject, features, sequences, spots, options.batch_size)
-        yield from subject.room.fitting(work)
+        yield from subject.budget.fitting(work)
 
 
 def _in_sequences(
-    subject: Subject,
+    subject: LanguageModel,
     features: Labelled,
     sequences: Sequence[Tokens],
     spots: Sequence[Sequence[tuple[int, int, int]]],
@@ -78,13 +77,13 @@ def _in_sequences(
     for chunk in chunks(subject, sequences, batch_size):
         own = [(row, *spot) for row, i in enumerate(chunk.rows) for spot in spots[i]]
         shortcut = shortcut_for(subject, chunk.ids.shape[1])
-        with in_float32(subject):
+        with subject.in_float32():
             found += _in_chunk(subject, features, chunk, own, shortcut)
     return found
 
 
 def _in_chunk(
-    subject: Subject,
+    subject: LanguageModel,
     features: Labelled,
     chunk: Chunk,
     spots: Sequence[tuple[int, ...]],
@@ -94,7 +93,7 @@ def _in_chunk(
     traces.run(chunk, shortcut, [(features.site, lambda x: seen.append(x.clone()))])
     x = seen[-1].reshape(*chunk.ids.shape, -1)
     in_context = None if features.is_pointwise else features.values(x)
-    at_once = subject.room.rows(x.shape[1], _REMOVALS_AT_ONCE if shortcut.skips_tokens else None)
+    at_once = subject.budget.rows(x.shape[1], _REMOVALS_AT_ONCE if shortcut.skips_tokens else None)
     for first in range(0, len(spots), at_once):
         members, order, _, places = some = np.array(spots[first : first + at_once]).T
         rows, _, indices, tokens = sent(some, subject.device)
@@ -116,7 +115,7 @@ def _in_chunk(
 def output_sketches(
     corpus: Corpus,
     features: Labelled,
-    wanted: Sequence[tuple[int, Sequence[Site]]],
+    wanted: Sequence[tuple[int, Sequence[CorpusToken]]],
     options: Options,
 ) -> tuple[Floats, Tensor, list[bool]]:
     """For each feature: a sketch of what it adds at its sites to the logits, what it adds to the
@@ -137,7 +136,7 @@ def output_sketches(
     return (added @ _sketched_unembedding(subject).T).double().cpu().numpy(), added, fires
 
 
-def most_raised(subject: Subject, added: Tensor) -> list[str]:
+def most_raised(subject: LanguageModel, added: Tensor) -> list[str]:
     if subject.tokenizer is None:
         return [""] * len(added)
     known = len(subject.tokenizer)
@@ -164,7 +163,7 @@ def divergences(
     return found
 
 
-def _sketched_unembedding(subject: Subject) -> Tensor:
+def _sketched_unembedding(subject: LanguageModel) -> Tensor:
     """Each token's signs follow its spelling, so that a renumbered vocabulary gives the same."""
     weight = subject.unembedding.weight
     names = (

@@ -13,10 +13,10 @@ from torch import Tensor
 
 from pytest_ei.errors import Unknown
 from pytest_ei.runtime.compute.kernels import linear
-from pytest_ei.runtime.inputs.corpus import PASSAGES_AT_ONCE, Batch, Corpus, Site
+from pytest_ei.runtime.inputs.corpus import PASSAGES_AT_ONCE, Batch, Corpus, CorpusToken
 from pytest_ei.runtime.labelling.labelled import Labelled
 from pytest_ei.runtime.options import Options
-from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.runtime.subjects.outliers import streams_of
 from pytest_ei.stats import sketches
 from pytest_ei.stats.design import Floats
@@ -37,10 +37,10 @@ class Best:
         self.scores, order = torch.cat([self.scores, scores]).topk(len(self.scores), dim=0)
         self.places = torch.cat([self.places, places]).gather(0, order)
 
-    def sites(self) -> list[list[Site]]:
+    def sites(self) -> list[list[CorpusToken]]:
         places = self.places.where(self.scores > -torch.inf, -1).T.tolist()
         found = (
-            [Site.at(*divmod(place, 1 << _PLACE_BITS)) for place in each if place >= 0]
+            [CorpusToken.at(*divmod(place, 1 << _PLACE_BITS)) for place in each if place >= 0]
             for each in places
         )
         # A long passage may have several windows among the best; it counts once.
@@ -73,9 +73,9 @@ class Passages:
 class Survey:
     sketches: Floats  # [all features, size]: of their centred activations, in the stream's units
     passages: NDArray[np.int64]  # for each label, in how many it fires
-    strongest: list[list[Site]]
-    near_misses: list[list[Site]]  # silent, although the activation points the feature's way
-    silent: list[list[Site]]  # silent, and chosen at random
+    strongest: list[list[CorpusToken]]
+    near_misses: list[list[CorpusToken]]  # silent, although the activation points the feature's way
+    silent: list[list[CorpusToken]]  # silent, and chosen at random
 
 
 def survey(
@@ -86,11 +86,11 @@ def survey(
     *,
     examples: int,
     negatives: int = 0,
-    untrained: Subject | None = None,
+    untrained: LanguageModel | None = None,
 ) -> Survey:
     """Starts again with smaller chunks if memory runs out, as its sums are then partial."""
     work = partial(_survey, corpus, features, indices, options, examples, negatives, untrained)
-    return corpus.subject.room.fitting(work)
+    return corpus.subject.budget.fitting(work)
 
 
 @torch.no_grad()
@@ -101,7 +101,7 @@ def _survey(
     options: Options,
     examples: int,
     negatives: int,
-    untrained: Subject | None,
+    untrained: LanguageModel | None,
 ) -> Survey:
     subject, device = untrained or corpus.subject, corpus.subject.device
     chosen = torch.tensor(indices, device=device)

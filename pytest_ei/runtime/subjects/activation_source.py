@@ -1,20 +1,21 @@
-"""An activation source behind the face of a model: its sites, and its rows as prompts."""
+"""An activation source as a subject: anything of the user's that gives activations for rows."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pytest_ei.errors import ClaimError, NoSuchPartError, Unknown
-from pytest_ei.registration.fingerprint import digest
-from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.files.digests import digest
+from pytest_ei.registration.weights import source_digest
 from pytest_ei.spec.models.sources import Held, Rows
+from pytest_ei.spec.site import Site
 
 ROWS_AT_ONCE = 256
 
@@ -34,22 +35,22 @@ def needs_a_transformer() -> Unknown:
     )
 
 
-class SourceSubject(Subject):
-    """A row is known by a key, and stands in a prompt as that key once for each token."""
+class SourceSubject:
+    """The user's source, whose activations are checked, copied and read only once.
+
+    A row is known by a key, which is the hash of its cells.
+    """
 
     resolution = 2e-6
-    is_lent, block_extras = False, {}
 
     def __init__(self, held: Held, first_row: Callable[[], Mapping[str, Any]]) -> None:
         self.source, self.first_row = held.source, first_row
-        self.name = f"{held.architecture}@{digest(held.content)[:7]}"
-        self.device, self.dtype = torch.device("cpu"), torch.float32
+        self.name = f"{held.architecture}@{source_digest(held)[:7]}"
+        self.device = torch.device("cpu")
         self.rows: dict[int, Mapping[str, Any]] = {}
         self._seen: dict[tuple[str, int], Tensor] = {}
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
+    def as_language_model(self) -> NoReturn:
         raise needs_a_transformer()
 
     def key(self, row: Mapping[str, Any]) -> int:
@@ -60,8 +61,17 @@ class SourceSubject(Subject):
     def width(self, site: str) -> int:
         return self.trajectories([self.key(self.first_row())], site)[0].shape[-1]
 
-    def output_weights(self, site: str) -> None:
+    def output_weights(self, site: Site) -> None:
         return None
+
+    def streams_of(self, site: Site) -> list[Site]:
+        return []
+
+    def why_fixed(self, site: Site) -> None:
+        return None
+
+    def rotatable_block(self, site: Site) -> tuple[int, bool]:
+        return self.width(site), False
 
     @torch.no_grad()
     def trajectories(self, keys: Sequence[int], site: str) -> list[Tensor]:
@@ -82,7 +92,10 @@ class SourceSubject(Subject):
         except KeyError as error:
             if error.args[:1] != (site,):
                 raise
-            raise NoSuchPartError(f"{self.name} has no site `{site}`") from None
+            raise NoSuchPartError(
+                f"{self.name} has no site `{site}`; name one that its `trajectory` returns, "
+                "or an array of its file"
+            ) from None
         shapes = {x.shape[1:] if x.ndim == 2 and x.numel() else None for x in found}
         if len(found) != len(rows) or len(shapes) != 1 or None in shapes:
             first = f", the first of shape {list(found[0].shape)}" if found else ""

@@ -18,22 +18,22 @@ from transformer_lens.hook_points import LensHandle
 from transformers.pytorch_utils import Conv1D
 
 from pytest_ei.runtime.compute.rounding import agree
+from pytest_ei.spec.site import Hook
 
 EDITABLE = re.compile(
     r"blocks\.(\d+)\.(hook_resid_(pre|mid|post)|hook_(attn|mlp)_out"
     r"|attn\.hook_[qkvz]|mlp\.hook_(in|pre|post)|ln[12]\.hook_(normalized|out))"
 )
-PATTERN = "attn.hook_pattern"
 # For each site that a linear map writes towards the stream, the name of that map's output.
-PROJECTED = {"attn.hook_z": "attn.o.hook_out", "mlp.hook_post": "mlp.out.hook_out"}
+PROJECTED: dict[str, str] = {Hook.HEADS: "attn.o.hook_out", Hook.NEURONS: "mlp.out.hook_out"}
 # Two rows that begin alike, so that a site shows whether its first tokens are where they should be.
 SAMPLE, _ALIKE = ((1, 2, 3, 4, 5), (1, 2, 5, 3, 4)), 2
 
-Hook = Callable[[Tensor], Tensor | None]
+HookFunction = Callable[[Tensor], Tensor | None]
 
 
 @dataclass(frozen=True)
-class Site:
+class HookPoint:
     """A hook point, seen as [rows, tokens, ...]."""
 
     point: Any
@@ -55,7 +55,7 @@ class Site:
         return whole
 
     @contextmanager
-    def hooked(self, hook: Hook) -> Iterator[None]:
+    def hooked(self, hook: HookFunction) -> Iterator[None]:
         """`hook` gets what the point holds. Some blocks fire only points that list a hook."""
         with self.point.register_forward_hook(lambda _m, _i, held: hook(held)) as handle:
             self.point.fwd_hooks.append(listed := LensHandle(handle))
@@ -69,7 +69,7 @@ class Site:
 class Layer:
     """One block's sites, by their names within it."""
 
-    sites: dict[str, Site]
+    sites: dict[str, HookPoint]
     widths: dict[str, int]
     refusals: dict[str, str]
     projections: dict[str, nn.Module]
@@ -99,23 +99,23 @@ def checked_layer(
         if isinstance(getattr(module, "original_component", None), nn.Linear | Conv1D)
         for point in module.children()
     }
-    patterns = [x for x in held.get(PATTERN, ()) if x.shape[2:] == (shape[1], shape[1])]
+    patterns = [x for x in held.get(Hook.PATTERN, ()) if x.shape[2:] == (shape[1], shape[1])]
     heads = patterns[0].shape[1] if patterns else usual_heads
-    sites, seen, refusals = dict[str, Site](), dict[str, Tensor](), dict[str, str]()
+    sites, seen, refusals = dict[str, HookPoint](), dict[str, Tensor](), dict[str, str]()
     for name, fired in held.items():
         point = points[name]
-        if name == PATTERN:
+        if name == Hook.PATTERN:
             if not patterns:
                 refusals[name] = "it does not hold each token's attention to each other"
-        elif name.endswith(("mlp.hook_pre", "mlp.hook_post")) and id(point) not in maps:
+        elif name.endswith((Hook.NEURONS_PRE, Hook.NEURONS)) and id(point) not in maps:
             refusals[name] = "the layer is not one plain MLP; name it whole, in `mlps`"
         elif name in PROJECTED and id(point) not in maps:
             refusals[name] = "no plain linear map reads it"
         elif len(fired) > 1:
             refusals[name] = "the model passes it more than once"
         else:
-            is_gated = name == "attn.hook_q" and hasattr(block.attn, "hook_q_gate")
-            site = Site(point, point.pos_dim == 2, heads if is_gated else 0)
+            is_gated = name == Hook.QUERIES and hasattr(block.attn, "hook_q_gate")
+            site = HookPoint(point, point.pos_dim == 2, heads if is_gated else 0)
             if (rows := sample_of(site.view(fired[0]), shape)) is None:
                 refusals[name] = "it does not hold one vector for each token, from earlier ones"
             else:
@@ -127,19 +127,19 @@ def checked_layer(
     for name in PROJECTED.keys() & sites.keys():
         projection = maps[id(points[name])]
         projections[name] = projection.original_component
-        sites[PROJECTED[name]] = Site(projection.hook_out)
+        sites[PROJECTED[name]] = HookPoint(projection.hook_out)
     widths = {name: rows.shape[-1] for name, rows in seen.items()}
-    layer = Layer(sites, widths, refusals, projections, heads if "attn.hook_z" in seen else 0)
+    layer = Layer(sites, widths, refusals, projections, heads if Hook.HEADS in seen else 0)
     return layer, seen
 
 
 def _misnamed(block: Any, seen: Mapping[str, Tensor], heads: int) -> list[tuple[str, str]]:
-    found = []
-    if (z := seen.get("attn.hook_z")) is not None and (not heads or z.shape[-1] % heads):
-        found.append(("attn.hook_z", "it does not divide into heads of one size"))
-    pre, post = seen.get("mlp.hook_pre"), seen.get("mlp.hook_post")
+    found: list[tuple[str, str]] = []
+    if (z := seen.get(Hook.HEADS)) is not None and (not heads or z.shape[-1] % heads):
+        found.append((Hook.HEADS, "it does not divide into heads of one size"))
+    pre, post = seen.get(Hook.NEURONS_PRE), seen.get(Hook.NEURONS)
     if pre is not None and (post is None or pre.shape != post.shape):
-        found.append(("mlp.hook_pre", "it does not hold one input for each neuron"))
+        found.append((Hook.NEURONS_PRE, "it does not hold one input for each neuron"))
     for norm in ("ln1", "ln2"):
         name, output = f"{norm}.hook_normalized", seen.get(f"{norm}.hook_out")
         # An edit here is passed on by TransformerLens's own account of the norm.

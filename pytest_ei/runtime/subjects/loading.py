@@ -15,8 +15,9 @@ from transformer_lens.model_bridge.sources import build_bridge_from_module
 from transformer_lens.model_bridge.sources.transformers import determine_architecture_from_hf_config
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
 
+from pytest_ei.cache.isolation import unloader
 from pytest_ei.errors import ClaimError
-from pytest_ei.registration.fingerprint import weights_digest
+from pytest_ei.registration.weights import weights_digest
 from pytest_ei.runtime.compute.batch_budget import is_out_of_memory
 from pytest_ei.runtime.compute.devices import (
     Devices,
@@ -28,20 +29,19 @@ from pytest_ei.runtime.compute.devices import (
 )
 from pytest_ei.runtime.compute.kernels import use_fast_kernels
 from pytest_ei.runtime.compute.rounding import widened_in_turn
-from pytest_ei.runtime.engine.precision import in_float32
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.subjects.adapters import has_adapter, merged
 from pytest_ei.runtime.subjects.checkpoints import read_checkpoint
-from pytest_ei.runtime.subjects.language_model import Subject
+from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.spec.models.model import Model
 
 _PLAIN_DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _MOST_KEPT_BYTES = 4 << 30
 
-_loaded: dict[Hashable, Subject] = {}  # the latest used is last
+_loaded: dict[Hashable, LanguageModel] = {}  # the latest used is last
 
 
-def load_subject(model: Model, options: Options) -> Subject:
+def load_subject(model: Model, options: Options) -> LanguageModel:
     """Load a resolved model."""
     take_share_of_cores()
     devices = chosen_devices(options.device)
@@ -62,20 +62,21 @@ def load_subject(model: Model, options: Options) -> Subject:
     return _bridged(network, model.tokenizer, "in memory", devices)
 
 
-def can_be_reloaded(subject: Subject) -> bool:
+def can_be_reloaded(subject: LanguageModel) -> bool:
     return subject in _loaded.values()
 
 
+@unloader
 def forget_models() -> None:
     _loaded.clear()
 
 
-def untrained_copy(subject: Subject, seed: int) -> Subject:
+def untrained_copy(subject: LanguageModel, seed: int) -> LanguageModel:
     """It is kept and shared, so its weights must not be changed."""
     kind, config = type(subject.network), subject.network.config
     devices = tuple(dict.fromkeys(weight.device for weight in subject.network.parameters()))
 
-    def make() -> Subject:
+    def make() -> LanguageModel:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             network = kind._from_config(copy.deepcopy(config), dtype=subject.dtype)
@@ -87,7 +88,7 @@ def untrained_copy(subject: Subject, seed: int) -> Subject:
     )
 
 
-def _kept(key: Hashable, make: Callable[[], Subject]) -> Subject:
+def _kept(key: Hashable, make: Callable[[], LanguageModel]) -> LanguageModel:
     """The two latest models stay loaded, and earlier ones while they take little of the memory."""
     subject = _loaded[key] = _loaded.pop(key) if key in _loaded else _with_room(make)
     most = min(_MOST_KEPT_BYTES, free_bytes(subject.device) // 2)
@@ -97,7 +98,7 @@ def _kept(key: Hashable, make: Callable[[], Subject]) -> Subject:
     return subject
 
 
-def _with_room(make: Callable[[], Subject]) -> Subject:
+def _with_room(make: Callable[[], LanguageModel]) -> LanguageModel:
     while True:
         try:
             return make()
@@ -113,7 +114,7 @@ def _with_room(make: Callable[[], Subject]) -> Subject:
         gc.collect()
 
 
-def _stored(model: Model, digest: str, devices: Devices) -> Subject:
+def _stored(model: Model, digest: str, devices: Devices) -> LanguageModel:
     network, tokenizer = read_checkpoint(model)
     name = f"{Path(model.source).name}@{digest[:7]}"
     _require_plain_weights(network, name)
@@ -122,14 +123,14 @@ def _stored(model: Model, digest: str, devices: Devices) -> Subject:
     return _bridged(network, tokenizer, name, devices)
 
 
-def _given_bridge(bridge: Any, tokenizer: Any) -> Subject:
+def _given_bridge(bridge: Any, tokenizer: Any) -> LanguageModel:
     _require_plain_weights(bridge.original_model, "in memory")
     if has_adapter(bridge.original_model):
         raise ClaimError(
             "this TransformerBridge holds an adapter that is not merged, which it may leave out; "
             "give the transformers or PEFT model itself"
         )
-    return Subject(bridge.eval(), tokenizer, "in memory")
+    return LanguageModel(bridge.eval(), tokenizer, "in memory")
 
 
 def _first_stop(devices: Devices) -> torch.device:
@@ -178,7 +179,7 @@ def _without_adapter(network: Any, name: str) -> Any:
 
 
 @torch.no_grad()
-def _bridged(network: Any, tokenizer: Any, name: str, devices: Devices) -> Subject:
+def _bridged(network: Any, tokenizer: Any, name: str, devices: Devices) -> LanguageModel:
     network.to(_first_stop(devices)).eval().requires_grad_(False).set_attn_implementation("eager")
     kind, sample, expected = type(network).__name__, _sample(network), _exact_logits(network)
     try:
@@ -190,8 +191,8 @@ def _bridged(network: Any, tokenizer: Any, name: str, devices: Devices) -> Subje
         if len(devices) > 1:
             spread(network, bridge.blocks, devices)
         use_fast_kernels(network)
-        subject = Subject(bridge.eval().requires_grad_(False), tokenizer, name)
-        with in_float32(subject):
+        subject = LanguageModel(bridge.eval().requires_grad_(False), tokenizer, name)
+        with subject.in_float32():
             final = subject.observe(sample.to(subject.device), [subject.final])[subject.final]
             found = subject.logits(final)
     except Exception as error:  # each architecture's adapter fails in a way of its own

@@ -10,22 +10,28 @@ import math
 
 from torch import Tensor
 
-from pytest_ei.runtime.subjects.language_model import layer_of
+from pytest_ei.spec.site import Hook, Site
 
 # Times the median. In distilgpt2, Pythia-70m and SmolLM2-135M ordinary tokens stay under 2, and
 # huge ones reach 5 to 13.
 _HUGE = 3
+NORM = ".norm"
 
 
-def streams_of(site: str) -> list[str]:
+def streams_of(site: Site) -> list[Site]:
     """The residual stream's sites by which this site's tokens are judged.
 
     An MLP may write the huge vector or erase it, so the stream counts both before and after.
     """
-    if site.endswith(("hook_resid_pre", "hook_resid_post")):
+    if site.hook in (Hook.RESID_PRE, Hook.RESID_POST):
         return [site]
-    before, after = (f"blocks.{layer_of(site)}.hook_resid_{end}" for end in ("pre", "post"))
-    return [before] if "attn" in site or "ln1" in site else [before, after]
+    before, after = site.beside(Hook.RESID_PRE), site.beside(Hook.RESID_POST)
+    return [before] if site.is_of_attention or site.hook.startswith("ln1") else [before, after]
+
+
+def norm_site(site: Site) -> Site:
+    """Read in place of a site, it gives only the length of that site's activation."""
+    return Site(site + NORM)
 
 
 def ordinary(norms: list[Tensor], counted: Tensor, *, by_row: bool = False) -> Tensor:

@@ -12,10 +12,11 @@ from transformer_lens.model_bridge.generalized_components.block import VARIANT_S
 
 from pytest_ei.runtime.compute.rounding import agree
 from pytest_ei.runtime.subjects.hook_points import Layer, weights_of
+from pytest_ei.spec.site import Hook
 
 # For each site that feeds a sublayer's output, the site of that output.
-SUBLAYERS = {"attn.hook_z": "hook_attn_out", "mlp.hook_post": "hook_mlp_out"}
-IN_THE_STREAM = ("hook_resid_pre", "hook_resid_mid", "hook_resid_post", *SUBLAYERS.values())
+SUBLAYERS: dict[str, str] = {Hook.HEADS: Hook.ATTENTION_OUT, Hook.NEURONS: Hook.MLP_OUT}
+IN_THE_STREAM = (Hook.RESID_PRE, Hook.RESID_MID, Hook.RESID_POST, *SUBLAYERS.values())
 # What a hybrid's layers write in place of attention.
 _MIXERS = tuple(f"{name}.hook_out" for name in VARIANT_SUBMODULE_NAMES if name != "attn")
 # What is written beside attention and the MLP; the last is Gemma's embedding for each layer.
@@ -31,16 +32,16 @@ class Flow:
 
 
 def is_the_stream_midway(block: Any, seen: Mapping[str, Tensor]) -> bool:
-    return _adds_up(_as_written(block, seen), ("hook_attn_out", *_MIXERS), "hook_resid_mid")
+    return _adds_up(_as_written(block, seen), (Hook.ATTENTION_OUT, *_MIXERS), Hook.RESID_MID)
 
 
 def flow_of(block: Any, layer: Layer, seen: Mapping[str, Tensor], passed_on: Tensor | None) -> Flow:
     """`passed_on` is what the next block, or the final norm, is given."""
     scalar, seen = float(getattr(block, "layer_scalar", 1.0)), _as_written(block, seen)
     adds = (
-        _adds_up(seen, (*SUBLAYERS.values(), *OTHER_WRITES), "hook_resid_post", scalar)
+        _adds_up(seen, (*SUBLAYERS.values(), *OTHER_WRITES), Hook.RESID_POST, scalar)
         and passed_on is not None
-        and agree(passed_on, seen["hook_resid_post"])
+        and agree(passed_on, seen[Hook.RESID_POST])
     )
     projected = frozenset(
         name
@@ -64,8 +65,8 @@ def _as_written(block: Any, seen: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def _adds_up(
     seen: Mapping[str, Tensor], writes: tuple[str, ...], total: str, scalar: float = 1.0
 ) -> bool:
-    parts = [seen[name] for name in ("hook_resid_pre", *writes) if name in seen]
-    if not {"hook_resid_pre", total} <= seen.keys() or len({x.shape for x in parts}) > 1:
+    parts = [seen[name] for name in (Hook.RESID_PRE, *writes) if name in seen]
+    if not {Hook.RESID_PRE, total} <= seen.keys() or len({x.shape for x in parts}) > 1:
         return False
     return agree(scalar * torch.stack(parts).sum(0), seen[total])
 

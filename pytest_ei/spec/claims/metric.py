@@ -38,9 +38,6 @@ METRICS = {
         MetricSpec("behaviour", needs_a_source=True),
     )
 }
-SCORED_COLUMNS = {
-    name: metric.scored_columns for name, metric in METRICS.items() if metric.scored_columns
-}
 
 
 def metric_of(metric: str | UserFunction) -> MetricSpec:

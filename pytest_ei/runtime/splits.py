@@ -3,22 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pytest_ei.errors import Unknown
+from pytest_ei.runtime.study import Study
 from pytest_ei.spec.data.items import Items, Ties, load_items
 from pytest_ei.stats import split
 from pytest_ei.stats.splits import linked_groups
-
-if TYPE_CHECKING:
-    from pytest_ei.runtime.setup import Setup
-    from pytest_ei.runtime.study import Study
-
-
-def discovery_items(setup: Setup) -> Items:
-    return set_aside(setup.study, setup.study.setup.ties)
 
 
 def set_aside(study: Study, ties: Ties) -> Items:
@@ -54,13 +46,12 @@ def held_out(study: Study, items: Items, ties: Ties) -> Items:
     return replace(items.only(not row for row in shared), set_aside=sum(map(bool, shared)))
 
 
-def resampled_discovery(setup: Setup) -> Setup:
-    """The discovery items in an order of their own; for a fitting seed, a resample of them."""
-    items = discovery_items(setup)
+def resampled(items: Items, seed: int | None) -> Items:
+    """Distinct rows, in an order that the file's does not decide; with a seed, a bootstrap draw."""
     keys = items.identities(["prompt", "counterfactual", "answer", "foil", "label"])
     order = np.unique(keys, return_index=True)[1]
-    if setup.fitting_seed is not None:
+    if seed is not None:
         groups = linked_groups(items.ties())[order]
-        drawn = np.random.default_rng(setup.seed).choice(np.unique(groups), len(set(groups)))
+        drawn = np.random.default_rng(seed).choice(np.unique(groups), len(set(groups)))
         order = np.concatenate([order[groups == group] for group in drawn])
-    return setup.using(given_items=replace(items, rows=tuple(items.rows[i] for i in order)))
+    return replace(items, rows=tuple(items.rows[i] for i in order))
