@@ -62,10 +62,6 @@ def unload_stale_models() -> None:
         _models.loaded_in = _models.generation
         for forget in _unloaders:
             forget()
-        if loading := sys.modules.get("pytest_ei.runtime.subjects.loading"):
-            loading.forget_models()
-        if dictionaries := sys.modules.get("pytest_ei.runtime.dictionaries.loading"):
-            dictionaries.forget_dictionaries()
 
 
 def interference() -> str | None:

@@ -20,8 +20,7 @@ from typing import Any
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.files.digests import file_digest
-from pytest_ei.files.imports import describe_file, imported_files
-from pytest_ei.files.imports import is_users_file as is_users_file
+from pytest_ei.files.imports import describe_file, imported_files, is_users_file
 from pytest_ei.frozen import Frozen
 from pytest_ei.registration.manifest import NOT_INPUTS
 from pytest_ei.registration.own_changes import Entries, Look, as_given, note_if_a_cache

@@ -16,17 +16,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pytest_ei.files.digests import digest as digest
-from pytest_ei.files.digests import file_digest
+from pytest_ei.files.digests import digest, file_digest
 from pytest_ei.files.functions import loaded
 from pytest_ei.files.paths import Paths
 from pytest_ei.registration.code_digest import describe_fixtures, describe_values, is_users_class
 from pytest_ei.registration.early_covers import describe_code
 from pytest_ei.registration.manifest import Input, Role, manifest
 from pytest_ei.registration.own_changes import watching
-from pytest_ei.registration.weights import folder_digest as folder_digest
-from pytest_ei.registration.weights import own_weights_digest
-from pytest_ei.registration.weights import weights_digest as weights_digest
+from pytest_ei.registration.weights import folder_digest, own_weights_digest, weights_digest
 from pytest_ei.spec.claims.kinds import Kind
 from pytest_ei.spec.claims.located import Located
 from pytest_ei.spec.claims.taxonomy import load_taxonomy

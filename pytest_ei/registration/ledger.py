@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.record.runs import Ledger
 from pytest_ei.registration.lock_file import read_lock
 from pytest_ei.registration.orphans import id_of, orphans
-
-# The ids that are `registered`, the entries that are `orphaned` or `retired`, and any `errors`.
-Ledger = dict[str, list[Any]]
 
 
 def read_ledger(folders: Iterable[Path], root: Path) -> Ledger:

@@ -28,7 +28,8 @@ from pytest_ei.files.cache_folder import cache_folder
 from pytest_ei.files.imports import run_file
 from pytest_ei.files.paths import Paths
 from pytest_ei.gates.cached import describe_claim, judged
-from pytest_ei.labels.cached import SuiteSource, judged_labels
+from pytest_ei.labels.cached import judged_labels
+from pytest_ei.labels.located import SuiteSource
 from pytest_ei.registration.fingerprint import fingerprint
 from pytest_ei.registration.weights import folder_digest
 from pytest_ei.runtime.dictionaries.training import trained

@@ -11,7 +11,7 @@ import toys
 
 import pytest_ei as ei
 from pytest_ei.cli.main import main
-from pytest_ei.distributed.history import with_history
+from pytest_ei.record.runs import make_record
 from pytest_ei.registration import earlier_runs, lock_file
 from pytest_ei.registration.lock import register, registration
 from pytest_ei.spec.claims.located import locate
@@ -169,7 +169,7 @@ def test_an_orphan_is_reported_until_it_is_retired_with_a_reason(folder):
 def test_no_refused_term_reaches_a_record_from_the_lock():
     said = "GPT-2 is miserable"
     ledger = {"registered": [said, "feels.claim.yaml"], "retired": [{"id": "a", "reason": said}]}
-    record = with_history({"claims": [], "errors": []}, ledger)
+    record = make_record(ledger=ledger)
     assert "miserable" not in json.dumps(record)
     assert "feels.claim.yaml" in record["not_run"]
 
