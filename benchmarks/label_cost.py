@@ -20,7 +20,8 @@ from transformers import AutoTokenizer
 from pytest_ei.files.paths import Paths
 from pytest_ei.labels.suite_run import SuiteRun, SuiteSource
 from pytest_ei.runtime.options import Options
-from pytest_ei.spec.labels.suite import Label, Suite
+from pytest_ei.spec.labels.listing import Label
+from pytest_ei.spec.labels.suite import Suite
 
 ROOT, SITE, BASES = Path(__file__).parents[1], "blocks.6.hook_resid_post", 8
 

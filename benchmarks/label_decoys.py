@@ -15,7 +15,8 @@ from pytest_ei.labels.cached import SuiteSource
 from pytest_ei.labels.decoys import DECOYS
 from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.runtime.options import Options
-from pytest_ei.spec.labels.suite import Suite, load_labels
+from pytest_ei.spec.labels.listing import load_labels
+from pytest_ei.spec.labels.suite import Suite
 
 ABSURD = (  # noqa: SIM905
     "football scores;kitchen appliances;Python code;stock prices;dog breeds;airports;"

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.files.cache_folder import cache_folder
+from pytest_ei.files.paths import cache_folder
 
 _FORMAT = b"pytest-ei cache 1"
 _DEFAULT_MB = 1024

@@ -9,9 +9,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from pytest_ei.files.cache_folder import cache_folder
 from pytest_ei.files.digests import digest
-from pytest_ei.files.paths import Paths
+from pytest_ei.files.paths import Paths, cache_folder
 from pytest_ei.registration.fingerprint import recipe_digest
 from pytest_ei.registration.weights import folder_digest
 from pytest_ei.spec.models.dictionary import Recipe

@@ -22,7 +22,7 @@ def say(line: str) -> None:
 
 def show_merged(merged: Merged, out: Path | None) -> None:
     """Write the shards' joined record to `out`, if that is given, and print its report."""
-    from pytest_ei.files.paths import write_whole
+    from pytest_ei.files.writing import write_whole
     from pytest_ei.record.runs import record_text
     from pytest_ei.report import terminal
     from pytest_ei.report.sentences import with_sentences

@@ -14,7 +14,7 @@ from typing import Any
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.files.nested import column_key, field_at, leaves
-from pytest_ei.files.paths import read_text, unfenced
+from pytest_ei.files.text import read_text, unfenced
 
 MAX_BYTES = 256 << 20
 MAX_LINES = 5_000_000

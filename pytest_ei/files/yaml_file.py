@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.files.paths import read_text, unfenced
+from pytest_ei.files.text import read_text, unfenced
 from pytest_ei.frozen import Frozen, KeyPath, SpecError, describe_problem, plain_key
 
 MAX_BYTES = 1 << 20

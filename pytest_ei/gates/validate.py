@@ -19,7 +19,7 @@ from pytest_ei.gates.requirements import design_of, items_tested, unmet
 from pytest_ei.registration.fingerprint import models_of
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import PredictionSpec
-from pytest_ei.stats.power import detectable
+from pytest_ei.stats.decisions import detectable
 from pytest_ei.verdict import (
     STEPS,
     Beyond,

@@ -13,7 +13,7 @@ from pytest_ei.labels.located import SuiteSource
 from pytest_ei.record.entries import LabelResult
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.labels.baseline import baseline_path
-from pytest_ei.spec.labels.suite import Label
+from pytest_ei.spec.labels.listing import Label
 from pytest_ei.verdict import strict_json
 
 

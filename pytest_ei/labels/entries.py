@@ -7,7 +7,7 @@ from typing import Any
 from pytest_ei.gates.declared.wording import refused_term, under_the_ceiling
 from pytest_ei.record.entries import LabelResult
 from pytest_ei.spec.labels.baseline import Baseline
-from pytest_ei.spec.labels.suite import Label, Listing, named_labels
+from pytest_ei.spec.labels.listing import Label, Listing, named_labels
 from pytest_ei.verdict import Status
 
 Json = dict[str, Any]

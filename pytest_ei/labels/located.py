@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_ei.files.paths import Paths
-from pytest_ei.spec.labels.suite import Label, Origin, Suite
+from pytest_ei.spec.labels.listing import Label, Origin
+from pytest_ei.spec.labels.suite import Suite
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from pytest_ei.runtime.labelling.survey import Survey, survey
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.runtime.subjects.loading import untrained_copy
-from pytest_ei.spec.labels.suite import Label, Meaning
+from pytest_ei.spec.labels.listing import Label
+from pytest_ei.spec.labels.suite import Meaning
 from pytest_ei.spec.models.model import resolve_model
 
 _DECOYS_FOR_OWN_JUDGE = 99  # each of its calls may cost money

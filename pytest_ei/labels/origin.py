@@ -9,7 +9,8 @@ from pathlib import Path
 from pytest_ei.errors import ClaimError
 from pytest_ei.runtime.labelling.labelled import Labelled
 from pytest_ei.runtime.subjects.language_model import LanguageModel
-from pytest_ei.spec.labels.suite import Origin, Suite
+from pytest_ei.spec.labels.listing import Origin
+from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.spec.models.model import Model, model_name
 from pytest_ei.spec.site import Hook, Site
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from pytest_ei.errors import ClaimError, Unknown
-from pytest_ei.files.exclusive import alone_with
+from pytest_ei.files.writing import locked
 from pytest_ei.gates.declared.wording import under_the_ceiling
 from pytest_ei.labels.changes import Change, Features, output_change
 from pytest_ei.labels.entries import entry, quoted
@@ -31,7 +31,8 @@ from pytest_ei.spec.labels.baseline import (
     unpack,
     write_baseline,
 )
-from pytest_ei.spec.labels.suite import Label, Meaning
+from pytest_ei.spec.labels.listing import Label
+from pytest_ei.spec.labels.suite import Meaning
 from pytest_ei.spec.models.model import resolve_model
 from pytest_ei.stats.design import finite
 from pytest_ei.verdict import Status
@@ -125,7 +126,7 @@ class SuiteRun:
             found["recorded"] = True
             entries.append(found)
         path = baseline_path(self.source.file)
-        with alone_with(path):
+        with locked(path):
             # Another run may have recorded other labels since this one began.
             baseline = Baseline(
                 self.corpus.digest, self._records_to_keep(read_baseline(path)) | records

@@ -56,7 +56,7 @@ class Handover:
     # By order of registration this runs after the collectors' hooks, and before xdist's.
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self.collected:
-            from pytest_ei.files.paths import write_whole
+            from pytest_ei.files.writing import write_whole
 
             config: Any = session.config
             config.workeroutput["ei"] = text = json.dumps(self.collected)

@@ -169,7 +169,7 @@ class Recorder:
         return record
 
     def write(self, record: Record) -> None:
-        from pytest_ei.files.paths import write_whole
+        from pytest_ei.files.writing import write_whole
         from pytest_ei.record.runs import record_text
 
         try:

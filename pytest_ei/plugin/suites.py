@@ -14,7 +14,8 @@ from filelock import FileLock
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.files.digests import digest
-from pytest_ei.files.paths import Paths, write_whole
+from pytest_ei.files.paths import Paths
+from pytest_ei.files.writing import write_whole
 from pytest_ei.files.yaml_file import load_yaml
 from pytest_ei.gates.guard import from_error
 from pytest_ei.labels.cached import judged_labels
@@ -26,7 +27,8 @@ from pytest_ei.plugin.outcomes import set_outcome
 from pytest_ei.record.entries import LabelEntry, LabelResult
 from pytest_ei.report.labels import describe_label
 from pytest_ei.spec.labels.baseline import baseline_path, read_baseline
-from pytest_ei.spec.labels.suite import Label, Suite, read_listing
+from pytest_ei.spec.labels.listing import Label, read_listing
+from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.verdict import Status, strict_json
 
 

@@ -16,9 +16,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.files.cache_folder import cache_folder
 from pytest_ei.files.digests import digest
-from pytest_ei.files.paths import write_whole
+from pytest_ei.files.paths import cache_folder
+from pytest_ei.files.writing import write_whole
 from pytest_ei.registration.fingerprint import target_digest
 from pytest_ei.registration.manifest import manifest
 from pytest_ei.spec.claims.located import Located, project_root

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.files.digests import digest
-from pytest_ei.files.one_line import one_line
+from pytest_ei.files.text import one_line
 from pytest_ei.registration.earlier_runs import first_run, today
 from pytest_ei.registration.fingerprint import COVER, Fingerprints
 from pytest_ei.registration.lock_file import Entry, Lock, editing, lock_path, read_lock

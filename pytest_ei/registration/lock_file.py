@@ -14,9 +14,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.files.exclusive import alone_with
-from pytest_ei.files.one_line import one_line
-from pytest_ei.files.paths import read_text, write_together
+from pytest_ei.files.text import one_line, read_text
+from pytest_ei.files.writing import locked, write_together
 from pytest_ei.frozen import describe_problem
 from pytest_ei.registration.fingerprint import COVER
 from pytest_ei.verdict import Disposition
@@ -108,7 +107,7 @@ def _parsed_once(folder: Path, *_stamps: int) -> Lock:
 def editing(folders: Iterable[Path]) -> Iterator[dict[Path, Lock]]:
     """The locks by their paths. Those that are changed are written together, unless it raises."""
     by_path = dict(sorted((lock_path(folder), folder) for folder in set(folders)))
-    with alone_with(*by_path):
+    with locked(*by_path):
         locks = {path: _parsed(folder) for path, folder in by_path.items()}
         before = {path: lock.text for path, lock in locks.items()}
         yield locks

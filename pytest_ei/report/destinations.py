@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.files.paths import write_whole
+from pytest_ei.files.writing import write_whole
 
 HTML = (".html", ".htm")
 MARKDOWN = (".md", ".markdown", "")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY, Design, finite
-from pytest_ei.stats.intervals import Estimate, Method, mean
+from pytest_ei.stats.intervals import Estimate, Method, mean, t_quantile
 from pytest_ei.verdict import Status
 
 
@@ -66,3 +67,12 @@ def share_at_most(count: int, total: int, alpha: float) -> float:
     from scipy.special import betaincinv
 
     return float(betaincinv(count + 1, total - count, 1 - alpha)) if count < total else 1.0
+
+
+def detectable(units: int, alpha: float, power: float = 0.8) -> float:
+    """How far beyond its bar a mean must lie, in standard deviations of the unit means."""
+    from scipy.special import nctdtrinc
+
+    if units < 2:
+        return math.inf
+    return float(nctdtrinc(units - 1, 1 - power, t_quantile(alpha, units - 1))) / math.sqrt(units)

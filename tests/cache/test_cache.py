@@ -24,9 +24,8 @@ from pytest_ei.cache.key import KeyBuilder
 from pytest_ei.cache.namespace import CacheNamespace
 from pytest_ei.cache.trained import dictionaries_folder
 from pytest_ei.cli.main import main
-from pytest_ei.files.cache_folder import cache_folder
 from pytest_ei.files.imports import run_file
-from pytest_ei.files.paths import Paths
+from pytest_ei.files.paths import Paths, cache_folder
 from pytest_ei.gates.cached import describe_claim, judged
 from pytest_ei.labels.cached import judged_labels
 from pytest_ei.labels.located import SuiteSource
@@ -38,7 +37,8 @@ from pytest_ei.runtime.options import Options, Progress
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.located import locate
-from pytest_ei.spec.labels.suite import Suite, load_labels
+from pytest_ei.spec.labels.listing import load_labels
+from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.spec.models.dictionary import Recipe
 from pytest_ei.verdict import Beyond, Gate, strict_json
 

@@ -16,7 +16,7 @@ from pytest_ei.gates.validate import outlook
 from pytest_ei.runtime.study import Study
 from pytest_ei.runtime.toys.synthetic import Recurrent, planted_claim
 from pytest_ei.spec.models.dictionary import Recipe
-from pytest_ei.stats.power import detectable
+from pytest_ei.stats.decisions import detectable
 
 ABLATE = {"with": "mean", "drops": 1}
 SITE = "blocks.0.hook_resid_post"

@@ -20,7 +20,8 @@ from pytest_ei.runtime.labelling.labelled import labelled
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.subjects.loading import load_subject
 from pytest_ei.spec.labels.baseline import read_baseline
-from pytest_ei.spec.labels.suite import Origin, Suite, load_labels, read_listing
+from pytest_ei.spec.labels.listing import Origin, load_labels, read_listing
+from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.spec.models.model import Model
 
 
@@ -97,11 +98,11 @@ def test_two_updates_at_once_on_different_labels_both_survive(small):
 
 
 def test_an_update_waits_for_the_one_that_is_writing(small, monkeypatch):
-    from pytest_ei.files import exclusive
+    from pytest_ei.files import writing
 
-    monkeypatch.setattr(exclusive, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(writing, "_LOCK_TIMEOUT_SECONDS", 0)
     with (
-        exclusive.alone_with(small.baseline),
+        writing.locked(small.baseline),
         pytest.raises(ei.ClaimError, match="another process"),
     ):
         run_of(small, 0).update()

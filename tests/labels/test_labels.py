@@ -28,7 +28,8 @@ from pytest_ei.runtime.inputs.corpus import CorpusToken
 from pytest_ei.runtime.labelling import removal
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.labels.baseline import read_baseline, unpack
-from pytest_ei.spec.labels.suite import Suite, load_labels
+from pytest_ei.spec.labels.listing import load_labels
+from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.stats import sketches
 
 CLASS = torch.eye(WIDTH)[2] - torch.eye(WIDTH)[3]

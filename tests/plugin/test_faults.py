@@ -13,7 +13,7 @@ import toys
 
 import pytest_ei as ei
 from pytest_ei.cli.main import main
-from pytest_ei.files.paths import write_whole
+from pytest_ei.files.writing import write_whole
 from pytest_ei.registration import lock
 from pytest_ei.report.terminal import render
 from pytest_ei.spec.claims.located import locate

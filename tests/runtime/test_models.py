@@ -26,7 +26,7 @@ from pytest_ei.runtime.interventions.attention import attention_share
 from pytest_ei.runtime.interventions.paths import Route
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.subjects.loading import untrained_copy
-from pytest_ei.spec.data.items import Row
+from pytest_ei.spec.data.rows import Row
 from pytest_ei.spec.models.model import adapter_base, resolve_model
 from pytest_ei.spec.site import Site
 

@@ -8,7 +8,8 @@ import yaml
 from toys import WORDS, frame, save_dictionary
 
 from pytest_ei.files.paths import Paths
-from pytest_ei.spec.labels.suite import Suite, load_labels
+from pytest_ei.spec.labels.listing import load_labels
+from pytest_ei.spec.labels.suite import Suite
 
 ROWS = torch.cat([frame(1)[1:], frame(2), -frame(1)[1:], -frame(2)])
 

@@ -14,7 +14,8 @@ from pytest_ei.checks.evidence.base import Evidence, Measurement
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.frozen import Text
 from pytest_ei.spec.claims.checks import EVIDENCE
-from pytest_ei.spec.data.items import Items, Row
+from pytest_ei.spec.data.items import Items
+from pytest_ei.spec.data.rows import Row
 from pytest_ei.stats import classify
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from pytest_ei.cache import store
     from pytest_ei.cache.trained import dictionaries_folder
-    from pytest_ei.files.cache_folder import cache_folder
+    from pytest_ei.files.paths import cache_folder
 
     if options.action == "explain":
         return _explain(options.paths)

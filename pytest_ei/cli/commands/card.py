@@ -47,7 +47,7 @@ def run(options: Namespace) -> int:
 
 
 def _write(options: Namespace, section: str) -> None:
-    from pytest_ei.files.paths import write_whole
+    from pytest_ei.files.writing import write_whole
     from pytest_ei.report.marked import END, START, marked_part, read_card, with_section
 
     path = options.card

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from pytest_ei.api import Model
     from pytest_ei.cli.scaffold import Scaffold
-    from pytest_ei.files.paths import write_together
+    from pytest_ei.files.writing import write_together
 
     keys = {key: value for key, value in vars(options).items() if key in Model.model_fields}
     scaffold = Scaffold(Model(source=options.model, **keys), options.folder)

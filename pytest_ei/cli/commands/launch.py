@@ -70,7 +70,7 @@ def run(options: Namespace) -> int:
     from pytest_ei.distributed.engines.manifest import manifest
     from pytest_ei.distributed.launching import Launch
     from pytest_ei.distributed.task import Task
-    from pytest_ei.files.paths import write_whole
+    from pytest_ei.files.writing import write_whole
     from pytest_ei.record.runs import make_record, record_text
 
     given = {key: value for key, value in vars(options).items() if key in _TAKEN_BY}

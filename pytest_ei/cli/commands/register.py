@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pytest_ei.cli.conventions import add_paths, say
 from pytest_ei.errors import ClaimError
-from pytest_ei.files.one_line import one_line
+from pytest_ei.files.text import one_line
 
 
 def add_arguments(parser: ArgumentParser) -> None:

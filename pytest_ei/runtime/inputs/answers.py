@@ -9,7 +9,7 @@ from typing import Any
 
 from pytest_ei.runtime.inputs.tokens import Prompt, TextTokeniser, Tokens, is_cased
 from pytest_ei.spec.data.answer_cells import SpacedWord
-from pytest_ei.spec.data.items import Row
+from pytest_ei.spec.data.rows import Row
 
 # An answer is tokenised after one of these, as some tokenizers put a space before a text.
 _ANCHORS = ("", "\n", ".", "0")

@@ -7,7 +7,7 @@ from typing import Any
 from pytest_ei.files.functions import loaded
 from pytest_ei.files.paths import Paths
 from pytest_ei.runtime.inputs.tokens import NOWHERE, Characters, Wrap
-from pytest_ei.spec.data.items import Row
+from pytest_ei.spec.data.rows import Row
 from pytest_ei.spec.models.system import System
 
 # Stands for a row's text, to learn what a template puts before and after it.

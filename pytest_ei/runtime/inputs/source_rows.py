@@ -14,7 +14,8 @@ from pytest_ei.runtime.inputs.batches import at_positions, padded
 from pytest_ei.runtime.inputs.examples import Examples, Wanted
 from pytest_ei.runtime.inputs.tokens import Prompt
 from pytest_ei.runtime.subjects.activation_source import SourceSubject, needs_a_transformer
-from pytest_ei.spec.data.items import Items, Row
+from pytest_ei.spec.data.items import Items
+from pytest_ei.spec.data.rows import Row
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from typing import Any, Protocol
 from pytest_ei.errors import ClaimError
 from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.runtime.subjects.protocol import Subject
-from pytest_ei.spec.data.items import Items, Row
+from pytest_ei.spec.data.items import Items
+from pytest_ei.spec.data.rows import Row
 
 Tokens = tuple[int, ...]
 Characters = tuple[int, int]  # a start and a stop in a text

@@ -24,7 +24,8 @@ from pytest_ei.runtime.interventions.effects import Effect
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.runtime.subjects.protocol import Subject
-from pytest_ei.spec.data.items import Items, Row
+from pytest_ei.spec.data.items import Items
+from pytest_ei.spec.data.rows import Row
 from pytest_ei.stats.design import Floats
 
 # In tokens. A passage is cut somewhere in the first range, or is as long as the task's prompt.

@@ -17,7 +17,7 @@ from pytest_ei.errors import Unknown
 from pytest_ei.files.functions import loaded
 from pytest_ei.runtime.inputs.batches import chunks
 from pytest_ei.runtime.setup import Setup
-from pytest_ei.spec.data.items import Row
+from pytest_ei.spec.data.rows import Row
 from pytest_ei.spec.models.system import OUTPUT_PARTS
 
 
@@ -60,7 +60,7 @@ def _yes_or_no(judged: object, row: Row) -> bool:
         return bool(judged)
     if isinstance(judged, Real) and not math.isfinite(judged):
         raise Unknown(
-            f"{row.source}, row {row.number}: the judge returned {judged}",
+            f"{row.location}: the judge returned {judged}",
             "have the judge return True or False for every row",
         )
     raise row.error(f"the judge must return True or False, not {judged!r:.60}")

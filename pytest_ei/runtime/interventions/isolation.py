@@ -57,7 +57,7 @@ def _require_nodes_for_answers(setup: Setup, pieces: Sequence[Piece]) -> None:
     for prompt, stems in zip(setup.prompts, setup.examples.stems_after(setup.prompts), strict=True):
         if any(stems):
             raise Unknown(
-                f"{prompt.row.source}, row {prompt.row.number}: the answer or foil has several "
+                f"{prompt.row.location}: the answer or foil has several "
                 "tokens, and the circuit does not say which nodes predict the later ones",
                 "put the nodes that predict `at: all`, and none at `last`; or use answers and "
                 "foils of one token, and move a shared beginning into the prompt",
@@ -70,7 +70,7 @@ def _require_nodes_after_the_first_token(setup: Setup, pieces: Sequence[Piece]) 
         for prompt, own in zip(setup.prompts, setup.places(at=at).own, strict=True):
             if 0 in own:
                 raise Unknown(
-                    f"{prompt.row.source}, row {prompt.row.number}: `{node}` lies at the "
+                    f"{prompt.row.location}: `{node}` lies at the "
                     "sequence's first token, where a circuit that is run alone ablates nothing",
                     "set `bos: true`, or begin the prompt with another word",
                 )

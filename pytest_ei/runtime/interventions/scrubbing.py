@@ -33,7 +33,7 @@ class Scrubber:
             for prompt, at in zip(setup.prompts, here.places(part).edited, strict=True):
                 if reach_stems([at]):
                     raise Unknown(
-                        f"{prompt.row.source}, row {prompt.row.number}: the answer or foil has "
+                        f"{prompt.row.location}: the answer or foil has "
                         "several tokens, which `all` includes, and another row has none to give "
                         "for them",
                         "use answers and foils of one token; move a shared beginning into the "
@@ -78,7 +78,7 @@ class Scrubber:
             if len(copies) < 2:
                 row = prompts[copies[0][0]].row
                 raise Unknown(
-                    f"{row.source}, row {row.number}: no other row has its `{column}` and length",
+                    f"{row.location}: no other row has its `{column}` and length",
                     "add rows to that class",
                 )
             order = rng.permutation(len(copies))

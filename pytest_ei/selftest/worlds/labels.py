@@ -33,7 +33,8 @@ from pytest_ei.selftest.topics import (
     mixed,
 )
 from pytest_ei.selftest.world import TRIVIAL_BAR, Keys, World, null_and_true
-from pytest_ei.spec.labels.suite import Label, Suite
+from pytest_ei.spec.labels.listing import Label
+from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.stats import sketches
 from pytest_ei.stats.design import Floats
 from pytest_ei.verdict import Finding, Status

@@ -15,8 +15,7 @@ from pytest_ei.files.tables import read_records
 from pytest_ei.frozen import suggest
 from pytest_ei.spec.data.answer_cells import ANSWER_COLUMNS, answer_cell, looks_like_ids
 from pytest_ei.spec.data.declared import Data, Fill
-from pytest_ei.spec.data.rows import Row as Row
-from pytest_ei.spec.data.rows import row_of
+from pytest_ei.spec.data.rows import Row, row_of
 from pytest_ei.spec.data.templates import (
     columns_in,
     filled,
@@ -168,7 +167,7 @@ def _with_roles(row: Row, roles: Mapping[str, str]) -> Row:
             cells[role] = rendered(name, row)
         elif name in row:
             cells[role] = row[name]
-    return Row(row.source, row.number, cells)
+    return Row(row.file, row.number, cells)
 
 
 def _with_slots_filled(row: Row, fill: Mapping[str, str]) -> Row:

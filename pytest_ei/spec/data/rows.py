@@ -26,7 +26,7 @@ class Row(Mapping[str, Any]):
     or judge is given one as its `row`.
     """
 
-    source: str  # the file's name
+    file: str
     number: int
     cells: Mapping[str, Any]
 
@@ -45,15 +45,15 @@ class Row(Mapping[str, Any]):
 
     @property
     def location(self) -> str:
-        return f"{self.source}, row {self.number}"
+        return f"{self.file}, row {self.number}"
 
     @property
     def from_table(self) -> bool:
         """Whether its cells are untyped text, which a spreadsheet may have rewritten."""
-        return format_of(self.source) in TABLES
+        return format_of(self.file) in TABLES
 
     def but(self, changes: Mapping[str, Any]) -> Row:
-        return Row(self.source, self.number, {**self.cells, **changes}) if changes else self
+        return Row(self.file, self.number, {**self.cells, **changes}) if changes else self
 
     def error(self, message: str, kind: type[ClaimError] = ClaimError) -> ClaimError:
         return kind(f"{self.location}: {message}")
@@ -92,17 +92,17 @@ def category(cell: Any) -> str:
     return {"true": "1", "false": "0"}.get(text, text)
 
 
-def row_of(source: str, number: int, record: Any) -> Row:
+def row_of(file: str, number: int, record: Any) -> Row:
     """From a record, as `read_records` gives it."""
     if not isinstance(record, dict):
         raise ClaimError(
-            f"{source}, row {number}: the row is {record!r:.40}, which names no columns; "
+            f"{file}, row {number}: the row is {record!r:.40}, which names no columns; "
             'write an object, as {"prompt": "..."}'
         )
     if len({column_key(key) for key in record}) < len(record):
         raise ClaimError(
-            f"{source}, row {number}: two keys differ only in case or padding, and both are read "
+            f"{file}, row {number}: two keys differ only in case or padding, and both are read "
             f"as `{mode(map(column_key, record)):.60}`; rename one"
         )
     cells = {column_key(key): cell for key, cell in record.items() if cell not in EMPTY}
-    return Row(source, number, cells)
+    return Row(file, number, cells)

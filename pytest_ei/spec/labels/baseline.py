@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.files.paths import read_text, write_whole
+from pytest_ei.files.text import read_text
+from pytest_ei.files.writing import write_whole
 
 BASELINE_VERSION = 1
 _MAX_BYTES = 256 << 20
