@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from pytest_ei.gates.declared.borrowing import tradition_term
-from pytest_ei.gates.declared.wording import judging_term, refused_term, value_laden_terms
+from pytest_ei.wording.terms import judging_term, refused_term, value_laden_terms
 
 SENTENCES = Path(__file__).parents[1] / "fixtures/firewall_sentences.jsonl"
 

@@ -16,7 +16,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import pytest_ei as ei
 from pytest_ei.files.paths import Paths
-from pytest_ei.labels.suite_run import SuiteRun, SuiteSource
+from pytest_ei.labels.located import SuiteSource
+from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.labels.listing import Label
 from pytest_ei.spec.labels.suite import Suite

@@ -18,7 +18,8 @@ from sae_lens.saes.sae import SAEMetadata
 from transformers import AutoTokenizer
 
 from pytest_ei.files.paths import Paths
-from pytest_ei.labels.suite_run import SuiteRun, SuiteSource
+from pytest_ei.labels.located import SuiteSource
+from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.labels.listing import Label
 from pytest_ei.spec.labels.suite import Suite

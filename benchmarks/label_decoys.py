@@ -11,8 +11,8 @@ from unittest import mock
 from pytest_ei.files.paths import Paths
 from pytest_ei.files.yaml_file import load_yaml
 from pytest_ei.labels import meaning
-from pytest_ei.labels.cached import SuiteSource
 from pytest_ei.labels.decoys import DECOYS
+from pytest_ei.labels.located import SuiteSource
 from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.labels.listing import load_labels

@@ -7,7 +7,6 @@ from functools import cached_property
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.files.writing import locked
-from pytest_ei.gates.declared.wording import under_the_ceiling
 from pytest_ei.labels.changes import Change, Features, output_change
 from pytest_ei.labels.entries import entry, quoted
 from pytest_ei.labels.located import SuiteSource
@@ -36,6 +35,7 @@ from pytest_ei.spec.labels.suite import Meaning
 from pytest_ei.spec.models.model import resolve_model
 from pytest_ei.stats.design import finite
 from pytest_ei.verdict import Status
+from pytest_ei.wording.terms import under_the_ceiling
 
 LEAST_PASSAGES = 10
 _EXAMPLES = 2

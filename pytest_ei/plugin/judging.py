@@ -14,7 +14,6 @@ from typing import Any, TypedDict
 import pytest
 
 from pytest_ei.gates.cached import judged
-from pytest_ei.gates.declared.wording import under_the_ceiling
 from pytest_ei.gates.record import facts_of, header
 from pytest_ei.plugin.handover import hand_over
 from pytest_ei.plugin.outcomes import OwnRun, error_finding, report_checks
@@ -26,6 +25,7 @@ from pytest_ei.spec.claims.checks import OwnCheck
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.located import Located
 from pytest_ei.verdict import Finding, Gate, Status, Step
+from pytest_ei.wording.terms import under_the_ceiling
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
-from pytest_ei.gates.declared.wording import is_disclaimer, under_the_ceiling
 from pytest_ei.record.checks import CheckEntry, check_entries
 from pytest_ei.record.contents import DECLARED_GATES, missing_rungs
 from pytest_ei.record.entries import (
@@ -32,6 +31,7 @@ from pytest_ei.verdict import (
     rules_out,
     strict_json,
 )
+from pytest_ei.wording.terms import is_disclaimer, under_the_ceiling
 
 
 class Header(TypedDict):

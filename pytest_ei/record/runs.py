@@ -10,10 +10,10 @@ from typing import Any, NoReturn, TypedDict
 from pydantic import TypeAdapter, ValidationError
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.gates.declared.wording import under_the_ceiling
 from pytest_ei.record.entries import ClaimEntry, LabelEntry, Orphan, Record, Retired
 from pytest_ei.record.redaction import Redactor
 from pytest_ei.verdict import RECORD_SCHEMA
+from pytest_ei.wording.terms import under_the_ceiling
 
 MOST_BYTES = 512 << 20
 _REWRITE = "write it with `pytest --ei-json FILE`"

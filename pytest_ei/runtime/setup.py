@@ -17,7 +17,7 @@ from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.across import Basis
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.metric import metric_of
-from pytest_ei.spec.claims.targets import Target
+from pytest_ei.spec.claims.targets import TargetSpec
 from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.data.items import Items
 from pytest_ei.spec.site import Site
@@ -47,7 +47,7 @@ class Setup:
     """
 
     study: Study
-    target: Target
+    target: TargetSpec
     levels: Levels = Levels()  # noqa: RUF009
     data: Data | None = None
     at: str | None = None

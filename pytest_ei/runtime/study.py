@@ -14,7 +14,7 @@ from pytest_ei.registration.lock import Registration, registration
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.located import Located
-from pytest_ei.spec.claims.targets import Target
+from pytest_ei.spec.claims.targets import TargetSpec
 from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.data.items import Items, load_items
 from pytest_ei.spec.models.model import Model, listed_checkpoints, resolve_model
@@ -105,7 +105,7 @@ class Study:
             )
         return next(iter(stated), self.model.bos)
 
-    def source_examples(self, items: Items, target: Target) -> SourceExamples:
+    def source_examples(self, items: Items, target: TargetSpec) -> SourceExamples:
         """A row's tokens are counted at the target's first site."""
         from pytest_ei.runtime.inputs.source_rows import RowTokeniser, SourceExamples
         from pytest_ei.runtime.subjects.activation_source import needs_a_transformer

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from pytest_ei.files.paths import Paths
-from pytest_ei.spec.claims import targets
 from pytest_ei.spec.claims.across import Across
 from pytest_ei.spec.claims.checks import PredictionSpec
+from pytest_ei.spec.claims.targets import TargetSpec
 from pytest_ei.spec.models.model import Model
 from pytest_ei.spec.site import Hook, Site
 from pytest_ei.stats.design import Floats
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from pytest_ei.runtime.study import Study
 
 
-class Target(targets.Target):
+class Target(TargetSpec):
     """What a claim is about. A kind gives its `parts`, and inherits every check and control.
 
     Gates and checks never test for a kind. Where kinds differ, they ask one of these methods.
@@ -136,7 +136,7 @@ class Grouping(Protocol):
         """Some latents of its dictionary, as a target of their own."""
 
 
-def as_target(target: targets.Target) -> Target:
+def as_target(target: TargetSpec) -> Target:
     """A claim's fields have the type of the lower base, since `spec` knows nothing of gates."""
     assert isinstance(target, Target)
     return target

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -10,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import PlainValidator, model_validator
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.frozen import Frozen, OneOrMore, SpecError, Text, suggest
-from pytest_ei.spec.claims import targets
+from pytest_ei.frozen import OneOrMore, SpecError, suggest
 from pytest_ei.spec.claims.checks import PredictionSpec
-from pytest_ei.spec.claims.targets import TARGETS
+from pytest_ei.spec.claims.edge import LOGITS, Edge, EdgeLike
+from pytest_ei.spec.claims.targets import TARGETS, TargetSpec
 from pytest_ei.spec.models.dictionary import Dictionary
 from pytest_ei.targets.axes import Axis
 from pytest_ei.targets.base import Target, as_target
@@ -23,34 +22,8 @@ if TYPE_CHECKING:
     from pytest_ei.runtime.discovery.anatomy import Anatomy
     from pytest_ei.runtime.parts import Part
 
-LOGITS = "logits"
 
-
-class Edge(Frozen):
-    """The direct route from a node's output to the `inputs` of another, or to the logits."""
-
-    sender: Text
-    receiver: Text
-    inputs: str = "qkv"
-
-    @classmethod
-    def parse(cls, value: Any) -> Self:
-        if not isinstance(value, str):
-            return super().parse(value)
-        if not (match := re.fullmatch(r"(.+?)->(.+?)(?:\.([qkv]{1,3}))?\s*", value)):
-            raise ValueError("write `SENDER -> RECEIVER`, with `.q`, `.k` or `.v` for one input")
-        inputs = "".join(letter for letter in "qkv" if letter in (match[3] or "qkv"))
-        return cls(sender=match[1], receiver=match[2], inputs=inputs)
-
-    def __str__(self) -> str:
-        route = f"{self.sender} -> {self.receiver}"
-        return route if self.inputs == "qkv" else f"{route}.{self.inputs}"
-
-
-EdgeLike = Annotated[Edge, PlainValidator(Edge.parse)]
-
-
-def _nodes(value: Any) -> tuple[tuple[str, targets.Target], ...]:
+def _nodes(value: Any) -> tuple[tuple[str, TargetSpec], ...]:
     if not isinstance(value, Mapping | tuple | list) or not value:
         raise ValueError("name each node, as `name movers: {heads: [L9H9], at: last}`")
     nodes = []
@@ -70,7 +43,7 @@ class Circuit(Target):
     level = "a circuit"
     has_nodes = True
 
-    circuit: Annotated[tuple[tuple[str, targets.Target], ...], PlainValidator(_nodes)]
+    circuit: Annotated[tuple[tuple[str, TargetSpec], ...], PlainValidator(_nodes)]
     edges: Annotated[tuple[EdgeLike, ...], OneOrMore] = ()
 
     @model_validator(mode="after")
@@ -84,10 +57,10 @@ class Circuit(Target):
         return self
 
     @property
-    def nodes(self) -> dict[str, targets.Target]:
+    def nodes(self) -> dict[str, TargetSpec]:
         return dict(self.circuit)
 
-    def node(self, name: str) -> targets.Target:
+    def node(self, name: str) -> TargetSpec:
         if name not in self.nodes:
             raise ClaimError(f"the circuit has no node `{name}`; {suggest(name, self.nodes)}")
         return self.nodes[name]

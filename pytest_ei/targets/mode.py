@@ -5,17 +5,15 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import PositiveInt, model_validator
 
 from pytest_ei.frozen import AnyCase, Text
-from pytest_ei.spec.claims.targets import TARGETS
+from pytest_ei.spec.claims.targets import TARGETS, Rank
 from pytest_ei.targets.base import Target
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.discovery.anatomy import Anatomy
     from pytest_ei.runtime.parts import Part
-
-Rank = Annotated[int, Field(ge=1, le=32)]
 
 
 @TARGETS.add

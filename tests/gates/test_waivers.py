@@ -9,11 +9,11 @@ import yaml
 from generate import HERE
 
 import pytest_ei as ei
-from pytest_ei.gates.declared.wording import refused_term, under_the_ceiling
 from pytest_ei.gates.judge import judge
 from pytest_ei.gates.record import ClaimRecord, header
 from pytest_ei.spec.claims.located import locate
 from pytest_ei.verdict import combine
+from pytest_ei.wording.terms import refused_term, under_the_ceiling
 
 WORDED = (ei.Gate.SOURCE, ei.Gate.OPERATIONALISATION, ei.Gate.FIREWALL)
 WHY = "the data set's own name for the class"

@@ -8,7 +8,7 @@ import numpy as np
 
 from pytest_ei.errors import Unknown
 from pytest_ei.files.paths import Paths
-from pytest_ei.spec.claims.targets import Target
+from pytest_ei.spec.claims.targets import TargetSpec
 from pytest_ei.stats.design import Floats
 from pytest_ei.targets.base import as_target
 
@@ -47,7 +47,7 @@ def are_alike(own: Floats, theirs: Floats, *, is_paired: bool = True) -> bool:
     return bool(np.linalg.norm(own - theirs) < _ROUNDING)
 
 
-def is_same_target(own: Target, theirs: Target, paths: Paths) -> bool:
+def is_same_target(own: TargetSpec, theirs: TargetSpec, paths: Paths) -> bool:
     """A direction is the same target at any length, and whichever way it points."""
     if own == theirs:
         return True

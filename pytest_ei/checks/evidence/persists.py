@@ -15,10 +15,10 @@ from pytest_ei.checks.evidence.base import Evidence, Measurement
 from pytest_ei.checks.evidence.untrained import with_lead
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.spec.claims.checks import EVIDENCE
+from pytest_ei.spec.claims.targets import Rank
 from pytest_ei.spec.models.model import Model
 from pytest_ei.stats.design import Floats
 from pytest_ei.stats.phrases import counts
-from pytest_ei.targets.mode import Rank
 from pytest_ei.verdict import Finding, Status, opposite
 
 if TYPE_CHECKING:

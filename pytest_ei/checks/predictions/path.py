@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pytest_ei.checks.predictions.base import SignedPrediction
 from pytest_ei.spec.claims.checks import PREDICTIONS, Ablation
-from pytest_ei.targets.circuit import LOGITS, EdgeLike
+from pytest_ei.spec.claims.edge import LOGITS, EdgeLike
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.interventions.effects import Trial

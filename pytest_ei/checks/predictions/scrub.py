@@ -13,7 +13,7 @@ from pytest_ei.checks.predictions.recovery import Recovery
 from pytest_ei.errors import ClaimError
 from pytest_ei.frozen import Share, Text
 from pytest_ei.spec.claims.checks import PREDICTIONS
-from pytest_ei.spec.claims.targets import Target
+from pytest_ei.spec.claims.targets import TargetSpec
 from pytest_ei.stats import Design
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Scrub(OnCircuit, Recovery):
     def title(self) -> str:
         return f"scrub within {', '.join(dict.fromkeys(column for _, column in self.classes))}"
 
-    def with_other_ablation(self, ablation: str, target: Target) -> Self | None:
+    def with_other_ablation(self, ablation: str, target: TargetSpec) -> Self | None:
         """Only a circuit has an outside to ablate."""
         return super().with_other_ablation(ablation, target) if target.has_nodes else None
 

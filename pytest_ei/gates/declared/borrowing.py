@@ -6,11 +6,11 @@ import json
 from collections.abc import Iterator
 
 from pytest_ei.frozen import suggest
-from pytest_ei.gates.declared.wording import value_laden_terms
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.signature import Source, SourceSignature
 from pytest_ei.spec.claims.taxonomy import Taxonomy, plain, shipped
 from pytest_ei.verdict import Finding, Status, missing
+from pytest_ei.wording.terms import value_laden_terms
 
 # Shorter names of factors, such as sati, are also words and abbreviations of other fields.
 _DISTINCTIVE_LENGTH = 5

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pytest_ei.gates.declared.borrowing import borrowed_label, loaded_term, or_waive
-from pytest_ei.gates.declared.wording import can_be_waived, judging_term, refused_term
 from pytest_ei.gates.guard import RESTATE
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.taxonomy import plain, shipped
 from pytest_ei.verdict import Finding, Status, missing
+from pytest_ei.wording.terms import can_be_waived, judging_term, refused_term
 
 
 def firewall(study: Study) -> list[Finding]:

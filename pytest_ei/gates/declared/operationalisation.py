@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from pytest_ei.gates.declared.borrowing import borrowed_label, loaded_term, or_waive
-from pytest_ei.gates.declared.wording import refused_term
 from pytest_ei.gates.guard import RESTATE
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.spec.claims.signature import RELATIONS
 from pytest_ei.verdict import Finding, Status, missing
+from pytest_ei.wording.terms import refused_term
 
 
 def operationalisation(study: Study) -> list[Finding]:

@@ -17,7 +17,7 @@ from pytest_ei.gates.invariance.selectivity import selectivity
 from pytest_ei.gates.measured import predictions, run_check, with_controls
 from pytest_ei.gates.requirements import obstacles_to, unmet
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.claims.targets import Target
+from pytest_ei.spec.claims.targets import TargetSpec
 from pytest_ei.stats import Levels
 from pytest_ei.targets.axes import Axis, Recurrence
 from pytest_ei.targets.base import as_target
@@ -89,7 +89,7 @@ def _run(study: Study, repeat: Repeat, levels: Levels) -> Finding:
     return replace(found, kind="repeat", details={**found.details, **place})
 
 
-def _promotion(study: Study, holder: Target) -> Finding:
+def _promotion(study: Study, holder: TargetSpec) -> Finding:
     """The gate stays failed whatever this finds: the wider target needs a claim of its own."""
     wider = study.variant(target=holder, across=study.claim.across.but(promote_to=None))
     findings = [*predictions(wider), *_along_every_axis(wider), *selectivity(wider)]

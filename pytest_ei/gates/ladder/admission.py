@@ -13,7 +13,7 @@ from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.ladder import Mimic, Rung
-from pytest_ei.spec.claims.targets import Target
+from pytest_ei.spec.claims.targets import TargetSpec
 from pytest_ei.spec.models.model import beside
 from pytest_ei.stats.design import MIN_ITEMS_TO_STAY
 from pytest_ei.stats.phrases import with_interval
@@ -57,7 +57,7 @@ def require_a_fair_match(study: Study, mimic: Mimic) -> None:
         )
 
 
-def rule_on(claim: Claim, rung: Rung) -> Target:
+def rule_on(claim: Claim, rung: Rung) -> TargetSpec:
     """A rung may say where to look, and not what to look for."""
     rule = claim.finding_rule()
     # Fewer units could miss what a mimic has.

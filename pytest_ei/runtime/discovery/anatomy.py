@@ -21,7 +21,7 @@ from pytest_ei.runtime.parts import Span, Units, Whole
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.subjects.protocol import Subject
 from pytest_ei.runtime.subjects.symmetry import rotation
-from pytest_ei.spec.claims.targets import Fit, Target, Vectors
+from pytest_ei.spec.claims.targets import Fit, TargetSpec, Vectors
 from pytest_ei.spec.models.dictionary import Dictionary
 from pytest_ei.spec.site import Hook, Site
 
@@ -94,7 +94,7 @@ class Anatomy:
         site = self._units(Site(site), indices, 1, "coordinate").site
         return Span(self.subject, site, self._frame(site).T[list(indices)])
 
-    def for_node(self, node: Target) -> Anatomy:
+    def for_node(self, node: TargetSpec) -> Anatomy:
         return replace(self, setup=self.setup and self.setup.using(target=node))
 
     def _frame(self, site: Site) -> torch.Tensor:

@@ -15,7 +15,7 @@ from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.runtime.subjects.loading import untrained_copy
 from pytest_ei.runtime.subjects.protocol import Subject
-from pytest_ei.spec.claims.targets import Target
+from pytest_ei.spec.claims.targets import TargetSpec
 from pytest_ei.spec.site import Site
 from pytest_ei.stats.design import Floats
 
@@ -53,7 +53,7 @@ class Untrained:
         )
 
 
-class _WholeSite(Target):
+class _WholeSite(TargetSpec):
     """All of one site, among whose units a copy's are chosen."""
 
     kind = "site"

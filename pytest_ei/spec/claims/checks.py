@@ -13,7 +13,7 @@ from pytest_ei.errors import Unknown
 from pytest_ei.frozen import AnyCase, Frozen, Text
 from pytest_ei.spec.claims.kinds import Kind, Registry
 from pytest_ei.spec.claims.metric import Metric, metric_of
-from pytest_ei.spec.claims.targets import Target, TargetLike
+from pytest_ei.spec.claims.targets import TargetLike, TargetSpec
 from pytest_ei.spec.data.declared import DataLike
 from pytest_ei.spec.data.items import Items
 from pytest_ei.spec.models.model import Model
@@ -157,7 +157,7 @@ class PredictionSpec(Check):
         if self.controls == 0:
             raise Unknown("with no controls it cannot pass", "remove `controls: 0`")
 
-    def with_other_ablation(self, ablation: str, target: Target) -> Self | None:
+    def with_other_ablation(self, ablation: str, target: TargetSpec) -> Self | None:
         """The same prediction under that kind of ablation, if this would be another edit."""
         return None if getattr(self, "with_", ablation) == ablation else self.but(with_=ablation)
 

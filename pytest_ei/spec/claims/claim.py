@@ -40,7 +40,7 @@ from pytest_ei.spec.claims.checks import (
 from pytest_ei.spec.claims.ladder import Ladder
 from pytest_ei.spec.claims.metric import Metric
 from pytest_ei.spec.claims.signature import Signature, Source
-from pytest_ei.spec.claims.targets import Target, TargetLike
+from pytest_ei.spec.claims.targets import TargetLike, TargetSpec
 from pytest_ei.spec.data.declared import Data, DataLike
 from pytest_ei.spec.models.model import ModelLike
 from pytest_ei.spec.models.system import System
@@ -167,7 +167,7 @@ class Claim(Frozen):
     def predicted_changes(self) -> list[PredictionSpec]:
         return [check for check in self.predicts if check.predicts_change]
 
-    def finding_rule(self) -> Target:
+    def finding_rule(self) -> TargetSpec:
         """What finds the target in another model."""
         if not (rule := self.across.find or self.target).carries_over:
             raise Unknown(

@@ -7,7 +7,7 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, PlainValidator, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, PositiveInt, model_validator
 
 from pytest_ei.errors import ClaimError
 from pytest_ei.frozen import Frozen, OneOrMore, Text
@@ -15,6 +15,7 @@ from pytest_ei.spec.claims.kinds import Kind, Registry
 from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.models.dictionary import Dictionary
 
+Rank = Annotated[int, Field(ge=1, le=32)]  # of a mode
 Vectors = tuple[tuple[float, ...], ...]
 
 
@@ -46,7 +47,7 @@ class Fit(Frozen):
         return self.fit in ("mean_difference", "probe")
 
 
-class Target(Kind):
+class TargetSpec(Kind):
     """What a claim and the runtime know of a target. Every kind extends `ei.Target`, above it."""
 
     level: ClassVar[str] = "component"
@@ -96,7 +97,7 @@ class Target(Kind):
         return (self.at,)
 
     @property
-    def nodes(self) -> dict[str, Target]:
+    def nodes(self) -> dict[str, TargetSpec]:
         return {"the target": self}
 
     @property
@@ -109,7 +110,7 @@ class Target(Kind):
         dictionary = getattr(self, "dictionary", None)
         return [] if dictionary is None else [dictionary]
 
-    def node(self, name: str) -> Target:
+    def node(self, name: str) -> TargetSpec:
         raise ClaimError(
             f"`{name}` names a node, and the target is not a circuit; "
             "make it a `circuit`, or remove the `node` or `edge` from the check"
@@ -122,8 +123,8 @@ class Target(Kind):
         return " ".join([self.kind, *names])
 
 
-TARGETS: Registry[Target] = Registry(Target, "target")  # type: ignore[type-abstract]
-TargetLike = Annotated[Target, PlainValidator(TARGETS.parse_inline)]
+TARGETS: Registry[TargetSpec] = Registry(TargetSpec, "target")  # type: ignore[type-abstract]
+TargetLike = Annotated[TargetSpec, PlainValidator(TARGETS.parse_inline)]
 
 
 def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:

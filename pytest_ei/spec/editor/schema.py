@@ -23,7 +23,7 @@ from pytest_ei.spec.claims.checks import EVIDENCE, PREDICTIONS, Rival
 from pytest_ei.spec.claims.kinds import Kind, Registry
 from pytest_ei.spec.claims.metric import METRICS, Metric
 from pytest_ei.spec.claims.signature import Associate, Exclusion
-from pytest_ei.spec.claims.targets import TARGETS, Target
+from pytest_ei.spec.claims.targets import TARGETS, TargetSpec
 from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.editor.hints import HINTS
 
@@ -128,7 +128,7 @@ class _Builder:
         # A validator that replaces pydantic's for the whole list reads each item too.
         one = self._value(item, [mark for mark in marks if isinstance(mark, PlainValidator)])
         if item in (Associate, Exclusion):
-            named = _by_name(_either(self._value(Target), self.keys_of(item, without=["name"])))
+            named = _by_name(_either(self._value(TargetSpec), self.keys_of(item, without=["name"])))
             return _either(named, _list(one))
         return _either(one, _list(one), _NULL) if is_parsed else _list(one)
 

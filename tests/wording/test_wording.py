@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_ei.gates.declared.wording import (
+from pytest_ei.wording.terms import (
     judging_term,
     refused_term,
     under_the_ceiling,

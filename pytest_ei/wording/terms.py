@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
-from pytest_ei.gates.declared.ascription import (
+from pytest_ei.wording.ascription import (
     FEELING,
     PERSON,
     is_a_persons,
