@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 import sys
 from argparse import ArgumentTypeError
 from collections.abc import Generator, Iterable, Sequence
@@ -11,20 +12,18 @@ from typing import Any
 
 import pytest
 
+from pytest_ei.distributed import MOST_SHARDS
+from pytest_ei.errors import ClaimError
 from pytest_ei.plugin import hookspecs
 from pytest_ei.plugin.claim_files import holds_a_claim, holds_a_suite, is_claim_file, is_suite_file
 from pytest_ei.plugin.fixtures import ei_setup, offer_fixtures, reclaim_fixtures
 from pytest_ei.plugin.handover import Handover
+from pytest_ei.plugin.history import History
+from pytest_ei.plugin.junit import Statuses
 from pytest_ei.plugin.recorder import Recorder
 
 __all__ = ["ei_setup"]
 
-pytest_plugins = [
-    "pytest_ei.plugin.history",
-    "pytest_ei.plugin.junit",
-    "pytest_ei.plugin.outputs",
-    "pytest_ei.plugin.sharding",
-]
 _CHOSE_DIST = pytest.StashKey[bool]()
 
 
@@ -34,21 +33,44 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("ei", "interpretability claims")
-    group.addoption("--ei-json", metavar="FILE", help="write the record of all claims to FILE")
-    group.addoption("--ei-update", action="store_true", help="record the labels' baselines anew")
-    group.addoption("--ei-fast", action="store_true", help="a quick look, not for publishing")
-    group.addoption("--ei-no-cache", action="store_true", help="neither read nor write the cache")
-    group.addoption("--ei-device", metavar="DEVICE", help="default: a GPU if there is one")
-    group.addoption(
+    add = parser.getgroup("ei", "interpretability claims").addoption
+    add("--ei-json", metavar="FILE", help="write the record of all claims to FILE")
+    add("--ei-update", action="store_true", help="record the labels' baselines anew")
+    add("--ei-fast", action="store_true", help="a quick look, not for publishing")
+    add("--ei-no-cache", action="store_true", help="neither read nor write the cache")
+    add("--ei-device", metavar="DEVICE", help="default: a GPU if there is one")
+    add(
         "--ei-batch-size", type=_positive, metavar="N", help="prompts in a pass; default: by length"
     )
+    add(
+        "--ei-html", metavar="FILE", help="write the report to FILE, as one page that works offline"
+    )
+    add(
+        "--ei-markdown",
+        metavar="FILE",
+        help="append a summary to FILE, such as $GITHUB_STEP_SUMMARY",
+    )
+    add(
+        "--ei-runs",
+        metavar="FOLDER",
+        help="keep the run's evidence and provenance in a new folder in FOLDER",
+    )
+    add("--ei-shard", type=_shard, metavar="I/N", help="run share I of N; `ei merge` joins them")
 
 
 def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"give a whole number above 0, not `{text}`")
     return int(text)
+
+
+def _shard(text: str) -> str:
+    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= MOST_SHARDS:
+        raise ArgumentTypeError(
+            f"write I/N, such as 1/4, with I from 1 to N and N at most {MOST_SHARDS}; not {text!r}"
+        )
+    return text
 
 
 @pytest.hookimpl(wrapper=True)
@@ -59,12 +81,30 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, Any]:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """The order matters: pytest calls the hooks of a later plugin first."""
+    register, option = config.pluginmanager.register, config.option
+    is_worker = hasattr(config, "workerinput")
+    if option.ei_shard:
+        from pytest_ei.plugin.sharding import Sharding
+
+        register(Sharding(config), "ei-sharding")
+    wants_views = option.ei_html or option.ei_markdown or option.ei_runs
+    if wants_views and not (is_worker or option.collectonly):
+        from pytest_ei.plugin.outputs import Outputs
+
+        try:
+            register(Outputs(config), "ei-outputs")
+        except ClaimError as error:
+            raise pytest.UsageError(str(error)) from None
+    if config.getoption("xmlpath", None) and not is_worker:
+        register(Statuses(fast=option.ei_fast), "ei-junit")
+    register(History(config), "ei-history")
+    if is_worker:
+        register(Handover(), "ei-handover")
+    else:
+        register(Recorder(config), "ei-recorder")
     for hook in (config.hook.pytest_ei_checks, config.hook.pytest_ei_targets):
         hook.call_historic(result_callback=_add_kinds)
-    if hasattr(config, "workerinput"):
-        config.pluginmanager.register(Handover(), "ei-handover")
-    else:
-        config.pluginmanager.register(Recorder(config), "ei-recorder")
 
 
 def _add_kinds(kinds: Iterable[type]) -> None:

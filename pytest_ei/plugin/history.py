@@ -15,10 +15,6 @@ if TYPE_CHECKING:
     from pytest_ei.spec.claims.located import Located
 
 
-def pytest_configure(config: pytest.Config) -> None:
-    config.pluginmanager.register(History(config), "ei-history")
-
-
 class History:
     """Reads the lock files for the record, and notes which claims were run, and with what."""
 

@@ -9,12 +9,9 @@ import pytest
 _UNKNOWN = "unknown: "
 
 
-def pytest_configure(config: pytest.Config) -> None:
-    if config.getoption("xmlpath", None) and not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Statuses(fast=config.getoption("ei_fast")), "ei-junit")
-
-
 class Statuses:
+    """The plugin that amends each report before pytest's own JUnit writer reads it."""
+
     def __init__(self, *, fast: bool) -> None:
         self.fast = fast
         self.heard: dict[str, str] = {}

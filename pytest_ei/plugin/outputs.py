@@ -7,44 +7,31 @@ import shlex
 import sys
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
 from pytest_ei.errors import ClaimError
-
-if TYPE_CHECKING:
-    from pytest_ei.record.entries import Record
-
-_OPTIONS = {
-    "--ei-html": ("FILE", "write the report to FILE, as one page that works offline"),
-    "--ei-markdown": ("FILE", "append a summary to FILE, such as $GITHUB_STEP_SUMMARY"),
-    "--ei-runs": ("FOLDER", "keep the run's evidence and provenance in a new folder in FOLDER"),
-}
-
-
-def pytest_addoption(parser: pytest.Parser) -> None:
-    for option, (metavar, words) in _OPTIONS.items():
-        parser.getgroup("ei").addoption(option, metavar=metavar, help=words)
-
-
-def pytest_configure(config: pytest.Config) -> None:
-    is_run = not (hasattr(config, "workerinput") or config.option.collectonly)
-    if is_run and any(map(config.getoption, _OPTIONS)):
-        try:
-            config.pluginmanager.register(Outputs(config), "ei-outputs")
-        except ClaimError as error:
-            raise pytest.UsageError(str(error)) from None
+from pytest_ei.plugin.recorder import path_option
+from pytest_ei.record.entries import Record
+from pytest_ei.record.runs import make_record
+from pytest_ei.report import destinations
+from pytest_ei.report.markdown import summary
+from pytest_ei.report.provenance import Provenance
 
 
 class Outputs:
-    """The plugin behind `_OPTIONS`. It refuses a place that cannot be written before the run."""
+    """The plugin behind `--ei-html`, `--ei-markdown` and `--ei-runs`.
+
+    It refuses a place that cannot be written before the run begins. What draws HTML is imported
+    only when it is needed, as matplotlib is slow to load.
+    """
 
     def __init__(self, config: pytest.Config) -> None:
-        from pytest_ei.report import destinations
-
         self.config = config
-        self.html, self.markdown, self.runs = map(self._path, _OPTIONS)
+        self.html = path_option(config, "--ei-html")
+        self.markdown = path_option(config, "--ei-markdown")
+        self.runs = path_option(config, "--ei-runs")
         self.record: Record | None = None
         self.written: list[str] = []
         self.faults: list[str] = []
@@ -53,25 +40,18 @@ class Outputs:
         if self.markdown:
             destinations.check_file("--ei-markdown", self.markdown, destinations.MARKDOWN)
         if self.runs:
-            from pytest_ei.report.provenance import Provenance
-
             destinations.check_folder("--ei-runs", self.runs)
-            folder, own = config.invocation_params.dir, self._path("--ei-json")
+            folder, own = config.invocation_params.dir, path_option(config, "--ei-json")
             self.provenance = Provenance(
                 _command(config), folder, config.rootpath, [own] if own else []
             )
-
-    def _path(self, option: str) -> Path | None:
-        given = self.config.getoption(option)
-        return self.config.invocation_params.dir / os.path.expanduser(given) if given else None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         """A run that is killed must not leave an earlier run's report to be published."""
         if not (self.html and self.html.is_file()):
             return
-        from pytest_ei.record.runs import make_record
-        from pytest_ei.report import destinations, html
+        from pytest_ei.report import html
 
         page = html.render(make_record(errors=["the run did not finish"]))
         try:
@@ -95,21 +75,16 @@ class Outputs:
         return html.render(self.record)
 
     def _write_markdown(self, record: Record) -> None:
-        from pytest_ei.report import destinations
-        from pytest_ei.report.markdown import summary
-
         if self.markdown:
             destinations.append_markdown("--ei-markdown", self.markdown, summary(record))
 
     def _write_html(self, _record: Record) -> None:
-        from pytest_ei.report import destinations
-
         if self.html:
             destinations.write_html("--ei-html", self.html, self._page)
             self.written.append(f"HTML report: {self.html}")
 
     def _write_run(self, record: Record) -> None:
-        from pytest_ei.report import destinations, run_folder
+        from pytest_ei.report import run_folder
 
         if self.runs:
             with destinations.writing("--ei-runs", self.runs):

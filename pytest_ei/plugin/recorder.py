@@ -22,6 +22,11 @@ if TYPE_CHECKING:
     from pytest_ei.record.runs import Ledger
 
 
+def path_option(config: pytest.Config, option: str) -> Path | None:
+    given = config.getoption(option)
+    return config.invocation_params.dir / os.path.expanduser(given) if given else None
+
+
 class Recorder:
     """The one plugin of a run that holds its record. Under xdist it is in the controller.
 
@@ -38,10 +43,10 @@ class Recorder:
         self.failed: set[str] = set()
         self.interrupted = False
         self.record: Record | None = None
-        target = config.getoption("ei_json")
-        self.file = config.invocation_params.dir / os.path.expanduser(target) if target else None
+        self.file = path_option(config, "--ei-json")
         if self.file and self.file.is_dir():
             raise pytest.UsageError(f"--ei-json: {self.file} is a folder; name a file")
+        target = config.option.ei_json
         # An option whose value was forgotten takes the next argument.
         if target and (is_claim_file(target) or is_suite_file(target) or target.endswith(".py")):
             raise pytest.UsageError(
@@ -52,7 +57,7 @@ class Recorder:
     def pytest_sessionstart(self) -> None:
         """A run that is killed must not leave an earlier run's record to be published."""
         is_stale = self.file and self.file.suffix == ".json" and self.file.exists()
-        if is_stale and not (self._share or self.config.option.collectonly):
+        if is_stale and not (self._sharding or self.config.option.collectonly):
             self.write({**self.so_far(), "errors": ["the run did not finish"]})
 
     def expect(self, collected: Collected) -> None:
@@ -62,7 +67,7 @@ class Recorder:
             self.labels.setdefault(label["id"], label)
         self.ledger = collected.get("ledger", self.ledger)
         if "split" in collected:
-            self._share.hear(collected["split"])
+            self._sharding.hear(collected["split"])
 
     def _claim(self, node: str, header: Header) -> ClaimRecord:
         from pytest_ei.record.claims import ClaimRecord
@@ -103,8 +108,8 @@ class Recorder:
         self.expect(json.loads(getattr(node, "workeroutput", {}).get("ei", "{}")))
 
     @property
-    def _share(self) -> Any:
-        return self.config.pluginmanager.get_plugin("ei-share")
+    def _sharding(self) -> Any:
+        return self.config.pluginmanager.get_plugin("ei-sharding")
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -164,8 +169,8 @@ class Recorder:
         errors = [*self.errors, "the run was interrupted"] if self.interrupted else self.errors
         claims = (claim.entry() for claim in self.claims.values())
         record = with_sentences(make_record(claims, self.labels.values(), errors, self.ledger))
-        if self._share:
-            record["shard"] = self._share.stamp()
+        if self._sharding:
+            record["shard"] = self._sharding.stamp()
         return record
 
     def write(self, record: Record) -> None:

@@ -11,7 +11,6 @@ import pytest
 import sharded
 from sharded import CHEAP, ei, read
 
-import pytest_ei.plugin.collection  # noqa: F401  (pytester forgets what a run itself imports)
 from pytest_ei.distributed import engines
 from pytest_ei.distributed.engines import Request, detect, kubernetes, local
 from pytest_ei.distributed.task import Task

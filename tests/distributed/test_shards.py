@@ -11,8 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sharded import CHEAP, ei, read, write_suite
 
-import pytest_ei.plugin.collection
-import pytest_ei.plugin.share  # noqa: F401  (pytester forgets what a run itself imports)
 from pytest_ei.distributed.plan import assign
 
 

@@ -18,8 +18,6 @@ from made_records import HOSTILE
 from markdown_it import MarkdownIt
 from records import RELEASED
 
-import pytest_ei.plugin.collection
-import pytest_ei.plugin.share  # noqa: F401  (pytester forgets what a run itself imports)
 from pytest_ei.record.redaction import Redactor
 from pytest_ei.report import html, run_folder, working_tree
 from pytest_ei.report.provenance import Provenance
