@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import pytest_ei as ei
 from pytest_ei.files.paths import Paths
-from pytest_ei.labels.located import SuiteSource
+from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.labels.listing import Label
@@ -45,7 +45,7 @@ def fine_tuned(steps, rate):
 
 def run_of(folder, model=GPT2, dictionary=DICTIONARY):
     suite = Suite(labels="-", model=model, dictionary=dictionary, data="fixtures/corpus.txt")
-    return SuiteRun(SuiteSource(suite, folder / "a.labels.yaml", PATHS, LABELS), LABELS, Options())
+    return SuiteRun(LocatedSuite(suite, folder / "a.labels.yaml", PATHS, LABELS), LABELS, Options())
 
 
 @torch.no_grad()

@@ -18,7 +18,7 @@ from sae_lens.saes.sae import SAEMetadata
 from transformers import AutoTokenizer
 
 from pytest_ei.files.paths import Paths
-from pytest_ei.labels.located import SuiteSource
+from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.labels.listing import Label
@@ -48,7 +48,7 @@ def run_of(folder, labels, passages, outputs=False):
         labels="-", model="gpt2", dictionary="sae", data=f"{passages}.txt", outputs=outputs
     )
     listed = [Label(index, "a label", str(index)) for index in range(labels)]
-    source = SuiteSource(suite, folder / "a.labels.yaml", Paths(folder, ROOT), listed)
+    source = LocatedSuite(suite, folder / "a.labels.yaml", Paths(folder, ROOT), listed)
     return SuiteRun(source, listed, Options())
 
 

@@ -12,7 +12,7 @@ from pytest_ei.files.paths import Paths
 from pytest_ei.files.yaml_file import load_yaml
 from pytest_ei.labels import meaning
 from pytest_ei.labels.decoys import DECOYS
-from pytest_ei.labels.located import SuiteSource
+from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.labels.listing import load_labels
@@ -46,5 +46,5 @@ if __name__ == "__main__":
     suite, paths = load_yaml(file, Suite), Paths(file.parent, Path.cwd())
     labels = load_labels(suite, paths)
     with mock.patch.object(meaning, "tracks_the_text", wraps=meaning.tracks_the_text) as spy:
-        _ = SuiteRun(SuiteSource(suite, file, paths, labels), labels, Options()).meanings
+        _ = SuiteRun(LocatedSuite(suite, file, paths, labels), labels, Options()).meanings
     measure(*spy.call_args.args[:5])

@@ -42,7 +42,7 @@ _OBSTACLES: dict[Step, Callable[[Study], Iterable[Finding]]] = {
 }
 
 
-def outlook(study: Study) -> dict[str, Any]:
+def review_design(study: Study) -> dict[str, Any]:
     found = {s: _OBSTACLES[s](study) if s in _OBSTACLES else judge(study, s) for s in STEPS}
     obstacles = {s: [f for f in found[s] if f.status is not Status.PASS] for s in STEPS}
     ceiling, expect = (

@@ -9,7 +9,7 @@ from typing import Any
 from pytest_ei.cache.isolation import models_exposed
 from pytest_ei.cache.key import KeyBuilder
 from pytest_ei.cache.namespace import CacheNamespace
-from pytest_ei.labels.located import SuiteSource
+from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.record.entries import LabelResult
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.labels.baseline import baseline_path
@@ -18,7 +18,7 @@ from pytest_ei.verdict import strict_json
 
 
 def judged_labels(
-    source: SuiteSource, chosen: Sequence[Label], options: Options, *, update: bool
+    source: LocatedSuite, chosen: Sequence[Label], options: Options, *, update: bool
 ) -> list[LabelResult]:
     def compute() -> list[LabelResult]:
         from pytest_ei.labels.suite_run import SuiteRun
@@ -35,7 +35,7 @@ def judged_labels(
 
 
 def _describe(
-    source: SuiteSource, chosen: Sequence[Label], options: Options, key: KeyBuilder
+    source: LocatedSuite, chosen: Sequence[Label], options: Options, key: KeyBuilder
 ) -> list[Any]:
     return [
         key.spec(source.suite, source.paths),

@@ -12,7 +12,7 @@ from pytest_ei.spec.labels.suite import Suite
 
 
 @dataclass(frozen=True)
-class SuiteSource:
+class LocatedSuite:
     """A suite, its file and all its labels. The plugin collects it, and `SuiteRun` runs it."""
 
     suite: Suite

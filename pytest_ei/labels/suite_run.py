@@ -9,7 +9,7 @@ from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.files.writing import locked
 from pytest_ei.labels.changes import Change, Features, output_change
 from pytest_ei.labels.entries import entry, quoted
-from pytest_ei.labels.located import SuiteSource
+from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.labels.meaning_run import meanings_of
 from pytest_ei.labels.origin import require_own_labels
 from pytest_ei.record.entries import LabelResult, MeaningResult, MeaningTest, SuiteScope
@@ -49,7 +49,7 @@ class SuiteRun:
     part in the tests of meaning, since each is set against the others.
     """
 
-    def __init__(self, source: SuiteSource, chosen: Sequence[Label], options: Options) -> None:
+    def __init__(self, source: LocatedSuite, chosen: Sequence[Label], options: Options) -> None:
         self.source, self.suite, self.chosen, self.options = source, source.suite, chosen, options
         self.baseline = read_baseline(baseline_path(source.file))
         self.model = resolve_model(self.suite.model, source.paths)

@@ -20,7 +20,7 @@ from pytest_ei.files.yaml_file import load_yaml
 from pytest_ei.gates.guard import from_error
 from pytest_ei.labels.cached import judged_labels
 from pytest_ei.labels.entries import dropped_entry, dropped_labels, entry
-from pytest_ei.labels.located import SuiteSource
+from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.plugin.handover import hand_over
 from pytest_ei.plugin.judging import Judging
 from pytest_ei.plugin.outcomes import set_outcome
@@ -80,7 +80,7 @@ class SuiteFile(pytest.File):
         options, listing = Judging.of(self.config).options, self.listing
         options.progress.begin(self.nodeid)
         try:
-            source = SuiteSource(self.suite, self.path, self.paths, listing.labels, listing.origin)
+            source = LocatedSuite(self.suite, self.path, self.paths, listing.labels, listing.origin)
             update = self.config.getoption("ei_update")
             entries = judged_labels(source, chosen, options, update=update)
         except Exception as error:

@@ -12,12 +12,12 @@ from weakref import WeakKeyDictionary
 from pytest_ei.files.digests import digest, file_digest
 from pytest_ei.registration.early_covers import describe_code
 from pytest_ei.spec.models.model import Model, adapter_base
-from pytest_ei.spec.models.sources import Held
+from pytest_ei.spec.models.sources import SourceHandle
 
 _MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".txt")
 _TEMPLATES = ("*.jinja", "additional_chat_templates/*.jinja")
 _IN_A_MODULE = ("_modules", "_parameters", "_buffers")
-_first_seen: WeakKeyDictionary[Held, tuple[Any, list[str]]] = WeakKeyDictionary()
+_first_seen: WeakKeyDictionary[SourceHandle, tuple[Any, list[str]]] = WeakKeyDictionary()
 
 
 def weights_digest(model: Model) -> str:
@@ -78,7 +78,7 @@ def _base_digest(model: Model) -> str | None:
     return weights_digest(base) if base else None
 
 
-def source_digest(held: Held) -> str:
+def source_digest(held: SourceHandle) -> str:
     """Arrays and weights as they are now; the rest as first seen, since running may change it."""
     attributes = _attributes(held.source)
     if held not in _first_seen:

@@ -1,4 +1,4 @@
-"""A design's outlook in words."""
+"""What `ei validate` found of a design, in words."""
 
 from __future__ import annotations
 
@@ -8,19 +8,17 @@ from pytest_ei.report.contents import Json
 from pytest_ei.report.words import describe, printable
 
 
-def outlook_lines(outlook: Json) -> Iterator[str]:
-    verdict = (
-        "" if outlook["within_reach"] else f", so `expect: {outlook['expect']}` is out of reach"
-    )
-    yield printable(f"{outlook['id']}: could reach {outlook['ceiling']}{verdict}")
-    for (step, check), *alike in _by_cause(outlook["obstacles"]):
+def review_lines(review: Json) -> Iterator[str]:
+    verdict = "" if review["within_reach"] else f", so `expect: {review['expect']}` is out of reach"
+    yield printable(f"{review['id']}: could reach {review['ceiling']}{verdict}")
+    for (step, check), *alike in _by_cause(review["obstacles"]):
         first, *rest = describe(check)
         others = dict.fromkeys(other["title"] or where for where, other in alike)
         others.pop(check["title"] or step, None)
         if others:
             rest.append(f"so too: {'; '.join(others)}")
         yield from map(printable, [f"  {step}: {first}", *(f"    {line}" for line in rest)])
-    yield from (printable(f"  {note}") for note in outlook["notes"])
+    yield from (printable(f"  {note}") for note in review["notes"])
 
 
 def _by_cause(obstacles: Json) -> list[list[tuple[str, Json]]]:

@@ -28,7 +28,7 @@ from pytest_ei.files.imports import run_file
 from pytest_ei.files.paths import Paths, cache_folder
 from pytest_ei.gates.cached import describe_claim, judged
 from pytest_ei.labels.cached import judged_labels
-from pytest_ei.labels.located import SuiteSource
+from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.registration.fingerprint import fingerprint
 from pytest_ei.registration.weights import folder_digest
 from pytest_ei.runtime.dictionaries.training import trained
@@ -546,7 +546,7 @@ def test_a_suite_is_cached_by_its_baseline_labels_selection_and_model(folder):
 
     def run(count=2, update=False, cache=True):
         labels, work = load_labels(suite, paths), Work()
-        source = SuiteSource(suite, folder.path / "a.labels.yaml", paths, labels)
+        source = LocatedSuite(suite, folder.path / "a.labels.yaml", paths, labels)
         options = Options(progress=work, cache=cache)
         return judged_labels(source, labels[:count], options, update=update), work.calls > 0
 
@@ -570,7 +570,7 @@ def test_the_settings_beside_a_sparsify_dictionary_decide_its_results(folder):
     folder.write("labels.csv", "index,description\n4,the class of the cue\n")
     suite = Suite(labels="labels.csv", model="toy", data="rows.jsonl", dictionary="layers.0")
     labels = load_labels(suite, paths := Paths(folder.path, folder.path))
-    source = SuiteSource(suite, folder.path / "a.labels.yaml", paths, labels)
+    source = LocatedSuite(suite, folder.path / "a.labels.yaml", paths, labels)
     run = partial(judged_labels, source, labels, Options(cache=True))
     assert [run(update=each)[0]["status"] for each in (True, False)] == ["pass", "pass"]
     folder.write("config.json", '{"ctx_len": 3}')

@@ -7,7 +7,7 @@ from toys import cue_rows
 
 import pytest_ei as ei
 from pytest_ei.gates.judge import judge
-from pytest_ei.gates.validate import outlook
+from pytest_ei.gates.validate import review_design
 
 SITE = "blocks.0.hook_resid_post"
 HEAD, ALONG = ei.Heads("L0H0"), ei.Direction(SITE, direction=toys.SIGNAL)
@@ -29,7 +29,9 @@ def judged(model, target, own, rival):
     """The gate's finding on the rival, and whether `ei validate` objects to it."""
     keys = toys.true_claim(model, target=target, data={"rows": ROWS}, evidence=[own])
     study = toys.study_of(ei.Claim(**keys | {"rivals": {"it": rival}}))
-    objections = [c for c in outlook(study)["obstacles"]["evidence"] if c["title"] == 'rival "it"']
+    objections = [
+        c for c in review_design(study)["obstacles"]["evidence"] if c["title"] == 'rival "it"'
+    ]
     assert not study.is_loaded
     (found,) = (each for each in judge(study, ei.Gate.EVIDENCE) if each.kind == "rival")
     assert not found.crashed, found

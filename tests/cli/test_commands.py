@@ -12,7 +12,7 @@ from scipy.stats import ttest_1samp
 
 import pytest_ei as ei
 from pytest_ei.cli.main import main
-from pytest_ei.gates.validate import outlook
+from pytest_ei.gates.validate import review_design
 from pytest_ei.runtime.study import Study
 from pytest_ei.runtime.toys.synthetic import Recurrent, planted_claim
 from pytest_ei.spec.models.dictionary import Recipe
@@ -131,7 +131,7 @@ def test_the_help_on_training_gives_the_recipes_defaults(capsys):
     ],
 )
 def test_the_ceiling_of_a_design_on_a_source(changes, ceiling):
-    assert outlook(toys.study_of(ei.Claim(**planted_claim() | changes)))["ceiling"] == ceiling
+    assert review_design(toys.study_of(ei.Claim(**planted_claim() | changes)))["ceiling"] == ceiling
 
 
 def test_too_few_controls_for_alpha_are_refused(project, capsys):

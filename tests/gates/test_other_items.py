@@ -15,7 +15,7 @@ from pytest_ei.files.paths import Paths
 from pytest_ei.gates.invariance.repeats import applicable_repeats, repeats
 from pytest_ei.gates.judge import judge
 from pytest_ei.gates.replication import replication
-from pytest_ei.gates.validate import outlook
+from pytest_ei.gates.validate import review_design
 from pytest_ei.plugin.search import find_claims
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.data.items import load_items
@@ -109,7 +109,7 @@ def study_of(model, **changes):
 
 
 def gate_6_and_objections(study, axis="data"):
-    objections = [each["reason"] for each in outlook(study)["obstacles"]["invariance"]]
+    objections = [each["reason"] for each in review_design(study)["obstacles"]["invariance"]]
     findings = judge(study, ei.Gate.INVARIANCE)
     assert not any(each.crashed for each in findings), findings
     return [each for each in findings if each.details.get("axis") == axis], objections
@@ -188,7 +188,7 @@ def test_repeats_and_their_cost_keep_whether_controls_were_given(planted, given)
     study = study_of(planted, predicts=[{"ablate": {"drops": 1.0} | given}])
     were_given = {"controls" in each.check.model_fields_set for each in repeats(study.claim)}
     assert were_given == {bool(given)}
-    notes = " ".join(outlook(study)["notes"])
+    notes = " ".join(review_design(study)["notes"])
     assert "up to 802 edited" in notes
     assert ("162 if each check passes clearly" in notes) == (not given)
 

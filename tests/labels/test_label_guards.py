@@ -14,8 +14,9 @@ from label_lab import ROWS, passages, read_labels
 import pytest_ei as ei
 from pytest_ei.files.paths import Paths
 from pytest_ei.files.yaml_file import load_yaml
+from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.labels.origin import require_own_labels
-from pytest_ei.labels.suite_run import SuiteRun, SuiteSource
+from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.runtime.labelling.labelled import labelled
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.subjects.loading import load_subject
@@ -36,7 +37,7 @@ def run_of(lab, *indices, **options):
     suite = load_yaml(file, Suite)
     labels = load_labels(suite, paths)
     chosen = [each for each in labels if each.index in indices]
-    return SuiteRun(SuiteSource(suite, file, paths, labels), chosen, Options(**options))
+    return SuiteRun(LocatedSuite(suite, file, paths, labels), chosen, Options(**options))
 
 
 def recorded(lab):

@@ -21,7 +21,8 @@ from pytest_ei.labels import meaning
 from pytest_ei.labels.changes import Features, output_change
 from pytest_ei.labels.decoys import DECOYS
 from pytest_ei.labels.entries import quoted
-from pytest_ei.labels.suite_run import SuiteRun, SuiteSource
+from pytest_ei.labels.located import LocatedSuite
+from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.plugin.search import find_claims
 from pytest_ei.report.card import section
 from pytest_ei.runtime.inputs.corpus import CorpusToken
@@ -186,7 +187,9 @@ def test_removal_at_single_tokens_equals_plain_hooks(lab, architecture):
     suite = Suite.parse(yaml.safe_load((lab.path / "a.labels.yaml").read_text()))
     paths = Paths(lab.path, lab.path)
     labels = load_labels(suite, paths)[:5]
-    run = SuiteRun(SuiteSource(suite, lab.path / "a.labels.yaml", paths, labels), labels, Options())
+    run = SuiteRun(
+        LocatedSuite(suite, lab.path / "a.labels.yaml", paths, labels), labels, Options()
+    )
     wanted = [(index, site) for index, sites in enumerate(run.seen.strongest) for site in sites]
     found = removal.divergences(run.corpus, run.features, wanted, Options())
     for (index, (passage, end, _)), divergence in zip(wanted, found, strict=True):
@@ -591,5 +594,7 @@ def test_guillemets_in_the_corpus_are_not_taken_for_the_mark(lab):
     suite = Suite.parse(yaml.safe_load((lab.path / "a.labels.yaml").read_text()))
     paths = Paths(lab.path, lab.path)
     labels = load_labels(suite, paths)[:1]
-    run = SuiteRun(SuiteSource(suite, lab.path / "a.labels.yaml", paths, labels), labels, Options())
+    run = SuiteRun(
+        LocatedSuite(suite, lab.path / "a.labels.yaml", paths, labels), labels, Options()
+    )
     assert run.corpus.show(CorpusToken(0, 12)) == 'w1 " w2 " «w3» w4'

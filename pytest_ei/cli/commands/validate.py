@@ -10,14 +10,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from pytest_ei.gates.validate import outlook
+    from pytest_ei.gates.validate import review_design
     from pytest_ei.plugin.search import find_claims
-    from pytest_ei.report.validate import outlook_lines
+    from pytest_ei.report.validate import review_lines
     from pytest_ei.runtime.study import Study
 
     within_reach = True
     for located in find_claims(options.paths):
-        seen = outlook(Study(located))
-        print(*outlook_lines(seen), "", sep="\n")
+        seen = review_design(Study(located))
+        print(*review_lines(seen), "", sep="\n")
         within_reach &= seen["within_reach"]
     return 0 if within_reach else 1

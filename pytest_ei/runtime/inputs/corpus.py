@@ -52,7 +52,8 @@ class CorpusToken(NamedTuple):
         return cls(*map(int, text.split(":")))
 
     def __str__(self) -> str:
-        return f"{self.passage}:{self.end}" + f":{self.later}" * bool(self.later)
+        place = f"{self.passage}:{self.end}"
+        return f"{place}:{self.later}" if self.later else place
 
 
 @dataclass(frozen=True)

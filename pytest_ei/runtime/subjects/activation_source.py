@@ -14,7 +14,7 @@ from torch import Tensor
 from pytest_ei.errors import ClaimError, NoSuchPartError, Unknown
 from pytest_ei.files.digests import digest
 from pytest_ei.registration.weights import source_digest
-from pytest_ei.spec.models.sources import Held, Rows
+from pytest_ei.spec.models.sources import Rows, SourceHandle
 from pytest_ei.spec.site import Site
 
 ROWS_AT_ONCE = 256
@@ -43,7 +43,7 @@ class SourceSubject:
 
     resolution = 2e-6
 
-    def __init__(self, held: Held, first_row: Callable[[], Mapping[str, Any]]) -> None:
+    def __init__(self, held: SourceHandle, first_row: Callable[[], Mapping[str, Any]]) -> None:
         self.source, self.first_row = held.source, first_row
         self.name = f"{held.architecture}@{source_digest(held)[:7]}"
         self.device = torch.device("cpu")

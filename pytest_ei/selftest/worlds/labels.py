@@ -16,7 +16,7 @@ from scipy.special import log_softmax, ndtri
 
 from pytest_ei.files.paths import Paths
 from pytest_ei.labels import meaning
-from pytest_ei.labels.cached import SuiteSource
+from pytest_ei.labels.cached import LocatedSuite
 from pytest_ei.labels.changes import Features
 from pytest_ei.labels.entries import Json
 from pytest_ei.runtime.options import Options
@@ -80,7 +80,7 @@ def _meanings(folder: Path) -> Iterator[World]:
         rows = [{"prompt": each} for each in (FIRST_WORD + mixed(rng, _PASSAGES)).tolist()]
         suite["meaning"] = {"data": {"rows": rows}, "judge": _judge(judging, rng), key: bar}
         labels, paths = [_TRIED, _PLAIN], Paths(folder, folder)
-        source = SuiteSource(Suite.parse(suite), folder / "trial.labels.yaml", paths, labels)
+        source = LocatedSuite(Suite.parse(suite), folder / "trial.labels.yaml", paths, labels)
         run = SuiteRun(source, labels, Options(device="cpu", cache=False))
         return _finding(run.meanings[_TRIED][test])
 

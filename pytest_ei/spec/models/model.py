@@ -18,7 +18,7 @@ from pytest_ei.files.imports import describe_file
 from pytest_ei.files.paths import Paths
 from pytest_ei.files.yaml_file import load_yaml
 from pytest_ei.frozen import Frozen, OneOrMore, Text, suggest
-from pytest_ei.spec.models.sources import Held, Stored
+from pytest_ei.spec.models.sources import SourceHandle, Stored
 
 _ADAPTER_CONFIG = "adapter_config.json"
 
@@ -43,8 +43,8 @@ class Model(Frozen):
     @classmethod
     def _loadable(cls, source: Any) -> Any:
         if hasattr(source, "trajectory"):
-            return Held(source)
-        if not (isinstance(source, str | Path | Held) or callable(source)):
+            return SourceHandle(source)
+        if not (isinstance(source, str | Path | SourceHandle) or callable(source)):
             raise ValueError(
                 "give a hub id, a folder, a model, an object with a `trajectory` method, "
                 "or a function that returns one of the last two"
@@ -58,7 +58,7 @@ class Model(Frozen):
     @property
     def is_source(self) -> bool:
         """Whether, once resolved, it is an activation source and not a language model."""
-        return isinstance(self.source, Held)
+        return isinstance(self.source, SourceHandle)
 
     @property
     def is_stored(self) -> bool:
@@ -182,7 +182,7 @@ def _from_file(model: Model, file: Path, function: str, _content: str) -> Model:
     built = _built(model.but(source=make))
     # The file's classes have no module by which their code could be found again.
     return (
-        built.but(source=Held(built.source.source, describe_file(file)))
+        built.but(source=SourceHandle(built.source.source, describe_file(file)))
         if built.is_source
         else built
     )

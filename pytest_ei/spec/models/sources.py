@@ -75,7 +75,7 @@ class Stored:
 
 
 @dataclass(frozen=True, eq=False)
-class Held:
+class SourceHandle:
     """The user's activation source inside a `Model`, which needs its values to be hashable.
 
     `origin` is the code of the file that built it, if one did, for registration to hash.

@@ -1,4 +1,4 @@
-"""Workers' devices and cores (case 22), a model on other devices, and faults in loading one."""
+"""Workers' devices and cores, a model on other devices, and faults in loading one."""
 
 import errno
 import json
@@ -35,7 +35,7 @@ DROPS = ei.Ablate("zero", drops=1, controls=19)
         (3, 1, "auto", [[0, 1, 2]]),
     ],
 )
-def test_case_22_workers_share_out_the_visible_gpus(monkeypatch, gpus, workers, wanted, expected):
+def test_workers_share_out_the_visible_gpus(monkeypatch, gpus, workers, wanted, expected):
     """torch numbers only those in CUDA_VISIBLE_DEVICES, from 0."""
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     monkeypatch.setenv("PYTEST_XDIST_WORKER_COUNT", str(workers))
@@ -66,7 +66,7 @@ def pytest_sessionfinish():
 """
 
 
-def test_case_22_two_workers_load_once_divide_the_cores_and_agree_with_one(project, monkeypatch):
+def test_two_workers_load_once_divide_the_cores_and_agree_with_one(project, monkeypatch):
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
     for name, head in zip("abc", ["L0H0", "L0H1", "L0H0"], strict=True):
         project.claim(name, target={"heads": [head]}, seed=ord(name))

@@ -1,4 +1,4 @@
-"""Inputs that break other tools. Cases 6, 7, 11 and 14 are with the code that they concern."""
+"""Inputs that break other tools."""
 
 import math
 
@@ -17,7 +17,7 @@ YES_NO = {"answer": " yes", "foil": " no"}
 
 
 @pytest.mark.parametrize("options", [{}, {"padding_side": "left", "pad_token": "<unk>"}])
-def test_case_1_a_short_prompt_is_unmoved_by_a_long_neighbour(options):
+def test_a_short_prompt_is_unmoved_by_a_long_neighbour(options):
     model = in_memory(random_model(), tokenizer=toys.tokenizer(**options))
     short, long = ({"prompt": " ".join(FILLERS[:n]), **YES_NO} for n in (5, 20))
     alone, batched = (predict(model, HEAD, rows, DROPS) for rows in ([short], [short, long]))
@@ -27,7 +27,7 @@ def test_case_1_a_short_prompt_is_unmoved_by_a_long_neighbour(options):
 
 @pytest.mark.parametrize("adds_bos", [True, False])
 @pytest.mark.parametrize("bos", [True, False])
-def test_case_2_bos_is_as_the_model_says(adds_bos, bos):
+def test_bos_is_as_the_model_says(adds_bos, bos):
     network = random_model()
     model = in_memory(network, tokenizer=toys.tokenizer(adds_bos), bos=bos)
     found = predict(model, HEAD, [{"prompt": "f1 f2", **YES_NO}], DROPS)
@@ -35,7 +35,7 @@ def test_case_2_bos_is_as_the_model_says(adds_bos, bos):
     assert found.baseline == pytest.approx([wanted], abs=1e-5)
 
 
-def test_case_2_a_bos_in_the_row_is_not_doubled():
+def test_a_bos_in_the_row_is_not_doubled():
     prompts = ["f1 f2", "<s> f1 f2", ids("<s> f1 f2"), ids("f1 f2")]
     found = predict(
         in_memory(random_model()), HEAD, [{"prompt": p, **YES_NO} for p in prompts], DROPS
@@ -43,14 +43,14 @@ def test_case_2_a_bos_in_the_row_is_not_doubled():
     assert np.ptp(found.baseline) < 1e-6
 
 
-def test_case_3_copies_of_one_row_are_one_item(planted):
+def test_copies_of_one_row_are_one_item(planted):
     rows = [cue_rows(1)[0] | {"id": index, "pair": index} for index in range(200)]
     found = predict(planted, HEAD, ei.Data(rows, unit="pair"), DROPS)
     assert (found.status, found.details["items"], len(found.values)) == ("unknown", 1, 200)
     assert "20 are needed" in found.reason
 
 
-def test_case_4_answers_are_scored_whole():
+def test_answers_are_scored_whole():
     network = random_model()
     pairs = [(" John Smith", " John Doe"), (" Mary Doe then", " John"), (" yes", " no")]
     rows = [{"prompt": "f1 f2", "answer": answer, "foil": foil} for answer, foil in pairs]
@@ -61,7 +61,7 @@ def test_case_4_answers_are_scored_whole():
 
 
 @pytest.mark.pretrained
-def test_case_5_spaces_between_prompt_and_answer():
+def test_spaces_between_prompt_and_answer():
     def scored(prompt, space):
         rows = [{"prompt": "He saw", "answer": " a", "foil": " b"}]
         rows.append({"prompt": prompt, "answer": f"{space}Mary", "foil": f"{space}John"})
@@ -75,7 +75,7 @@ def test_case_5_spaces_between_prompt_and_answer():
 @pytest.mark.parametrize(
     "target", [HEAD, ei.MLPs(0), ei.Direction("blocks.0.hook_resid_post", direction=toys.SIGNAL)]
 )
-def test_case_8_batch_size_and_row_order_change_nothing(planted, target):
+def test_batch_size_and_row_order_change_nothing(planted, target):
     rows, prediction = cue_rows(24), ei.Ablate("mean", drops=1e-3, controls=19)
     first = predict(planted, target, rows, prediction)
     for size, order in [(1, 1), (3, 1), (8, 1), (8, -1)]:
@@ -86,18 +86,18 @@ def test_case_8_batch_size_and_row_order_change_nothing(planted, target):
 
 
 @pytest.mark.parametrize(("dtype", "verdict"), [("bfloat16", "unknown"), ("float32", "fail")])
-def test_case_9_an_effect_under_the_dtypes_noise(planted, dtype, verdict):
+def test_an_effect_under_the_dtypes_noise(planted, dtype, verdict):
     weak = ei.Ablate("resample", drops=0.05)
     found = predict(planted.but(dtype=dtype), ei.Neurons("L1N0"), cue_rows(), weak)
     assert found.status == verdict
     assert ("rounding noise of bfloat16" in found.reason) == (dtype == "bfloat16")
 
 
-def test_case_9_a_large_effect_still_passes_in_bfloat16(planted):
+def test_a_large_effect_still_passes_in_bfloat16(planted):
     assert predict(planted.but(dtype="bfloat16"), HEAD, cue_rows(), DROPS).status == "pass"
 
 
-def test_case_10_nan_rows_are_counted_and_block_a_pass(planted):
+def test_nan_rows_are_counted_and_block_a_pass(planted):
     def margin(logits, row):
         (answer,), (foil,) = ids(row["answer"]), ids(row["foil"])
         return math.nan if row["pair"] == broken else logits[answer] - logits[foil]
@@ -111,7 +111,7 @@ def test_case_10_nan_rows_are_counted_and_block_a_pass(planted):
     assert found.to_record()["values"].count(None) == 2
 
 
-def test_case_12_the_opposite_effect_fails(planted):
+def test_the_opposite_effect_fails(planted):
     assert predict(planted, HEAD, cue_rows(), ei.Ablate("zero", rises=1)).status == "fail"
 
 
@@ -129,14 +129,14 @@ def test_case_12_the_opposite_effect_fails(planted):
         (ei.Heads("L0H1"), ei.Ablate("zero", within=1, metric="loss"), "no path"),
     ],
 )
-def test_case_13_a_check_that_tested_nothing_is_unknown(planted, target, prediction, cause):
+def test_a_check_that_tested_nothing_is_unknown(planted, target, prediction, cause):
     found = predict(planted, target, cue_rows(), prediction)
     assert (found.status, found.crashed) == ("unknown", False)
     assert cause in found.reason
 
 
 @pytest.mark.parametrize("prediction", [ei.Patch(restores=0.5), ei.Ablate("resample", drops=1)])
-def test_case_15_unequal_lengths_are_never_shifted(planted, prediction):
+def test_unequal_lengths_are_never_shifted(planted, prediction):
     rows = cue_rows()
     rows[4]["counterfactual"] += " then"
     found = predict(planted, ei.Heads("L0H0", at="all"), rows, prediction)
@@ -144,7 +144,7 @@ def test_case_15_unequal_lengths_are_never_shifted(planted, prediction):
     assert "row 5: at `all` the prompt has" in found.reason
 
 
-def test_case_16_a_prompt_longer_than_the_context(planted):
+def test_a_prompt_longer_than_the_context(planted):
     rows = cue_rows()
     rows[2]["prompt"] = " ".join(FILLERS * 2)
     found = predict(planted, HEAD, rows, DROPS)
@@ -184,13 +184,13 @@ def test_nan_weights_are_unknown():
         lambda row, n: row | {"counterfactual": f"f{n} then"},
     ],
 )
-def test_case_3_one_prompt_is_one_item_whatever_else_differs(planted, change):
+def test_one_prompt_is_one_item_whatever_else_differs(planted, change):
     rows = [change(cue_rows(1)[0], n) for n in range(30)]
     found = predict(planted, HEAD, rows, DROPS.but(with_="resample"))
     assert (found.status, found.details["items"]) == ("unknown", 1)
 
 
-def test_case_13_a_metric_that_cannot_move(planted):
+def test_a_metric_that_cannot_move(planted):
     found = predict(planted, HEAD, cue_rows(), ei.Ablate(within=1), metric=lambda *_: 0.0)
     assert (found.status, found.crashed) == ("unknown", False)
 

@@ -34,7 +34,7 @@ ADAPTED = {
     for family in ("GPT-2", "Llama 3")
     for dtype in ("float32", "bfloat16")
 }
-TABLE = (Path(__file__).parents[2] / "docs/models.md").read_text("utf-8").splitlines()
+TABLE = (Path(__file__).parents[3] / "docs/models.md").read_text("utf-8").splitlines()
 ZERO = ei.Ablate("zero", drops=0.1, controls=0)
 
 

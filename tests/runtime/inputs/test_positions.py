@@ -9,7 +9,7 @@ from toys import ids, in_memory, predict, random_model
 from transformers import PreTrainedTokenizerFast
 
 import pytest_ei as ei
-from pytest_ei.gates.validate import outlook
+from pytest_ei.gates.validate import review_design
 from pytest_ei.runtime.inputs.positions import scored
 from pytest_ei.runtime.interventions.episodes import episodes
 from pytest_ei.runtime.setup import Setup
@@ -155,7 +155,7 @@ def test_a_token_that_the_embeddings_lack(network):
 def test_validation_reads_a_place_as_a_run_does(planted, at, said):
     rows = [row | {"all": 1} for row in toys.cue_rows(4)]
     keys = toys.true_claim(planted, target=ei.Heads("L0H0", at=at), data={"rows": rows})
-    obstacles = outlook(toys.study_of(ei.Claim(**keys)))["obstacles"][ei.Gate.BOUNDARY]
+    obstacles = review_design(toys.study_of(ei.Claim(**keys)))["obstacles"][ei.Gate.BOUNDARY]
     assert [said in each["reason"] for each in obstacles] == ([True] if said else [])
 
 

@@ -52,7 +52,7 @@ def model():
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("at", ["last", "all", "cue"])
 def test_heads_equal_plain_hooks(architecture, at):
-    """With grouped queries this is also case 6: head 3 is that slice of the output projection."""
+    """Also with grouped queries, head 3 is that slice of the output projection."""
     model = random_model(architecture, **ARCHITECTURES[architecture][0])
 
     def edits(row):

@@ -1,4 +1,4 @@
-"""Dictionaries and latents: formats, cases 17 to 20, and latents as targets."""
+"""Dictionaries and latents: formats, centring, reconstruction, and latents as targets."""
 
 import dataclasses
 import json
@@ -105,7 +105,7 @@ def test_what_latents_write_follows_run_time_scaling(planted, tmp_path, architec
     )
 
 
-def test_case_18_a_sparsify_topk_keeps_k_latents_in_float32(planted, tmp_path):
+def test_a_sparsify_topk_keeps_k_latents_in_float32(planted, tmp_path):
     folder, rows = tmp_path / "layers.1", torch.cat([frame(), frame(1)])
     folder.mkdir()
     bias, offset = torch.linspace(-1, 1, 128), torch.linspace(0, 1, WIDTH)
@@ -120,7 +120,7 @@ def test_case_18_a_sparsify_topk_keeps_k_latents_in_float32(planted, tmp_path):
     )
 
 
-def test_case_18_an_unknown_architecture_is_refused(planted, tmp_path):
+def test_an_unknown_architecture_is_refused(planted, tmp_path):
     config = exact_dictionary(tmp_path) / "cfg.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"architecture": "novel"}))
     with pytest.raises(ei.ClaimError, match=r"architecture that SAELens knows.*novel"):
@@ -162,7 +162,7 @@ def offset_model():
     ],
 )
 @pytest.mark.filterwarnings("ignore:\\nThis SAE has")
-def test_case_17_centring_follows_the_release(tmp_path, stated, keys, verdict):
+def test_centring_follows_the_release(tmp_path, stated, keys, verdict):
     centred = frame() - frame().mean(-1, keepdim=True)
     exact_dictionary(tmp_path, centred, **stated)
     target = ei.Latents([0], dictionary={"source": tmp_path, **keys})
@@ -171,7 +171,7 @@ def test_case_17_centring_follows_the_release(tmp_path, stated, keys, verdict):
     assert ("poor reconstruction" in found.reason) == (verdict == "unknown")
 
 
-def test_case_17_a_dictionary_for_something_else_decides_no_gate(planted, tmp_path):
+def test_a_dictionary_for_something_else_decides_no_gate(planted, tmp_path):
     both = torch.cat([frame(), -frame()])
     target = latents(toys.save_dictionary(tmp_path, both, both.roll(1, 0)), [0])
     keys = {"evidence": [ei.Contrast(auroc=0.8), ei.DirectEffect(at_least=1)], "rivals": "any"}
@@ -216,7 +216,7 @@ def test_two_nodes_may_not_hold_one_latent(planted, exact):
         assert ("two nodes hold latent 0" in found.reason) == found.crashed == is_refused
 
 
-def test_case_19_the_stream_moves_by_activation_times_decoder_row(tmp_path):
+def test_the_stream_moves_by_activation_times_decoder_row(tmp_path):
     network, both = toys.planted_model(), torch.cat([frame(), -frame()])
     # It reconstructs only four fifths of the stream, so an edit that lost the error would show.
     folder = toys.save_dictionary(tmp_path, both, 0.8 * both)
@@ -246,7 +246,7 @@ def test_case_19_the_stream_moves_by_activation_times_decoder_row(tmp_path):
     assert (inactive.status, "did not change" in inactive.reason) == ("unknown", True)
 
 
-def test_case_20_the_mean_alone_explains_nothing():
+def test_the_mean_alone_explains_nothing():
     x = 100 + X.flatten(0, 1)
     assert explained_variance(x, x.mean(0).expand_as(x)) == pytest.approx(0, abs=1e-6)
     assert explained_variance(x, x) == 1
