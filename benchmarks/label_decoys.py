@@ -15,7 +15,7 @@ from pytest_ei.labels.decoys import DECOYS
 from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.runtime.options import Options
-from pytest_ei.spec.labels.listing import load_labels
+from pytest_ei.spec.labels.listing import read_listing
 from pytest_ei.spec.labels.suite import Suite
 
 ABSURD = (  # noqa: SIM905
@@ -44,7 +44,7 @@ def measure(descriptions, examples, untrained, judge, bar):
 if __name__ == "__main__":
     file = Path(sys.argv[1]).resolve()
     suite, paths = load_yaml(file, Suite), Paths(file.parent, Path.cwd())
-    labels = load_labels(suite, paths)
+    labels = read_listing(suite, paths).labels
     with mock.patch.object(meaning, "tracks_the_text", wraps=meaning.tracks_the_text) as spy:
         _ = SuiteRun(LocatedSuite(suite, file, paths, labels), labels, Options()).meanings
     measure(*spy.call_args.args[:5])

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 import pytest_ei as ei
 from pytest_ei import Disposition, Finding, Gate, Status
-from pytest_ei.gates.record import ClaimRecord, header
+from pytest_ei.gates.record import header
+from pytest_ei.record.claims import ClaimRecord
 from pytest_ei.spec.claims.located import locate
 from pytest_ei.verdict import combine, disposition, meets
 

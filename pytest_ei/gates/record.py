@@ -10,7 +10,7 @@ from pytest_ei.gates.declared.attribution import attributed_to
 from pytest_ei.gates.declared.borrowing import borrowed_label
 from pytest_ei.gates.ladder.ladder import missing_rungs, surrogate_rung
 from pytest_ei.record.checks import check_entries
-from pytest_ei.record.claims import ClaimRecord, Facts, Header  # noqa: F401
+from pytest_ei.record.claims import Facts, Header
 from pytest_ei.record.entries import StatedClaim
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.ladder import Ladder

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any
 
 from pytest_ei.checks.predictions.controls import first_look
 from pytest_ei.gates import evidence, intervention
@@ -16,6 +15,8 @@ from pytest_ei.gates.ladder import ladder
 from pytest_ei.gates.measured import with_controls
 from pytest_ei.gates.replication import on_other_items
 from pytest_ei.gates.requirements import design_of, items_tested, unmet
+from pytest_ei.record.checks import check_entries
+from pytest_ei.record.entries import DesignReview
 from pytest_ei.registration.fingerprint import models_of
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import PredictionSpec
@@ -42,7 +43,7 @@ _OBSTACLES: dict[Step, Callable[[Study], Iterable[Finding]]] = {
 }
 
 
-def review_design(study: Study) -> dict[str, Any]:
+def review_design(study: Study) -> DesignReview:
     found = {s: _OBSTACLES[s](study) if s in _OBSTACLES else judge(study, s) for s in STEPS}
     obstacles = {s: [f for f in found[s] if f.status is not Status.PASS] for s in STEPS}
     ceiling, expect = (
@@ -60,7 +61,7 @@ def review_design(study: Study) -> dict[str, Any]:
         "expect": expect,
         "ceiling": ceiling,
         "within_reach": reaches and not crashes,
-        "obstacles": {step: [f.to_record() for f in obstacles[step]] for step in STEPS},
+        "obstacles": {step: check_entries(obstacles[step]) for step in STEPS},
         "notes": notes,
     }
 

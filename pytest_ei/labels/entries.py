@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from pytest_ei.record.entries import LabelResult
 from pytest_ei.spec.labels.baseline import Baseline
 from pytest_ei.spec.labels.listing import Label, Listing, named_labels
 from pytest_ei.verdict import Status
 from pytest_ei.wording.terms import refused_term, under_the_ceiling
-
-Json = dict[str, Any]
 
 
 def quoted(context: str) -> str:

@@ -204,3 +204,14 @@ class Record(TypedDict):
     orphaned: NotRequired[list[Orphan]]
     retired: NotRequired[list[Retired]]
     shard: NotRequired[SkipValidation[ShardStamp]]  # it has a version of its own: see `read_shard`
+
+
+class DesignReview(TypedDict):
+    """What `ei validate` finds of one claim. It is shown, and is no part of a record."""
+
+    id: str
+    expect: Disposition
+    ceiling: Disposition
+    within_reach: bool
+    obstacles: dict[str, list[CheckEntry]]  # by gate
+    notes: list[str]

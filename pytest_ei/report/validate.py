@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pytest_ei.report.contents import Json
+from pytest_ei.record.checks import CheckEntry
+from pytest_ei.record.entries import DesignReview
 from pytest_ei.report.words import describe, printable
 
 
-def review_lines(review: Json) -> Iterator[str]:
+def review_lines(review: DesignReview) -> Iterator[str]:
     verdict = "" if review["within_reach"] else f", so `expect: {review['expect']}` is out of reach"
     yield printable(f"{review['id']}: could reach {review['ceiling']}{verdict}")
     for (step, check), *alike in _by_cause(review["obstacles"]):
@@ -21,9 +22,9 @@ def review_lines(review: Json) -> Iterator[str]:
     yield from (printable(f"  {note}") for note in review["notes"])
 
 
-def _by_cause(obstacles: Json) -> list[list[tuple[str, Json]]]:
+def _by_cause(obstacles: dict[str, list[CheckEntry]]) -> list[list[tuple[str, CheckEntry]]]:
     """One fault, such as a misnamed column, stops many checks."""
-    causes: dict[tuple[str, str], list[tuple[str, Json]]] = {}
+    causes: dict[tuple[str, str], list[tuple[str, CheckEntry]]] = {}
     for step, checks in obstacles.items():
         for check in checks:
             causes.setdefault((check["reason"], check["next_step"]), []).append((step, check))

@@ -37,7 +37,7 @@ from pytest_ei.runtime.options import Options, Progress
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.located import locate
-from pytest_ei.spec.labels.listing import load_labels
+from pytest_ei.spec.labels.listing import read_listing
 from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.spec.models.dictionary import Recipe
 from pytest_ei.verdict import Beyond, Gate, strict_json
@@ -545,7 +545,7 @@ def test_a_suite_is_cached_by_its_baseline_labels_selection_and_model(folder):
     paths = Paths(folder.path, folder.path)
 
     def run(count=2, update=False, cache=True):
-        labels, work = load_labels(suite, paths), Work()
+        labels, work = read_listing(suite, paths).labels, Work()
         source = LocatedSuite(suite, folder.path / "a.labels.yaml", paths, labels)
         options = Options(progress=work, cache=cache)
         return judged_labels(source, labels[:count], options, update=update), work.calls > 0
@@ -569,7 +569,7 @@ def test_the_settings_beside_a_sparsify_dictionary_decide_its_results(folder):
     folder.write("config.json", '{"ctx_len": 32}')
     folder.write("labels.csv", "index,description\n4,the class of the cue\n")
     suite = Suite(labels="labels.csv", model="toy", data="rows.jsonl", dictionary="layers.0")
-    labels = load_labels(suite, paths := Paths(folder.path, folder.path))
+    labels = read_listing(suite, paths := Paths(folder.path, folder.path)).labels
     source = LocatedSuite(suite, folder.path / "a.labels.yaml", paths, labels)
     run = partial(judged_labels, source, labels, Options(cache=True))
     assert [run(update=each)[0]["status"] for each in (True, False)] == ["pass", "pass"]

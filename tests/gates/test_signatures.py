@@ -13,8 +13,10 @@ from toys import SIGNAL, cue_rows, in_memory
 
 import pytest_ei as ei
 from pytest_ei.gates.judge import judge
-from pytest_ei.gates.record import ClaimRecord, header
-from pytest_ei.report.records import whole_record
+from pytest_ei.gates.record import header
+from pytest_ei.record.claims import ClaimRecord
+from pytest_ei.record.runs import make_record
+from pytest_ei.report.sentences import with_sentences
 from pytest_ei.report.terminal import render
 from pytest_ei.spec.claims.located import locate
 from pytest_ei.spec.claims.taxonomy import shipped
@@ -241,7 +243,7 @@ def test_no_text_from_any_author_or_plugin_carries_such_a_statement_into_a_repor
     amended = {"status": "registered", "amendments": [{"date": "", "changed": [], "reason": said}]}
     for gate in ei.Gate:
         record.add(gate, [finding.to_record()], {"registration": amended})
-    whole = whole_record([record.entry()])
+    whole = with_sentences(make_record([record.entry()]))
     assert not STEMS.search(json.dumps(whole))
     assert not STEMS.search(render(whole, width=1000))
 

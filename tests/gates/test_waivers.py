@@ -10,7 +10,8 @@ from generate import HERE
 
 import pytest_ei as ei
 from pytest_ei.gates.judge import judge
-from pytest_ei.gates.record import ClaimRecord, header
+from pytest_ei.gates.record import header
+from pytest_ei.record.claims import ClaimRecord
 from pytest_ei.spec.claims.located import locate
 from pytest_ei.verdict import combine
 from pytest_ei.wording.terms import refused_term, under_the_ceiling

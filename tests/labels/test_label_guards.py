@@ -21,7 +21,7 @@ from pytest_ei.runtime.labelling.labelled import labelled
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.subjects.loading import load_subject
 from pytest_ei.spec.labels.baseline import read_baseline
-from pytest_ei.spec.labels.listing import Origin, load_labels, read_listing
+from pytest_ei.spec.labels.listing import Origin, read_listing
 from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.spec.models.model import Model
 
@@ -35,7 +35,7 @@ def small(lab):
 def run_of(lab, *indices, **options):
     file, paths = lab.path / "a.labels.yaml", Paths(lab.path, lab.path)
     suite = load_yaml(file, Suite)
-    labels = load_labels(suite, paths)
+    labels = read_listing(suite, paths).labels
     chosen = [each for each in labels if each.index in indices]
     return SuiteRun(LocatedSuite(suite, file, paths, labels), chosen, Options(**options))
 
@@ -154,7 +154,9 @@ def test_files_that_make_no_suite(tmp_path, named, message):
     for name in "ab":
         export(tmp_path / f"export/{name}.jsonl.gz", [0], layer=f"0-res-{name}")
     with pytest.raises(ei.ClaimError, match=message):
-        load_labels(Suite(labels=named, model="m", data="d", neurons=0), Paths(tmp_path, tmp_path))
+        read_listing(
+            Suite(labels=named, model="m", data="d", neurons=0), Paths(tmp_path, tmp_path)
+        ).labels
 
 
 def test_a_folder_runs_and_another_models_export_is_red(small):

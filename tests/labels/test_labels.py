@@ -29,7 +29,7 @@ from pytest_ei.runtime.inputs.corpus import CorpusToken
 from pytest_ei.runtime.labelling import removal
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.labels.baseline import read_baseline, unpack
-from pytest_ei.spec.labels.listing import load_labels
+from pytest_ei.spec.labels.listing import read_listing
 from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.stats import sketches
 
@@ -186,7 +186,7 @@ def test_removal_at_single_tokens_equals_plain_hooks(lab, architecture):
     lab.model(network)
     suite = Suite.parse(yaml.safe_load((lab.path / "a.labels.yaml").read_text()))
     paths = Paths(lab.path, lab.path)
-    labels = load_labels(suite, paths)[:5]
+    labels = read_listing(suite, paths).labels[:5]
     run = SuiteRun(
         LocatedSuite(suite, lab.path / "a.labels.yaml", paths, labels), labels, Options()
     )
@@ -593,7 +593,7 @@ def test_guillemets_in_the_corpus_are_not_taken_for_the_mark(lab):
     (lab.path / "corpus.txt").write_text("w1 « w2 » w3 w4", encoding="utf-8")
     suite = Suite.parse(yaml.safe_load((lab.path / "a.labels.yaml").read_text()))
     paths = Paths(lab.path, lab.path)
-    labels = load_labels(suite, paths)[:1]
+    labels = read_listing(suite, paths).labels[:1]
     run = SuiteRun(
         LocatedSuite(suite, lab.path / "a.labels.yaml", paths, labels), labels, Options()
     )

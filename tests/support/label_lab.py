@@ -8,7 +8,7 @@ import yaml
 from toys import WORDS, frame, save_dictionary
 
 from pytest_ei.files.paths import Paths
-from pytest_ei.spec.labels.listing import load_labels
+from pytest_ei.spec.labels.listing import read_listing
 from pytest_ei.spec.labels.suite import Suite
 
 ROWS = torch.cat([frame(1)[1:], frame(2), -frame(1)[1:], -frame(2)])
@@ -74,4 +74,6 @@ class Lab:
 def read_labels(folder, name, content, **keys):
     (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     suite = Suite(labels=name, model="m", data="d.txt", neurons=0, **keys)
-    return [(each.name, each.description) for each in load_labels(suite, Paths(folder, folder))]
+    return [
+        (each.name, each.description) for each in read_listing(suite, Paths(folder, folder)).labels
+    ]

@@ -18,7 +18,7 @@ from pytest_ei.files.paths import Paths
 from pytest_ei.labels import meaning
 from pytest_ei.labels.cached import LocatedSuite
 from pytest_ei.labels.changes import Features
-from pytest_ei.labels.entries import Json
+from pytest_ei.record.entries import MeaningResult
 from pytest_ei.runtime.options import Options
 from pytest_ei.selftest.topics import (
     EVEN,
@@ -144,5 +144,5 @@ def _divergence(passages: Words) -> float:
     return float((np.exp(before) * (before - after)).sum(axis=1).mean())
 
 
-def _finding(result: Json) -> Finding:
+def _finding(result: MeaningResult) -> Finding:
     return Finding("meaning", result["status"], result["reason"], interval=result.get("interval"))

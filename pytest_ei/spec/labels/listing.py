@@ -59,10 +59,6 @@ class Listing:
     passed_over: set[tuple[str, str]]  # the index and description of each row that was not chosen
 
 
-def load_labels(suite: Suite, paths: Paths) -> list[Label]:
-    return read_listing(suite, paths).labels
-
-
 def read_listing(suite: Suite, paths: Paths) -> Listing:
     name, columns = suite.labels_name, suite.columns
     files = list(dict.fromkeys(file for each in suite.labels for file in _files(each, paths)))

@@ -1,4 +1,0 @@
-from collections.abc import Mapping
-from typing import Any
-
-Json = Mapping[str, Any]
