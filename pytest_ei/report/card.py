@@ -45,7 +45,7 @@ class Topic(StrEnum):
     HISTORY = "History"
     AMENDED = "Amended"
     FAILED = "Failed"
-    HELD = "SourceHandle"
+    HELD = "Held"
     UNSETTLED = "Not settled"
     UNCOUNTED = "Not counted"
     UNTESTED = "Not tested"
