@@ -30,7 +30,7 @@ def associate(setup: Setup, other: Associate) -> Finding:
     own, their = _episodes(setup), _episodes(theirs)
     together = resampling.correlation(own, their, design)
     kind = "resample" if setup.items.has("counterfactual") else "mean"
-    edits = [move.edit() for move in moves.ablation(setup, kind)]
+    edits = [each.edit() for each in moves.ablation(setup, kind)]
     own_change, their_change = (
         features.activity_under(each, edits) - features.activity_under(each, ())
         for each in (setup, theirs)

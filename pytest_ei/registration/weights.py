@@ -78,10 +78,10 @@ def _base_digest(model: Model) -> str | None:
     return weights_digest(base) if base else None
 
 
-def source_digest(held: SourceHandle) -> str:
+def source_digest(handle: SourceHandle) -> str:
     """Arrays and weights as they are now; the rest as first seen, since running may change it."""
-    attributes = _attributes(held.source)
-    if held not in _first_seen:
+    attributes = _attributes(handle.source)
+    if handle not in _first_seen:
         plain, with_arrays = {}, []
         for name, value in attributes.items():
             described = _described(value, arrays := list[Any]())
@@ -89,8 +89,11 @@ def source_digest(held: SourceHandle) -> str:
                 with_arrays.append(name)
             else:
                 plain[name] = described
-        _first_seen[held] = [describe_code(type(held.source)), plain, held.origin], with_arrays
-    at_first, with_arrays = _first_seen[held]
+        _first_seen[handle] = (
+            [describe_code(type(handle.source)), plain, handle.origin],
+            with_arrays,
+        )
+    at_first, with_arrays = _first_seen[handle]
     return digest([at_first, {name: _described(attributes.get(name), []) for name in with_arrays}])
 
 

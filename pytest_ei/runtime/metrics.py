@@ -26,15 +26,10 @@ def effect_of(
     setup: Setup, prompts: Sequence[Prompt], interventions: Sequence[Intervention]
 ) -> Effect:
     engine = engine_for(setup, prompts)
-    edits, widths = (
-        [intervention.edit() for intervention in interventions],
-        [intervention.part.width for intervention in interventions],
-    )
-    if made := engine.amounts_made(edits, widths):
+    edits = [each.edit() for each in interventions]
+    if made := engine.amounts_made(edits, [each.part.width for each in interventions]):
         interventions = [
-            replace(
-                intervention, wanted=partial(lambda amounts, _x, prompts: amounts[prompts], amounts)
-            )
-            for intervention, amounts in zip(interventions, made, strict=True)
+            replace(each, wanted=partial(lambda amounts, _x, prompts: amounts[prompts], amounts))
+            for each, amounts in zip(interventions, made, strict=True)
         ]
     return Effect(setup, engine, interventions)

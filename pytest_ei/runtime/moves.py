@@ -80,9 +80,7 @@ def pushing(setup: Setup, dose: float) -> list[Intervention]:
 
 
 def _made(recipe: Recipe, setup: Setup, parts: Sequence[Part] | None) -> list[Intervention]:
-    return [
-        replace(intervention, recipe=recipe) for intervention in recipe(setup, parts or setup.parts)
-    ]
+    return [replace(each, recipe=recipe) for each in recipe(setup, parts or setup.parts)]
 
 
 def _replacing(setup: Setup, parts: Sequence[Part], kind: str) -> list[Intervention]:

@@ -44,8 +44,7 @@ class DirectEffect(Evidence):
         from pytest_ei.runtime import moves
         from pytest_ei.runtime.interventions import attribution
 
-        removed = attribution.Attribution(
-            setup, moves.ablation(setup, self.with_)
-        ).of_interventions()
+        ablation = moves.ablation(setup, self.with_)
+        removed = attribution.Attribution(setup, ablation).of_interventions()
         values = -removed if self.favours == "answer" else removed
         return replace(Measurement.of(setup, values, setup.design), readings=values)

@@ -42,11 +42,10 @@ class Carries(WithoutMargin, Recovery):
         from pytest_ei.runtime.interventions import effects
 
         base, (part,) = self.goal(setup), setup.parts
-        (donor,) = base.examples.tables(
-            base.prompts, [(part.site, at := setup.places(part).edited)]
-        )
-        move = moves.Intervention.towards(part, at, donor)
-        return effects.Effect(setup, metrics.engine_for(setup, setup.prompts), [move])
+        at = setup.places(part).edited
+        (donor,) = base.examples.tables(base.prompts, [(part.site, at)])
+        patch = moves.Intervention.towards(part, at, donor)
+        return effects.Effect(setup, metrics.engine_for(setup, setup.prompts), [patch])
 
     def expected(self, setup: Setup, trial: Trial, design: Design) -> Change:
         return self.recovered(setup, trial, design, self.share, capped=False)
@@ -61,9 +60,8 @@ class Carries(WithoutMargin, Recovery):
             if latents:
                 own = grouping.of_latents(latents, setup.where)
                 here = replace(setup, target=own, given_items=setup.items)
-                found[name]["carries"] = self.expected(
-                    here, self.intervene(here), here.design
-                ).estimate.value
+                change = self.expected(here, self.intervene(here), here.design)
+                found[name]["carries"] = change.estimate.value
         note = ", ".join(
             f"{x['latents']} {name} latents carry {x['carries']:.0%}" for name, x in found.items()
         )

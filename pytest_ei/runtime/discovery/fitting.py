@@ -112,9 +112,8 @@ def _distributed_alignment(setup: Setup, site: Site, rule: Fit, frame: Tensor) -
         batch = setup.using(given_items=items.only(batch_of == index))
         (intervention,) = moves.interchange(batch, parts=[Whole(subject, site)])
         (goal,) = finite(engine_for(batch, batch.counterfactuals).values([()]))
-        batches.append(
-            (batch.model_engine(batch.prompts), intervention, torch.tensor(goal).to(subject.device))
-        )
+        engine = batch.model_engine(batch.prompts)
+        batches.append((engine, intervention, torch.tensor(goal).to(subject.device)))
 
     width = subject.width(site)
     start = torch.randn(rule.rank or 1, width, generator=torch.Generator().manual_seed(seed))

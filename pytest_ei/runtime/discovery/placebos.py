@@ -51,11 +51,9 @@ def _moved(effect: Effect, real: Span, vectors: Tensor) -> Intervention:
     """As long as the real direction, so that a steering dose is the same for both."""
     (intervention,) = effect.interventions
     span = replace(real, vectors=vectors * (real.vectors.norm() / vectors.norm()))
-    return (
-        intervention.recipe(effect.setup, [span])[0]
-        if intervention.recipe
-        else replace(intervention, part=span)
-    )
+    if intervention.recipe:
+        return intervention.recipe(effect.setup, [span])[0]
+    return replace(intervention, part=span)
 
 
 @dataclass(frozen=True)
@@ -69,15 +67,10 @@ class DrawnPlacebos:
 
         def draws() -> Iterator[Control]:
             for _ in range(_MOST_TRIES):
-                intervention = _moved(
-                    self.effect, span, clean.drawn_like(span, len(span.vectors), rng)
-                )
-                if (
-                    size := float(
-                        replace(clean, intervention=intervention).size(intervention.part) / whole
-                    )
-                ) > 0:
-                    yield Control([intervention.edit()], size)
+                placebo = _moved(self.effect, span, clean.drawn_like(span, len(span.vectors), rng))
+                size = float(replace(clean, intervention=placebo).size(placebo.part) / whole)
+                if size > 0:
+                    yield Control([placebo.edit()], size)
 
         return Controls("the same edit of random directions", draws())
 

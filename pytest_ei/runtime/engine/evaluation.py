@@ -126,9 +126,7 @@ class ModelEngine:
                 yield clean
                 yield PassOutput(seen.states, seen.condition + 1, seen.row, seen.slot)
 
-        values = self._combined(
-            [condition], lambda partial_pass: self._totals(partial_pass, both(partial_pass), 2)
-        )
+        values = self._combined([condition], lambda each: self._totals(each, both(each), 2))
         baseline, edited = values.double().cpu().numpy()
         return baseline, edited, bool(reached)
 
@@ -137,9 +135,8 @@ class ModelEngine:
         """The metric if the clean final states, [rows, reads, width], were others."""
 
         def totals(partial_pass: PartialPass) -> Tensor:
-            return self._terms(partial_pass, other(partial_pass, partial_pass.states()[0][0])).sum(
-                1
-            )[None]
+            final = other(partial_pass, partial_pass.states()[0][0])
+            return self._terms(partial_pass, final).sum(1)[None]
 
         return self._combined([()], totals).double().cpu().numpy()[0]
 
@@ -156,9 +153,8 @@ class ModelEngine:
         scored, count = [], 0
         for seen in passes:
             terms = self.readout.score(seen.states[0], partial_pass.chunk.rows[seen.row], seen.slot)
-            scored.append(
-                (tuple(map(partial_pass.send, (seen.condition, seen.row, seen.slot))), terms)
-            )
+            where = tuple(map(partial_pass.send, (seen.condition, seen.row, seen.slot)))
+            scored.append((where, terms))
             count += len(terms)
             self.tick()
         if count < conditions * (partial_pass.reads >= 0).sum():
@@ -182,9 +178,8 @@ class ModelEngine:
         where = partial_pass.send(row), partial_pass.send(slot)
         terms = self.readout.score(final[where], partial_pass.chunk.rows[row], slot)
         self.tick()
-        return terms.new_zeros((*partial_pass.reads.shape, terms.shape[-1])).index_put_(
-            where, terms
-        )
+        table = terms.new_zeros((*partial_pass.reads.shape, terms.shape[-1]))
+        return table.index_put_(where, terms)
 
     def _partial_passes(
         self,
@@ -243,9 +238,7 @@ def states_under(
             )
             for each in batches
         )
-        return in_order(
-            [partial_pass.states()[0] for partial_pass in partial_passes], batches, dim=1
-        ).float()
+        return in_order([each.states()[0] for each in partial_passes], batches, dim=1).float()
 
     seen = subject.budget.fitting(work, traces.store.shrink)
     return seen[:, *runs.sources(positions, seen.device)] if into_stems else seen

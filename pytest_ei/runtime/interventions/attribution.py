@@ -65,9 +65,7 @@ class Attribution:
 
     def __init__(self, setup: Setup, interventions: Sequence[Intervention]) -> None:
         self.interventions, self.subject = interventions, setup.language_model
-        self.carried = [
-            carried(self.subject, intervention.part.site) for intervention in interventions
-        ]
+        self.carried = [carried(self.subject, each.part.site) for each in interventions]
         readout = LogitDifference(setup.text_examples, setup.prompts)
         self.engine, choices = setup.engine_reading(readout), readout.choices
         if any(len(side) > 1 or len(side[0]) > 1 for row in choices for side in row):
@@ -99,7 +97,7 @@ class Attribution:
         return self._effects(torch.stack(writes).sum(0, keepdim=True))[0]
 
     def responses(self) -> dict[str, Floats]:
-        """How the direct effect of every other head and MLP changes under the moves."""
+        """How the direct effect of every other head and MLP changes under the interventions."""
         parts, subject = [intervention.part for intervention in self.interventions], self.subject
         layers = range(min(part.site.layer for part in parts), subject.n_layers)
         hooks = (Hook.HEADS, Hook.MLP_OUT)

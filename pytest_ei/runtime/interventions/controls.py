@@ -99,14 +99,14 @@ MakeTemplates = Callable[[Sequence[Intervention]], list[ControlTemplate]]
 
 
 def random_directions(
-    setup: Setup, interventions: Sequence[ControlTemplate], sizes: Sequence[Tensor]
+    setup: Setup, templates: Sequence[ControlTemplate], sizes: Sequence[Tensor]
 ) -> Controls:
     """`sizes` is what each intervention writes to the residual stream, as [prompts, positions]."""
     rng = np.random.default_rng(setup.seed)
 
     def draws() -> Iterator[Control]:
         while True:
-            yield Control([_random(*each, rng) for each in zip(interventions, sizes, strict=True)])
+            yield Control([_random(*each, rng) for each in zip(templates, sizes, strict=True)])
 
     pool = "random directions that follow the activations' covariance"
     return Controls(pool, draws(), is_signed=False)

@@ -83,10 +83,10 @@ def divergences(effect: Effect) -> tuple[Floats, Floats]:
     on_text = Setup(
         setup.study, setup.target, at=setup.at, given_items=text.items, given_examples=text
     )
-    recipe = effect.interventions[0].recipe or (
-        lambda on, _: moves.ablation(on, "mean", setup.parts)
-    )
-    edits = recipe(on_text, [intervention.part for intervention in effect.interventions])
+    if recipe := effect.interventions[0].recipe:
+        edits = recipe(on_text, [each.part for each in effect.interventions])
+    else:
+        edits = moves.ablation(on_text, "mean", setup.parts)
     prompts = text.prompts if readout.prompts is setup.prompts else text.counterfactuals
     longer, there = [], []
     for prompt, mirrored, (stem,) in zip(

@@ -165,7 +165,7 @@ class Effect(Trial):
         measuring = list(map(self._measuring, range(len(interventions))))
         self.baseline, self.values, self.reached = engine.compare(self.route([measuring])[0])
         self.moved = bool(self._moved)
-        named = any(any(intervention.positions) for intervention in interventions)
+        named = any(any(each.positions) for each in interventions)
         self.comes_too_late = named and not any((each >= 0).any() for each in self._positions)
 
     def controls(self) -> Controls:
@@ -182,15 +182,10 @@ class Effect(Trial):
 
     def members(self) -> dict[str, Condition]:
         def without(name: str) -> Condition:
-            rests = (
-                (intervention, intervention.part.without(name))
-                for intervention in self.interventions
-            )
-            return [replace(intervention, part=rest).edit() for intervention, rest in rests if rest]
+            rests = ((each, each.part.without(name)) for each in self.interventions)
+            return [replace(each, part=rest).edit() for each, rest in rests if rest]
 
-        names = dict.fromkeys(
-            name for intervention in self.interventions for name in intervention.part.names
-        )
+        names = dict.fromkeys(name for each in self.interventions for name in each.part.names)
         return {name: without(name) for name in names}
 
     def route(self, conditions: Sequence[Condition]) -> Sequence[Condition]:
@@ -202,15 +197,10 @@ class Effect(Trial):
 
     def _measuring(self, number: int) -> Edit:
         """The intervention's edit, which also notes its own size as it is made."""
-        intervention, positions, sizes = (
-            self.interventions[number],
-            self._positions[number],
-            self._sizes[number],
-        )
-        part = intervention.part
-        if (
-            part.is_sparse and len(self.interventions) == 1
-        ):  # nothing before it can wake a silent token
+        intervention = self.interventions[number]
+        part, positions, sizes = intervention.part, self._positions[number], self._sizes[number]
+        # With no edit before it, nothing can wake a silent token.
+        if part.is_sparse and len(self.interventions) == 1:
             (clean,) = self.templates_of(self.interventions)
             moving = mapped(clean.wanted, lambda x, _: part.coordinates(x).any(-1))
             positions = positions.where(moving[:], ABSENT)
@@ -231,13 +221,10 @@ class Effect(Trial):
         return replace(edit, change=change, change_among=change_among)
 
     def templates_of(self, interventions: Sequence[Intervention]) -> list[ControlTemplate]:
-        if missing := [
-            intervention for intervention in interventions if intervention not in self._clean
-        ]:
+        if missing := [each for each in interventions if each not in self._clean]:
             prompts = self.engine.prompts
-            seen = self.setup.examples.samples(
-                prompts, [(m.part.site, m.positions) for m in missing]
-            )
+            wanted = [(each.part.site, each.positions) for each in missing]
+            seen = self.setup.examples.samples(prompts, wanted)
             tokens = [prompt.tokens for prompt in prompts]
             for intervention, clean in zip(missing, seen, strict=True):
                 positions = self._in_reach(intervention)

@@ -30,12 +30,8 @@ class Route:
         receivers: Setup | None,
         inputs: str,
     ) -> None:
-        self.setup, self.interventions, self.receivers, self.inputs = (
-            setup,
-            interventions,
-            receivers,
-            inputs,
-        )
+        self.setup, self.interventions = setup, interventions
+        self.receivers, self.inputs = receivers, inputs
         for intervention in interventions:
             require_writer(intervention.part.site)
         self.last = Site.at(setup.language_model.n_layers - 1, Hook.RESID_POST)

@@ -58,12 +58,8 @@ class Peers:
         templates_of: MakeTemplates,
         admits: Callable[[Site], bool],
     ) -> None:
-        self.setup, self.interventions, self.templates_of, self.admits = (
-            setup,
-            interventions,
-            templates_of,
-            admits,
-        )
+        self.setup, self.interventions = setup, interventions
+        self.templates_of, self.admits = templates_of, admits
         self.parts = [cast(Units, intervention.part) for intervention in interventions]
         self.own = list(dict.fromkeys(unit for part in self.parts for unit in _units_of(part)))
         # By the tokens and the layer of the intervention. It is the same for every unit there.

@@ -43,9 +43,9 @@ class SourceSubject:
 
     resolution = 2e-6
 
-    def __init__(self, held: SourceHandle, first_row: Callable[[], Mapping[str, Any]]) -> None:
-        self.source, self.first_row = held.source, first_row
-        self.name = f"{held.architecture}@{source_digest(held)[:7]}"
+    def __init__(self, handle: SourceHandle, first_row: Callable[[], Mapping[str, Any]]) -> None:
+        self.source, self.first_row = handle.source, first_row
+        self.name = f"{handle.architecture}@{source_digest(handle)[:7]}"
         self.device = torch.device("cpu")
         self.rows: dict[int, Mapping[str, Any]] = {}
         self._seen: dict[tuple[str, int], Tensor] = {}
