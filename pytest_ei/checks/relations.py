@@ -100,7 +100,7 @@ def _episodes(setup: Setup) -> Floats:
     """Activity as [sides, rows]: on the prompts, and on the counterfactuals if there are any."""
     from pytest_ei.runtime import features
 
-    sides = [False, True][: 1 + setup.items.has("counterfactual")]
+    sides = [False, True] if setup.items.has("counterfactual") else [False]
     activity = finite([features.activity(setup, counterfactual=side) for side in sides])
     if not activity.std() > 1e-6 * np.abs(activity).max():
         raise Unknown("one of the two has the same activity in every episode", "vary the items")

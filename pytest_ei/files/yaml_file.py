@@ -34,7 +34,8 @@ class _TextLoader(yaml.SafeLoader):
     def compose_node(self, parent: Any, index: Any) -> Any:
         """Stops at the limit, as parsing the rest of a large file would take seconds."""
         is_key = isinstance(parent, yaml.MappingNode) and index is None
-        self.values += not is_key
+        if not is_key:
+            self.values += 1
         if self.values > MAX_VALUES:
             raise _TooLarge
         return super().compose_node(parent, index)

@@ -46,7 +46,7 @@ class Minimal(OnCircuit):
             zip(nodes, without, strict=True), key=lambda x: shares[x[0]].value
         ):
             has_heads = any(piece.head is not None for piece in split(alone.pieces, node)[0])
-            if status is Status.FAIL or not (has_heads or not self.controls):
+            if status is Status.FAIL or (self.controls and not has_heads):
                 continue
             rank, pool = self._rank(study, node, rest, shares[node].value)
             status = combine([status, rank.status])

@@ -171,10 +171,11 @@ class OrdinaryText(TextExamples):
     def stems_after(self, prompts: Sequence[Prompt]) -> Sequence[Stems]:
         """Each passage goes on for as many tokens as the first answer of its task's prompt."""
         stems, is_swapped = self.task.stems_after(self.task.prompts), prompts is not self.prompts
-        return [
-            [self.cut(number ^ is_swapped, len(stems[like][0]))[len(prompts[number].tokens) :]]
-            for number, like in enumerate(self.mirrored)
-        ]
+        found: list[Stems] = []
+        for number, like in enumerate(self.mirrored):
+            whole = self.cut(number ^ 1 if is_swapped else number, len(stems[like][0]))
+            found.append([whole[len(prompts[number].tokens) :]])
+        return found
 
     def positions(self, at: str, *, counterfactual: bool) -> list[Tokens]:
         if at == "all":

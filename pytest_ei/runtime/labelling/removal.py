@@ -146,7 +146,7 @@ def most_raised(subject: LanguageModel, added: Tensor) -> list[str]:
     words = (
         [subject.tokenizer.decode([t]).strip() for t in top] for top in torch.cat(raised).tolist()
     )
-    return [" ".join(each) * bool(row.any()) for each, row in zip(words, added, strict=True)]
+    return [" ".join(each) if row.any() else "" for each, row in zip(words, added, strict=True)]
 
 
 @torch.no_grad()

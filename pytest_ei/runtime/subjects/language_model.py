@@ -154,7 +154,7 @@ class LanguageModel:
     def layers_between(self, sites: Iterable[Site]) -> tuple[int, int]:
         """The first layer that must run to reach all these sites, and one more than the last."""
         spans = [
-            (site.layer + (site.hook == Hook.RESID_POST), site.layer + 1)
+            (site.layer + 1 if site.hook == Hook.RESID_POST else site.layer, site.layer + 1)
             if site.is_in_a_block
             else (self.n_layers, self.n_layers)
             for site in sites

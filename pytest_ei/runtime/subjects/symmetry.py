@@ -18,8 +18,10 @@ def rotation(subject: Subject, site: Site, basis: Basis) -> Tensor:
     width = subject.width(site)
     size, keeps_mean = subject.rotatable_block(site)
     if basis.degrees is None:
-        free = _haar(size - keeps_mean, basis.seed)
-        turned = _about_the_mean(free) if keeps_mean else free
+        if keeps_mean:
+            turned = _about_the_mean(_haar(size - 1, basis.seed))
+        else:
+            turned = _haar(size, basis.seed)
     elif keeps_mean or max(basis.plane) >= size or len(set(basis.plane)) < 2:
         raise NoSuchPartError(
             f"rotating the plane {list(basis.plane)} at `{site}` would change the model's "
