@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from pytest_ei.errors import Unknown
 from pytest_ei.spec.claims.signature import Associate, Exclusion
 from pytest_ei.stats import Design, classify, resampling
 from pytest_ei.stats.design import Floats, finite
-from pytest_ei.stats.phrases import counts, more_data, with_interval
-from pytest_ei.verdict import Finding, Status, combine
+from pytest_ei.stats.phrases import finding_on, with_interval
+from pytest_ei.verdict import Finding, combine
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
@@ -50,7 +50,8 @@ def associate(setup: Setup, other: Associate) -> Finding:
         f"predicted {other.moves:g} or more"
     )
     moved = {"estimate": follows.value, "interval": follows.interval(levels.alpha)}
-    return _finding(status, text, together, setup, bar=other.correlation, moves=moved)
+    details = {"bar": other.correlation, "moves": moved}
+    return finding_on("", status, text, together, design, levels, details)
 
 
 def exclusion(setup: Setup, other: Exclusion) -> Finding:
@@ -81,7 +82,7 @@ def exclusion(setup: Setup, other: Exclusion) -> Finding:
         f"predicted {other.at_most:g} or less"
     )
     status = stats.stays_under(both, other.at_most, setup.levels)
-    return _finding(status, text, both, setup, bar=other.at_most)
+    return finding_on("", status, text, both, design, setup.levels, {"bar": other.at_most})
 
 
 def _beside(setup: Setup, other: Associate | Exclusion) -> Setup:
@@ -98,10 +99,8 @@ def _beside(setup: Setup, other: Associate | Exclusion) -> Setup:
 
 def _episodes(setup: Setup) -> Floats:
     """Activity as [sides, rows]: on the prompts, and on the counterfactuals if there are any."""
-    from pytest_ei.runtime import features
-
     sides = [False, True] if setup.items.has("counterfactual") else [False]
-    activity = finite([features.activity(setup, counterfactual=side) for side in sides])
+    activity = finite([setup.activity(counterfactual=side) for side in sides])
     if not activity.std() > 1e-6 * np.abs(activity).max():
         raise Unknown("one of the two has the same activity in every episode", "vary the items")
     return activity
@@ -130,17 +129,3 @@ def _active(activity: Floats, weights: Floats) -> np.ndarray:
         activity.ravel()[order[(below > share * below[:, -1:]).argmax(axis=1)]] for share in _ENDS
     )
     return activity > ((low + high) / 2)[:, None, None]
-
-
-def _finding(
-    status: Status, text: str, estimate: stats.Estimate, setup: Setup, **details: Any
-) -> Finding:
-    return Finding(
-        "",
-        status,
-        text,
-        next_step=more_data(setup.design) if status is Status.UNKNOWN else "",
-        estimate=estimate.value,
-        interval=estimate.interval(setup.levels.alpha),
-        details=counts(setup.design) | details,
-    )

@@ -15,8 +15,8 @@ from pytest_ei import stats
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.stats import Design, Estimate, Levels, classify
 from pytest_ei.stats.design import Floats, finite
-from pytest_ei.stats.phrases import counts, more_data, with_interval
-from pytest_ei.verdict import Finding, Status
+from pytest_ei.stats.phrases import finding_on, with_interval
+from pytest_ei.verdict import Finding
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,8 @@ class OwnNumber:
         status = (stats.exceeds if is_floor else stats.stays_under)(estimate, self.bar, levels)
         predicted = f"predicted {self.bar:g} or {'more' if is_floor else 'less'}"
         stated = {"quantity": self.quantity, "bar": self.bar, "side": self.side}
-        return Finding(
-            "own",
-            status,
-            f"{self.quantity} {with_interval(estimate, levels)}; {predicted}",
-            next_step=more_data(self.design) if status is Status.UNKNOWN else "",
-            estimate=estimate.value,
-            interval=estimate.interval(levels.alpha),
-            details=counts(self.design) | stated,
-        )
+        text = f"{self.quantity} {with_interval(estimate, levels)}; {predicted}"
+        return finding_on("own", status, text, estimate, self.design, levels, stated)
 
     def _estimate(self, seed: int) -> Estimate:
         if isinstance(self.values, Estimate):

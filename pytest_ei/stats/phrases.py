@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from pytest_ei.stats import Design, Estimate, Levels, Rank
+from pytest_ei.verdict import Finding, Status
 
 
 def number(value: float, *, signed: bool = False) -> str:
@@ -23,6 +25,27 @@ def counts(design: Design) -> dict[str, int | None]:
 
 def more_data(design: Design) -> str:
     return f"the interval is too wide to decide: add {'groups' if design.grouped else 'items'}"
+
+
+def finding_on(
+    kind: str,
+    status: Status,
+    reason: str,
+    estimate: Estimate,
+    design: Design,
+    levels: Levels,
+    details: dict[str, Any],
+) -> Finding:
+    """The finding on an estimate that was set against a bar."""
+    return Finding(
+        kind,
+        status,
+        reason,
+        next_step=more_data(design) if status is Status.UNKNOWN else "",
+        estimate=estimate.value,
+        interval=estimate.interval(levels.alpha),
+        details=counts(design) | details,
+    )
 
 
 def percent(estimate: Estimate, levels: Levels) -> str:

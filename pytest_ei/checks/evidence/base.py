@@ -17,8 +17,8 @@ from pytest_ei.spec.claims.checks import EvidenceSpec, Rival
 from pytest_ei.spec.data.items import Items
 from pytest_ei.stats import Design, Estimate, classify
 from pytest_ei.stats.design import Floats
-from pytest_ei.stats.phrases import counts, more_data, with_interval
-from pytest_ei.verdict import Finding, Status
+from pytest_ei.stats.phrases import finding_on, with_interval
+from pytest_ei.verdict import Finding
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
@@ -79,7 +79,8 @@ class Evidence(EvidenceSpec):
             bar, status = self.floor, stats.exceeds(estimate, self.floor, levels)
         side = "more" if self.at_most is None else "less"
         text = f"{self.quantity} {with_interval(estimate, levels)}; predicted {bar:g} or {side}"
-        return self._finding(self.kind, status, text, estimate, measured, setup, bar)
+        details = {"family": self.family, "bar": bar}
+        return finding_on(self.kind, status, text, estimate, measured.design, levels, details)
 
     def as_rival(self, rival: Rival) -> Self:
         """The rival's measurement, which differs from this one only in the keys that it gives."""
@@ -129,7 +130,8 @@ class Evidence(EvidenceSpec):
             f"predicted {rival.by:g} or more"
         )
         status = stats.exceeds(lead, rival.by, setup.levels)
-        return self._finding("rival", status, text, lead, own, setup, rival.by)
+        details = {"family": self.family, "bar": rival.by}
+        return finding_on("rival", status, text, lead, own.design, setup.levels, details)
 
     def _require_other_values(
         self, own: Measurement, other: Measurement, *, on_another_target: bool
@@ -149,23 +151,3 @@ class Evidence(EvidenceSpec):
             return
         if mirrors.are_alike(ours, -theirs, is_paired=is_paired):
             raise mirrors.negated_measurement()
-
-    def _finding(
-        self,
-        kind: str,
-        status: Status,
-        text: str,
-        estimate: Estimate,
-        measured: Measurement,
-        setup: Setup,
-        bar: float,
-    ) -> Finding:
-        return Finding(
-            kind,
-            status,
-            text,
-            next_step=more_data(measured.design) if status is Status.UNKNOWN else "",
-            estimate=estimate.value,
-            interval=estimate.interval(setup.levels.alpha),
-            details=counts(measured.design) | {"family": self.family, "bar": bar},
-        )

@@ -106,12 +106,12 @@ class Contrast(Evidence):
     def _signed(self, setup: Setup, sign: int) -> Measurement:
         from pytest_ei.runtime import features
 
-        design, scores = setup.design, sign * features.activity(setup)
+        design, scores = setup.design, sign * setup.activity()
         weights = design.row_weights()
         if self.against == "counterfactual":
             if [p.tokens for p in setup.counterfactuals] == [p.tokens for p in setup.prompts]:
                 raise Unknown("the counterfactuals are the prompts", "name another column")
-            others = sign * features.activity(setup, counterfactual=True)
+            others = sign * setup.activity(counterfactual=True)
             above = classify.placements(scores, others, weights)
             below = classify.placements(-others, -scores, weights)
             values = above + below - above @ weights

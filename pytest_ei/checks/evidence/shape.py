@@ -9,8 +9,8 @@ from pydantic import Field
 from pytest_ei import stats
 from pytest_ei.frozen import Share
 from pytest_ei.spec.claims.checks import EVIDENCE, EvidenceSpec
-from pytest_ei.stats.phrases import counts, more_data, percent
-from pytest_ei.verdict import Finding, Status, combine
+from pytest_ei.stats.phrases import finding_on, percent
+from pytest_ei.verdict import Finding, combine
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.setup import Setup
@@ -58,12 +58,5 @@ class Shape(EvidenceSpec):
         limits = [max(floors)] if floors else []
         limits += [min(ceilings)] if ceilings else []
         drawn = dict(zip(("bar", "ceiling"), limits, strict=False))
-        return Finding(
-            self.kind,
-            status,
-            text,
-            next_step=more_data(design) if status is Status.UNKNOWN else "",
-            estimate=found.first.value,
-            interval=found.first.interval(levels.alpha),
-            details=counts(design) | drawn | {"spectrum": found.shares},
-        )
+        details = drawn | {"spectrum": found.shares}
+        return finding_on(self.kind, status, text, found.first, design, levels, details)

@@ -67,8 +67,7 @@ class ControlTemplate:
     @cached_property
     def counted(self) -> Tensor:
         """The tokens that decide the controls: ordinary ones, unless it moves none of them."""
-        part = self.intervention.part
-        moving = mapped(self.wanted, lambda x, _: part.coordinates(x).any(-1))[:]
+        moving = self.moving(self.intervention.part)
         return self.ordinary.where((moving & self.ordinary).any(), self.positions >= 0)
 
     @cached_property
@@ -81,6 +80,10 @@ class ControlTemplate:
         chosen = np.random.default_rng(0).permutation(len(rows))[:_COVARIANCE_SAMPLE]
         sample = self.activations[order[rows[chosen]], slots[chosen]]
         return sample - sample.mean(0)
+
+    def moving(self, part: Part) -> Tensor:
+        """[prompts, positions]: the tokens at which it changes this part."""
+        return mapped(self.wanted, lambda x, _: part.coordinates(x).any(-1))[:]
 
     def size(self, part: Part) -> Tensor:
         """The summed length of what it writes to the residual stream through this part."""

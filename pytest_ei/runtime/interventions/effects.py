@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pytest_ei.runtime.compute.tables import mapped
 from pytest_ei.runtime.engine.passes import Condition, Edit
 from pytest_ei.runtime.engine.protocol import Engine
 from pytest_ei.runtime.inputs.batches import ABSENT, padded
@@ -202,8 +201,7 @@ class Effect(Trial):
         # With no edit before it, nothing can wake a silent token.
         if part.is_sparse and len(self.interventions) == 1:
             (clean,) = self.templates_of(self.interventions)
-            moving = mapped(clean.wanted, lambda x, _: part.coordinates(x).any(-1))
-            positions = positions.where(moving[:], ABSENT)
+            positions = positions.where(clean.moving(part), ABSENT)
         edit = intervention.edit(positions)
 
         def change_among(x: Tensor, prompts: Tensor, present: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from pytest_ei.errors import NoSuchPartError
-from pytest_ei.runtime.compute.tables import blocks, mapped
+from pytest_ei.runtime.compute.tables import blocks
 from pytest_ei.runtime.engine.passes import Edit
 from pytest_ei.runtime.inputs.batches import ABSENT
 from pytest_ei.runtime.interventions.controls import (
@@ -188,10 +188,9 @@ def _edit(clean: ControlTemplate, part: Units) -> Edit:
     if not part.is_sparse:
         return replace(clean.intervention, part=part).edit(clean.positions)
     # One encoding serves all controls, and tokens at which these latents are silent are not run.
-    moving = mapped(clean.wanted, lambda x, _: part.coordinates(x).any(-1))[:]
     return Edit(
         part.site,
-        clean.positions.where(moving, ABSENT),
+        clean.positions.where(clean.moving(part), ABSENT),
         lambda _x, prompts: part.embed(part.coordinates(clean.wanted[prompts])),
         clean.intervention.positions,
     )

@@ -222,9 +222,8 @@ def _text_only(network: Any) -> Any:
 
 
 def _sample(network: Any) -> Tensor:
-    return torch.arange(1, 7, device=network.device)[None] % len(
-        network.get_input_embeddings().weight
-    )
+    vocabulary = len(network.get_input_embeddings().weight)
+    return torch.arange(1, 7, device=network.device)[None] % vocabulary
 
 
 def _exact_logits(network: Any) -> Tensor:
