@@ -16,10 +16,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import pytest_ei as ei
 from pytest_ei.files.paths import Paths
-from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.runtime.options import Options
-from pytest_ei.spec.labels.listing import Label
+from pytest_ei.spec.labels.listing import Label, LocatedSuite
 from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.spec.models.dictionary import resolve_dictionary
 from pytest_ei.spec.models.model import resolve_model

@@ -18,10 +18,9 @@ from sae_lens.saes.sae import SAEMetadata
 from transformers import AutoTokenizer
 
 from pytest_ei.files.paths import Paths
-from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.runtime.options import Options
-from pytest_ei.spec.labels.listing import Label
+from pytest_ei.spec.labels.listing import Label, LocatedSuite
 from pytest_ei.spec.labels.suite import Suite
 
 ROOT, SITE, BASES = Path(__file__).parents[1], "blocks.6.hook_resid_post", 8

@@ -12,10 +12,9 @@ from pytest_ei.files.paths import Paths
 from pytest_ei.files.yaml_file import load_yaml
 from pytest_ei.labels import meaning
 from pytest_ei.labels.decoys import DECOYS
-from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.runtime.options import Options
-from pytest_ei.spec.labels.listing import read_listing
+from pytest_ei.spec.labels.listing import LocatedSuite, read_listing
 from pytest_ei.spec.labels.suite import Suite
 
 ABSURD = (  # noqa: SIM905

@@ -9,24 +9,23 @@ from typing import Any
 from pytest_ei.cache.isolation import models_exposed
 from pytest_ei.cache.key import KeyBuilder
 from pytest_ei.cache.namespace import CacheNamespace
-from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.record.entries import LabelResult
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.labels.baseline import baseline_path
-from pytest_ei.spec.labels.listing import Label
+from pytest_ei.spec.labels.listing import Label, LocatedSuite
 from pytest_ei.verdict import strict_json
 
 
 def judged_labels(
-    source: LocatedSuite, chosen: Sequence[Label], options: Options, *, update: bool
+    located: LocatedSuite, chosen: Sequence[Label], options: Options, *, update: bool
 ) -> list[LabelResult]:
     def compute() -> list[LabelResult]:
         from pytest_ei.labels.suite_run import SuiteRun
 
-        run = SuiteRun(source, chosen, options)
+        run = SuiteRun(located, chosen, options)
         return strict_json(run.update() if update else run.compare())
 
-    describe = partial(_describe, source, chosen, options)
+    describe = partial(_describe, located, chosen, options)
     namespace = CacheNamespace.open(describe) if options.cache and not update else None
     if namespace is None:
         with models_exposed():
@@ -35,14 +34,14 @@ def judged_labels(
 
 
 def _describe(
-    source: LocatedSuite, chosen: Sequence[Label], options: Options, key: KeyBuilder
+    located: LocatedSuite, chosen: Sequence[Label], options: Options, key: KeyBuilder
 ) -> list[Any]:
     return [
-        key.spec(source.suite, source.paths),
-        key.file(baseline_path(source.file)),
+        key.spec(located.suite, located.paths),
+        key.file(baseline_path(located.file)),
         # As they were collected, which may have been before their file last changed.
-        [list(map(vars, labels)) for labels in (source.labels, chosen)],
-        vars(source.origin),
-        key.code_around(None, source.paths),
+        [list(map(vars, labels)) for labels in (located.labels, chosen)],
+        vars(located.origin),
+        key.code_around(None, located.paths),
         key.options(options),
     ]

@@ -9,7 +9,6 @@ from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.files.writing import locked
 from pytest_ei.labels.changes import Change, Features, output_change
 from pytest_ei.labels.entries import entry, quoted
-from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.labels.meaning_run import meanings_of
 from pytest_ei.labels.origin import require_own_labels
 from pytest_ei.record.entries import LabelResult, MeaningResult, MeaningTest, SuiteScope
@@ -30,7 +29,7 @@ from pytest_ei.spec.labels.baseline import (
     unpack,
     write_baseline,
 )
-from pytest_ei.spec.labels.listing import Label
+from pytest_ei.spec.labels.listing import Label, LocatedSuite
 from pytest_ei.spec.labels.suite import Meaning
 from pytest_ei.spec.models.model import resolve_model
 from pytest_ei.stats.design import finite
@@ -49,16 +48,21 @@ class SuiteRun:
     part in the tests of meaning, since each is set against the others.
     """
 
-    def __init__(self, source: LocatedSuite, chosen: Sequence[Label], options: Options) -> None:
-        self.source, self.suite, self.chosen, self.options = source, source.suite, chosen, options
-        self.baseline = read_baseline(baseline_path(source.file))
-        self.model = resolve_model(self.suite.model, source.paths)
+    def __init__(self, located: LocatedSuite, chosen: Sequence[Label], options: Options) -> None:
+        self.located, self.suite, self.chosen, self.options = (
+            located,
+            located.suite,
+            chosen,
+            options,
+        )
+        self.baseline = read_baseline(baseline_path(located.file))
+        self.model = resolve_model(self.suite.model, located.paths)
         self.subject = load_subject(self.model, options)
-        self.features = labelled(self.suite, source.paths, self.subject, options)
-        require_own_labels(source.origin, self.suite, self.model, self.subject, self.features)
+        self.features = labelled(self.suite, located.paths, self.subject, options)
+        require_own_labels(located.origin, self.suite, self.model, self.subject, self.features)
         self.corpus = self._corpus(self.suite.data)
         self.indices = sorted(
-            {each.index for each in source.labels if each.index < self.features.size}
+            {each.index for each in located.labels if each.index < self.features.size}
         )
         self.column = {index: column for column, index in enumerate(self.indices)}
 
@@ -125,7 +129,7 @@ class SuiteRun:
             found = self._entry(label, record, Change("unchanged", "recorded"))
             found["recorded"] = True
             entries.append(found)
-        path = baseline_path(self.source.file)
+        path = baseline_path(self.located.file)
         with locked(path):
             # Another run may have recorded other labels since this one began.
             baseline = Baseline(
@@ -136,7 +140,9 @@ class SuiteRun:
 
     def _records_to_keep(self, baseline: Baseline | None) -> dict[tuple[int, str], Recorded]:
         """Only an update of the whole suite withdraws the labels of an index that is not listed."""
-        others = {(each.index, each.description) for each in {*self.source.labels} - {*self.chosen}}
+        others = {
+            (each.index, each.description) for each in {*self.located.labels} - {*self.chosen}
+        }
         if baseline is None or not others:
             return {}
         updated = {each.index for each in self.chosen}
@@ -191,7 +197,7 @@ class SuiteRun:
         self, entries: list[LabelResult], baseline: Baseline
     ) -> list[LabelResult]:
         """Judged on the whole suite, as a selection may hold only labels that seldom fire."""
-        records = (baseline.labels.get((e.index, e.description)) for e in self.source.labels)
+        records = (baseline.labels.get((e.index, e.description)) for e in self.located.labels)
         if any(old and _is_guarded(old) for old in records):
             return entries
         reason = (
@@ -253,7 +259,7 @@ class SuiteRun:
     def _corpus(self, data: Data) -> Corpus:
         coder = self.features.coder
         bos = self.model.bos if coder is None or coder.bos is None else coder.bos
-        items = load_items(data, self.source.paths, like=self.suite.data)
+        items = load_items(data, self.located.paths, like=self.suite.data)
         return Corpus(items, self.subject, bos=bos, context=coder.context if coder else None)
 
     @cached_property
@@ -266,8 +272,8 @@ class SuiteRun:
                 f"{shared} passages of {asked.data.name} are in the suite's own corpus",
                 "hold them out",
             )
-        labels = [each for each in self.source.labels if each.index in self.column]
-        return meanings_of(labels, asked, corpus, self.features, self.source.paths, self.options)
+        labels = [each for each in self.located.labels if each.index in self.column]
+        return meanings_of(labels, asked, corpus, self.features, self.located.paths, self.options)
 
 
 def _judge_name(asked: Meaning) -> str:

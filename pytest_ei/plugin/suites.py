@@ -20,14 +20,13 @@ from pytest_ei.files.yaml_file import load_yaml
 from pytest_ei.gates.guard import from_error
 from pytest_ei.labels.cached import judged_labels
 from pytest_ei.labels.entries import dropped_entry, dropped_labels, entry
-from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.plugin.handover import hand_over
 from pytest_ei.plugin.judging import Judging
 from pytest_ei.plugin.outcomes import set_outcome
 from pytest_ei.record.entries import LabelEntry, LabelResult
 from pytest_ei.report.labels import describe_label
 from pytest_ei.spec.labels.baseline import baseline_path, read_baseline
-from pytest_ei.spec.labels.listing import Label, read_listing
+from pytest_ei.spec.labels.listing import Label, LocatedSuite, read_listing
 from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.verdict import Status, strict_json
 
@@ -80,9 +79,11 @@ class SuiteFile(pytest.File):
         options, listing = Judging.of(self.config).options, self.listing
         options.progress.begin(self.nodeid)
         try:
-            source = LocatedSuite(self.suite, self.path, self.paths, listing.labels, listing.origin)
+            located = LocatedSuite(
+                self.suite, self.path, self.paths, listing.labels, listing.origin
+            )
             update = self.config.getoption("ei_update")
-            entries = judged_labels(source, chosen, options, update=update)
+            entries = judged_labels(located, chosen, options, update=update)
         except Exception as error:
             found = from_error("suite", error)
             entries = [

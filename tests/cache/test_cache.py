@@ -28,7 +28,6 @@ from pytest_ei.files.imports import run_file
 from pytest_ei.files.paths import Paths, cache_folder
 from pytest_ei.gates.cached import describe_claim, judged
 from pytest_ei.labels.cached import judged_labels
-from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.registration.fingerprint import fingerprint
 from pytest_ei.registration.weights import folder_digest
 from pytest_ei.runtime.dictionaries.training import trained
@@ -37,7 +36,7 @@ from pytest_ei.runtime.options import Options, Progress
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.located import locate
-from pytest_ei.spec.labels.listing import read_listing
+from pytest_ei.spec.labels.listing import LocatedSuite, read_listing
 from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.spec.models.dictionary import Recipe
 from pytest_ei.verdict import Beyond, Gate, strict_json

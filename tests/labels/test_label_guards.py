@@ -14,14 +14,13 @@ from label_lab import ROWS, passages, read_labels
 import pytest_ei as ei
 from pytest_ei.files.paths import Paths
 from pytest_ei.files.yaml_file import load_yaml
-from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.labels.origin import require_own_labels
 from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.runtime.labelling.labelled import labelled
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.subjects.loading import load_subject
 from pytest_ei.spec.labels.baseline import read_baseline
-from pytest_ei.spec.labels.listing import Origin, read_listing
+from pytest_ei.spec.labels.listing import LocatedSuite, Origin, read_listing
 from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.spec.models.model import Model
 

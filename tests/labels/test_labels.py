@@ -21,7 +21,6 @@ from pytest_ei.labels import meaning
 from pytest_ei.labels.changes import Features, output_change
 from pytest_ei.labels.decoys import DECOYS
 from pytest_ei.labels.entries import quoted
-from pytest_ei.labels.located import LocatedSuite
 from pytest_ei.labels.suite_run import SuiteRun
 from pytest_ei.plugin.search import find_claims
 from pytest_ei.report.card import section
@@ -29,7 +28,7 @@ from pytest_ei.runtime.inputs.corpus import CorpusToken
 from pytest_ei.runtime.labelling import removal
 from pytest_ei.runtime.options import Options
 from pytest_ei.spec.labels.baseline import read_baseline, unpack
-from pytest_ei.spec.labels.listing import read_listing
+from pytest_ei.spec.labels.listing import LocatedSuite, read_listing
 from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.stats import sketches
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import errno
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import errors as hub
+from safetensors import SafetensorError
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
@@ -20,11 +24,16 @@ from transformers.utils import logging as transformers_logging
 from pytest_ei.errors import ClaimError
 from pytest_ei.files.hub import bound_hub_waits
 from pytest_ei.runtime.compute.batch_budget import is_out_of_memory
-from pytest_ei.runtime.subjects.load_errors import loading_fault
 from pytest_ei.spec.models.model import Model, adapter_base
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json")
 _UNPACKED_ON_LOADING = ("fp8", "mxfp4")
+_UNREACHABLE = (
+    hub.LocalEntryNotFoundError,
+    hub.OfflineModeIsEnabled,
+    ConnectionError,
+    TimeoutError,
+)
 
 
 def read_checkpoint(model: Model) -> tuple[Any, Any]:
@@ -42,7 +51,7 @@ def read_checkpoint(model: Model) -> tuple[Any, Any]:
     except Exception as error:  # the hub, its downloader and the file readers each have their own
         if is_out_of_memory(error):
             raise
-        raise ClaimError(f"model `{model.source}` did not load: {loading_fault(error)}") from error
+        raise ClaimError(f"model `{model.source}` did not load: {_why_not(error)}") from error
 
 
 def _network(model: Model) -> Any:
@@ -103,3 +112,38 @@ def _holds(model: Model, name: str) -> bool:
         return bool(cached_file(model.source, name, revision=model.revision))
     except OSError:
         return False
+
+
+def _why_not(error: BaseException) -> str:
+    """Says in one line why a model did not load, and what to do."""
+    causes = list(_causes(error))
+
+    def any_is(*kinds: type[BaseException]) -> bool:
+        return any(isinstance(cause, kinds) for cause in causes)
+
+    # The hub's downloader gives the system's words and not its number.
+    if any(
+        getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        or "No space left" in str(cause)
+        for cause in causes
+    ):
+        return "the disk is full; free some space, or set HF_HOME to a folder on another disk"
+    if any_is(hub.GatedRepoError):
+        return "it is gated; accept its terms on the hub, then run `hf auth login`"
+    if any_is(hub.RepositoryNotFoundError, hub.RevisionNotFoundError):
+        return "the hub has no such model or revision; check `source` and `revision`"
+    if any_is(*_UNREACHABLE) or any(type(c).__module__.startswith("httpx") for c in causes):
+        return "it is not downloaded and the hub cannot be reached; connect, or name a folder"
+    if any_is(SafetensorError):
+        return "its weights file is damaged or cut short; delete it, and download or save it again"
+    said = next(iter(str(error).splitlines()), type(error).__name__)
+    return (
+        f"{said} It must be a causal language model with safetensors weights; "
+        "`allow_pickle: true` admits older files."
+    )
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__

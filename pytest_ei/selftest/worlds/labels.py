@@ -16,7 +16,6 @@ from scipy.special import log_softmax, ndtri
 
 from pytest_ei.files.paths import Paths
 from pytest_ei.labels import meaning
-from pytest_ei.labels.cached import LocatedSuite
 from pytest_ei.labels.changes import Features
 from pytest_ei.record.entries import MeaningResult
 from pytest_ei.runtime.options import Options
@@ -33,7 +32,7 @@ from pytest_ei.selftest.topics import (
     mixed,
 )
 from pytest_ei.selftest.world import TRIVIAL_BAR, Keys, World, null_and_true
-from pytest_ei.spec.labels.listing import Label
+from pytest_ei.spec.labels.listing import Label, LocatedSuite
 from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.stats import sketches
 from pytest_ei.stats.design import Floats

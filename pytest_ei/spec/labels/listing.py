@@ -7,8 +7,8 @@ import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,17 @@ class Listing:
     labels: list[Label]
     origin: Origin
     passed_over: set[tuple[str, str]]  # the index and description of each row that was not chosen
+
+
+@dataclass(frozen=True)
+class LocatedSuite:
+    """A suite, its file and all its labels. The plugin collects it, and `SuiteRun` runs it."""
+
+    suite: Suite
+    file: Path
+    paths: Paths
+    labels: Sequence[Label]
+    origin: Origin = field(default_factory=Origin)
 
 
 def read_listing(suite: Suite, paths: Paths) -> Listing:
