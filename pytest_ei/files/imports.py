@@ -45,9 +45,8 @@ def imported_files(tree: ast.AST, file: Path) -> Iterator[Path]:
         if not isinstance(node, ast.Import | ast.ImportFrom):
             continue
         package = getattr(node, "module", None) or ""
-        for name in dict.fromkeys(
-            [package, *(f"{package}.{a.name}".strip(".") for a in node.names)]
-        ):
+        members = (f"{package}.{each.name}".strip(".") for each in node.names)
+        for name in dict.fromkeys([package, *members]):
             folders = list(file.parents)
             with suppress(ImportError, ValueError):
                 if (spec := importlib.util.find_spec(name.partition(".")[0])) and spec.origin:

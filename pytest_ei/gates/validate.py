@@ -46,10 +46,8 @@ _OBSTACLES: dict[Step, Callable[[Study], Iterable[Finding]]] = {
 def review_design(study: Study) -> DesignReview:
     found = {s: _OBSTACLES[s](study) if s in _OBSTACLES else judge(study, s) for s in STEPS}
     obstacles = {s: [f for f in found[s] if f.status is not Status.PASS] for s in STEPS}
-    ceiling, expect = (
-        disposition({s: Status.PASS for s in STEPS if not obstacles[s]}),
-        study.claim.expect,
-    )
+    ceiling = disposition({s: Status.PASS for s in STEPS if not obstacles[s]})
+    expect = study.claim.expect
     can_fail = bool(study.claim.evidence or study.claim.predicts or study.claim.own_checks)
     reaches = can_fail if expect is Disposition.REFUTED else at_least(ceiling, expect)
     crashes = any(each.crashed for step in STEPS for each in obstacles[step])

@@ -49,12 +49,8 @@ class SuiteRun:
     """
 
     def __init__(self, located: LocatedSuite, chosen: Sequence[Label], options: Options) -> None:
-        self.located, self.suite, self.chosen, self.options = (
-            located,
-            located.suite,
-            chosen,
-            options,
-        )
+        self.located, self.suite = located, located.suite
+        self.chosen, self.options = chosen, options
         self.baseline = read_baseline(baseline_path(located.file))
         self.model = resolve_model(self.suite.model, located.paths)
         self.subject = load_subject(self.model, options)
@@ -109,10 +105,8 @@ class SuiteRun:
             sketched, added, _ = removal.output_sketches(
                 self.corpus, self.features, wanted, self.options
             )
-            outputs, raises = (
-                list(map(pack, finite(sketched))),
-                removal.most_raised(self.subject, added),
-            )
+            outputs = list(map(pack, finite(sketched)))
+            raises = removal.most_raised(self.subject, added)
         for label, at, output, raised in zip(self.chosen, sites, outputs, raises, strict=True):
             tested = self.meanings.get(label)
             records[label.index, label.description] = record = Recorded(
@@ -140,9 +134,8 @@ class SuiteRun:
 
     def _records_to_keep(self, baseline: Baseline | None) -> dict[tuple[int, str], Recorded]:
         """Only an update of the whole suite withdraws the labels of an index that is not listed."""
-        others = {
-            (each.index, each.description) for each in {*self.located.labels} - {*self.chosen}
-        }
+        left_out = {*self.located.labels} - {*self.chosen}
+        others = {(each.index, each.description) for each in left_out}
         if baseline is None or not others:
             return {}
         updated = {each.index for each in self.chosen}

@@ -15,15 +15,8 @@ WITHHELD = "[withheld]"
 _SECRET_FILES = (
     *(".env", ".env.*", "*.env", ".envrc", "*netrc", ".pypirc", ".npmrc", ".pgpass", "kaggle.json"),
     *("*.pem", "*.key", "*.p12", "*.pfx", "*.tfvars", "id_rsa*", "id_ecdsa*", "id_ed25519*"),
-    *(
-        "*credentials*",
-        "secret",
-        "secret.*",
-        "secrets",
-        "secrets.*",
-        ".secrets*",
-        "*[._-]secrets.*",
-    ),
+    *("*credentials*", "secret", "secret.*", "secrets", "secrets.*"),
+    *(".secrets*", "*[._-]secrets.*"),
     *("token", "token.*", "*[._-]token", "*hf?token*", "stored_tokens", "*api?key*"),
 )
 _CREDENTIALS = re.compile(

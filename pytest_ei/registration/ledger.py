@@ -26,12 +26,7 @@ def read_ledger(folders: Iterable[Path], root: Path) -> Ledger:
                 ledger["orphaned"].append({"id": name, "amendments": len(entry["amendments"])})
             else:
                 ledger["registered"].append(name)
-        ledger["retired"] += [
-            {
-                "id": id_of(each["name"], folder, root),
-                "date": each["date"],
-                "reason": each["reason"],
-            }
-            for each in lock.retired
-        ]
+        for each in lock.retired:
+            name = id_of(each["name"], folder, root)
+            ledger["retired"].append({"id": name, "date": each["date"], "reason": each["reason"]})
     return ledger

@@ -89,10 +89,8 @@ def source_digest(handle: SourceHandle) -> str:
                 with_arrays.append(name)
             else:
                 plain[name] = described
-        _first_seen[handle] = (
-            [describe_code(type(handle.source)), plain, handle.origin],
-            with_arrays,
-        )
+        code = describe_code(type(handle.source))
+        _first_seen[handle] = [code, plain, handle.origin], with_arrays
     at_first, with_arrays = _first_seen[handle]
     return digest([at_first, {name: _described(attributes.get(name), []) for name in with_arrays}])
 

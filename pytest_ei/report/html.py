@@ -32,11 +32,7 @@ def render(record: Record) -> str:
     )
     made = environment(html=True)
     made.filters |= {"as_image": _as_image, "highlighted": _highlighted, "number": _number}
-    made.globals |= {
-        "figures": figures,
-        "grid": _grid,
-        "DECLARED": DECLARED_GATES,
-    }
+    made.globals |= {"figures": figures, "grid": _grid, "DECLARED": DECLARED_GATES}
     return made.get_template("report.html.jinja").render(
         record=record,
         columns=[step for step in STEPS if any(step in steps(c) for c in record["claims"])],

@@ -108,9 +108,8 @@ class Part(ABC):
             return []
         if self.is_whole or other.is_whole:
             return [self.site]
-        if not (
-            (self.own_units and other.own_units) or (self.overlaps(other) and other.overlaps(self))
-        ):
+        are_units = self.own_units and other.own_units
+        if not (are_units or (self.overlaps(other) and other.overlaps(self))):
             return []
         if self.span or other.span:
             return [self.site]

@@ -76,11 +76,8 @@ class Sweep(Target):
     def _chosen(self, anatomy: Anatomy, setup: Setup) -> Heads | MLPs:
         from pytest_ei.runtime.discovery import sweeping
 
-        here, subject, is_heads = (
-            setup.on_resampled_discovery(),
-            setup.language_model,
-            self.sweep == "heads",
-        )
+        here, subject = setup.on_resampled_discovery(), setup.language_model
+        is_heads = self.sweep == "heads"
         layers = self.layers or subject.layers_with(Hook.HEADS if is_heads else Hook.MLP_OUT)
         if not layers:
             raise NoSuchPartError(f"{subject.name} has no {self.sweep} to sweep")

@@ -226,13 +226,10 @@ def judging_term(text: str | None) -> str | None:
 
 def is_disclaimer(text: str) -> bool:
     """One clause that, after "not claimed:", can only be read as not claimed."""
-    return bool(
-        re.fullmatch(r"(that|whether|any)\b[\w ,'-]*\.?", _plain(text), re.IGNORECASE)
-    ) and not (
-        re.search(
-            r"\b(but|yet|though|although|however|because|since|which|so)\b", text, re.IGNORECASE
-        )
-    )
+    clause = r"(that|whether|any)\b[\w ,'-]*\.?"
+    goes_on = r"\b(but|yet|though|although|however|because|since|which|so)\b"
+    is_a_clause = bool(re.fullmatch(clause, _plain(text), re.IGNORECASE))
+    return is_a_clause and not re.search(goes_on, text, re.IGNORECASE)
 
 
 def _first_to_withhold(text: str) -> tuple[int, int] | None:

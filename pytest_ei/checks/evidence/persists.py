@@ -106,12 +106,10 @@ class Persists(Evidence):
             return replace(finding, notes=["of these arrays only: not shown to be learned"])
         led = with_lead(finding, values, copies, setup, needed=self.over_untrained, is_share=False)
         is_seen = finding.status is Status.PASS or any(c.estimate.value > _MARGIN for c in copies)
+        if is_seen:
+            return led
         # A test that is not shown to have power finds nothing on either side, and so no lead.
-        return (
-            led
-            if is_seen
-            else replace(led, status=Status.UNKNOWN, next_step=finding.next_step or led.next_step)
-        )
+        return replace(led, status=Status.UNKNOWN, next_step=finding.next_step or led.next_step)
 
     def _held_out(self, setup: Setup) -> tuple[Finding, Any]:
         from pytest_ei.analysis.held_out import judge_persistence

@@ -81,9 +81,8 @@ class Groups(OnGroup):
 
         target = grouping_of(setup).of_latents(group, setup.where)
         here, design = replace(setup, target=target, given_items=setup.items), setup.design
-        effect = effects.Effect(
-            here, metrics.engine_for(here, here.prompts), moves.ablation(here, "zero")
-        )
+        engine = metrics.engine_for(here, here.prompts)
+        effect = effects.Effect(here, engine, moves.ablation(here, "zero"))
         estimate = stats.mean(effect.values - effect.baseline, design, seed=setup.seed)
         null = list(strengths(effect, effect.controls(), self.controls, 1)) if effect.moved else []
         rank = ranked(estimate.value, null, self.controls, setup.levels, effect.noise)

@@ -54,10 +54,8 @@ class Loudness(OnGroup):
                 setup, grouping.coder_of(setup), [i for group in groups for i in group]
             )
         means = np.abs(grouping.activity(setup, own.part.coder).means)
-        loud, changes = (
-            np.stack([means[:, group].sum(axis=1) for group in groups]),
-            own.changes(groups),
-        )
+        loud = np.stack([means[:, group].sum(axis=1) for group in groups])
+        changes = own.changes(groups)
         if np.abs(changes).mean() <= own.noise:
             raise Unknown("the effect is within rounding noise", "use items on which it matters")
 

@@ -49,11 +49,7 @@ class Recovery(Prediction):
             )
         reach = f"to {100 * (2 - bar):g}%" if capped else "or more"
         text = f"{self.verb} {percent(estimate, setup.levels)}; predicted {100 * bar:g}% {reach}"
-        means = {"clean": float(design.unit_means(clean).mean())}
-        means |= {
-            "floor": means["clean"] - gap,
-            "edited": means["clean"] - gap * (1 - estimate.value),
-        }
-        return Change(
-            estimate, 1, bar, 1 / gap, text, 2 - bar if capped else None, {"means": means}
-        )
+        top = float(design.unit_means(clean).mean())
+        means = {"clean": top, "floor": top - gap, "edited": top - gap * (1 - estimate.value)}
+        ceiling = 2 - bar if capped else None
+        return Change(estimate, 1, bar, 1 / gap, text, ceiling, {"means": means})

@@ -61,11 +61,10 @@ class Steer(SignedPrediction):
         from pytest_ei.runtime import metrics, moves
 
         dose = dose or self.top_dose
-        steered = (
-            moves.interchange(setup, dose=dose)
-            if self.uses_counterfactual
-            else moves.pushing(setup, dose)
-        )
+        if self.uses_counterfactual:
+            steered = moves.interchange(setup, dose=dose)
+        else:
+            steered = moves.pushing(setup, dose)
         return metrics.effect_of(setup, setup.prompts, steered)
 
     def run(self, setup: Setup) -> Finding:
@@ -74,9 +73,8 @@ class Steer(SignedPrediction):
         finding = self.judge(setup, top)
         if finding.estimate is None:
             return finding
-        curve = dict(
-            sorted({0.0: top.baseline, **{d: e.values for d, e in effects.items()}}.items())
-        )
+        by_dose = {0.0: top.baseline} | {dose: each.values for dose, each in effects.items()}
+        curve = dict(sorted(by_dose.items()))
         design = setup.design
         try:
             means = {dose: self.mean(x - top.baseline, setup, design) for dose, x in curve.items()}

@@ -72,9 +72,8 @@ class Subset(OnGroup):
             kept = stats.ratio(group.changes([subset])[0], whole, setup.design)
             return kept.interval(setup.levels.alpha)[0] > self.keeps
 
-        subset = ranked[
-            : 1 + bisect_left(range(1, len(ranked)), True, key=lambda n: is_enough(ranked[:n]))
-        ]
+        last = bisect_left(range(1, len(ranked)), True, key=lambda n: is_enough(ranked[:n]))
+        subset = ranked[: last + 1]
         # The very last is needed, or the bisection would have stopped before it.
         for latent in subset[-2::-1][:_PRUNED]:
             if is_enough(rest := [each for each in subset if each != latent]):

@@ -27,10 +27,10 @@ from pytest_ei.verdict import Finding, Status, combine, missing
 def invariance(study: Study) -> list[Finding]:
     findings, across = _along_every_axis(study), study.claim.across
     holder = across.promote_to or as_target(study.claim.target).promoted(across)
+    promotion = []
     if holder and combine(each.status for each in findings) is Status.FAIL:
-        promotion = guarded("promotion", "", partial(_promotion, study, holder))
-        return [*findings, *selectivity(study), promotion]
-    return [*findings, *selectivity(study)]
+        promotion = [guarded("promotion", "", partial(_promotion, study, holder))]
+    return [*findings, *selectivity(study), *promotion]
 
 
 def obstacles(study: Study) -> Iterator[Finding]:

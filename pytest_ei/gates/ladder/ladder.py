@@ -173,12 +173,9 @@ def _searches(there: Study, rule: Target, *, anywhere: bool) -> dict[Target, str
     given = as_target(there.claim.target)
     named = [(given, ""), (given.best_alone(), "the best alone")]
     if anywhere and not rule.dictionaries:
-        moved = (
-            []
-            if there.model.is_source
-            else rule.in_every_layer(there.subject.as_language_model().n_layers)
-        )
-        others = [(rule, "where the model has it"), *moved]
+        others = [(rule, "where the model has it")]
+        if not there.model.is_source:
+            others += rule.in_every_layer(there.subject.as_language_model().n_layers)
         named += [(target, name) for target, name in others if _fits(target, there)]
     found: dict[Target, str] = {}
     for target, name in named:

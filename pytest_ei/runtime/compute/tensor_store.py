@@ -53,12 +53,8 @@ class TensorStore:
 
     def _write(self, key: Hashable, tensor: Tensor) -> None:
         if self._file.size + tensor.nbytes <= min(_MOST_ON_DISK, free_disk_bytes()):
-            self._on_disk[key] = (
-                self._file.append(tensor),
-                tensor.shape,
-                tensor.dtype,
-                tensor.device,
-            )
+            offset = self._file.append(tensor)
+            self._on_disk[key] = offset, tensor.shape, tensor.dtype, tensor.device
 
     @cached_property
     def _file(self) -> TensorFile:

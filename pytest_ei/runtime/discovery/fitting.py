@@ -102,11 +102,9 @@ def _leading(rows: Floats, rank: int) -> Floats:
 
 def _distributed_alignment(setup: Setup, site: Site, rule: Fit, frame: Tensor) -> Tensor:
     """The subspace whose exchange brings the metric nearest to the counterfactual's own."""
-    subject, items = setup.subject, setup.items
-    seed = setup.seed
-    batch_of = np.random.default_rng(seed).permutation(len(items)) % math.ceil(
-        len(items) / _DAS_ROWS
-    )
+    subject, items, seed = setup.subject, setup.items, setup.seed
+    count = math.ceil(len(items) / _DAS_ROWS)
+    batch_of = np.random.default_rng(seed).permutation(len(items)) % count
     batches = []
     for index in np.unique(batch_of):
         batch = setup.using(given_items=items.only(batch_of == index))

@@ -113,9 +113,8 @@ def gathered(
         found[number][chunk.index] = rows
 
     for chunk in chunks(subject, sequences, limit):
-        run(
-            chunk, [(site, partial(keep, n, each, chunk)) for n, (site, each) in enumerate(readers)]
-        )
+        hooks = [(site, partial(keep, n, each, chunk)) for n, (site, each) in enumerate(readers)]
+        run(chunk, hooks)
     return [found[number] for number in range(len(readers))]
 
 

@@ -102,9 +102,8 @@ class Corpus:
             options.progress(f"passage {first + 1} of {len(self.items)}")
             windows = self.windows(range(first, min(first + PASSAGES_AT_ONCE, len(self.items))))
             sampled = _sample([w for _, w, _ in windows] if first == 0 else [])
-            for chunk in chunks(
-                self.subject, [w.tokens for _, w, _ in windows], options.batch_size
-            ):
+            sequences = [window.tokens for _, window, _ in windows]
+            for chunk in chunks(self.subject, sequences, options.batch_size):
                 chosen = [windows[index] for index in chunk.index.tolist()]
                 places = np.full(chunk.ids.shape, -1)
                 for row, (_, window, own) in zip(places, chosen, strict=True):

@@ -20,9 +20,8 @@ class EmbeddingJudge:
         source, pinned = str(model.source), {"revision": model.revision, "trust_remote_code": False}
         bound_hub_waits()
         try:
-            self.network = AutoModel.from_pretrained(source, use_safetensors=True, **pinned).to(
-                device
-            )
+            network = AutoModel.from_pretrained(source, use_safetensors=True, **pinned)
+            self.network = network.to(device)
             self.tokenizer = AutoTokenizer.from_pretrained(source, **pinned)
         except (OSError, ValueError) as error:
             raise ClaimError(f"embedder `{source}` did not load: {error!s:.200}") from error
@@ -39,8 +38,7 @@ class EmbeddingJudge:
         if new := sorted(set(texts) - set(self._known)):
             inputs = self.tokenizer(new, padding=True, truncation=True, return_tensors="pt")
             inputs = inputs.to(self.network.device)
-            totals = (
-                self.network(**inputs).last_hidden_state * inputs.attention_mask[..., None]
-            ).sum(1)
+            states = self.network(**inputs).last_hidden_state
+            totals = (states * inputs.attention_mask[..., None]).sum(1)
             self._known |= dict(zip(new, torch.nn.functional.normalize(totals).cpu(), strict=True))
         return torch.stack([self._known[text] for text in texts])

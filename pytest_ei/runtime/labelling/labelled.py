@@ -56,11 +56,7 @@ def labelled(suite: Suite, paths: Paths, subject: LanguageModel, options: Option
     assert suite.site is not None
     assert suite.directions is not None
     axes = torch.nn.functional.normalize(anatomy.vectors(suite.site, suite.directions), dim=-1)
+    site = Site(suite.site)
     return Labelled(
-        "direction",
-        Site(suite.site),
-        Site(suite.site),
-        len(axes),
-        lambda x: x.float() @ axes.T,
-        axes.__getitem__,
+        "direction", site, site, len(axes), lambda x: x.float() @ axes.T, axes.__getitem__
     )

@@ -105,9 +105,8 @@ def _in_chunk(
         edit = Edit(features.output_site, tokens[:, None], lambda _, which, c=change: c[which])  # type: ignore[misc]
         both, own, reads = [(), [edit]], np.arange(len(order)), places[:, None]
         at, sites = positions_on_host(both), [subject.final]
-        (states,) = PartialPass(
-            traces, shortcut, chunk, own, reads, both, sites, at, members
-        ).states()
+        partial_pass = PartialPass(traces, shortcut, chunk, own, reads, both, sites, at, members)
+        (states,) = partial_pass.states()
         yield Removed(order.tolist(), states[0, :, 0], states[1, :, 0], amounts[:, 0] != 0)
 
 
@@ -174,8 +173,7 @@ def _sketched_unembedding(subject: LanguageModel) -> Tensor:
     names = {name: index for name, index in names.items() if index < len(weight)}
     keys = np.array([zlib.crc32(name.encode()) for name in names], dtype=np.uint64)
     signs = torch.zeros((len(weight), sketches.SIZE))
-    signs[list(names.values())] = torch.from_numpy(
-        sketches.signs(keys) - sketches.signs(keys).mean(axis=0)
-    )
+    drawn = sketches.signs(keys)
+    signs[list(names.values())] = torch.from_numpy(drawn - drawn.mean(axis=0))
     blocks = zip(signs.to(weight.device).split(8192), weight.split(8192), strict=True)
     return torch.stack([some.T @ rows.float() for some, rows in blocks]).sum(0) / len(names) ** 0.5

@@ -28,12 +28,7 @@ from pytest_ei.spec.models.model import Model, adapter_base
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json")
 _UNPACKED_ON_LOADING = ("fp8", "mxfp4")
-_UNREACHABLE = (
-    hub.LocalEntryNotFoundError,
-    hub.OfflineModeIsEnabled,
-    ConnectionError,
-    TimeoutError,
-)
+_UNREACHABLE = hub.LocalEntryNotFoundError, hub.OfflineModeIsEnabled, ConnectionError, TimeoutError
 
 
 def read_checkpoint(model: Model) -> tuple[Any, Any]:

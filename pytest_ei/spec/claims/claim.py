@@ -134,10 +134,7 @@ class Claim(Frozen):
     @model_validator(mode="after")
     def _decidable(self) -> Self:
         problems: list[tuple[KeyPath, str]] = [
-            (
-                ("evidence", index, check.kind),
-                f"it is not complete; add `{check.missing_key}`",
-            )
+            (("evidence", index, check.kind), f"it is not complete; add `{check.missing_key}`")
             for index, check in enumerate(self.evidence)
             if check.missing_key
         ]

@@ -66,13 +66,11 @@ class Exclusion(Frozen):
 def _named(value: Any) -> Any:
     if not isinstance(value, Mapping):
         return value
-    return [
-        {
-            "name": name,
-            **(keys if isinstance(keys, Mapping) and "target" in keys else {"target": keys}),
-        }
-        for name, keys in value.items()
-    ]
+    entries = []
+    for name, keys in value.items():
+        is_whole = isinstance(keys, Mapping) and "target" in keys
+        entries.append({"name": name, **(keys if is_whole else {"target": keys})})
+    return entries
 
 
 _Named = BeforeValidator(_named)

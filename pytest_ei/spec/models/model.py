@@ -180,12 +180,10 @@ def _from_file(model: Model, file: Path, function: str, _content: str) -> Model:
         return model.but(source=Stored.read(file))
     make = FunctionName(f"{file.name}:{function}").load(Paths(file.parent, file.parent))
     built = _built(model.but(source=make))
+    if not built.is_source:
+        return built
     # The file's classes have no module by which their code could be found again.
-    return (
-        built.but(source=SourceHandle(built.source.source, describe_file(file)))
-        if built.is_source
-        else built
-    )
+    return built.but(source=SourceHandle(built.source.source, describe_file(file)))
 
 
 def _commit(repository: str, revision: str | None) -> str:
