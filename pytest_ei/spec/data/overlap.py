@@ -51,7 +51,7 @@ def why_not_other(own: Items, other: Items, *, most_shared: float = MOST_SHARED)
     return (
         f"in {other.name}, {len(copies)} of {len(prompts)} prompts are the claim's own prompts or "
         f"counterfactuals, {how}: compare its row {prompts[example].number} with row "
-        f"{match.number} of {match.source}"
+        f"{match.number} of {match.file}"
     )
 
 
