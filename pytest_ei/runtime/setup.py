@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
@@ -72,6 +72,10 @@ class Setup:
         if changes.get("data") is not None:
             changes["data"] = changes["data"].over(self.data)
         return replace(self, **{key: new for key, new in changes.items() if new is not None})
+
+    def is_like(self, other: Setup) -> bool:
+        """Whether the two were made with the same choices."""
+        return all(getattr(self, each.name) == getattr(other, each.name) for each in fields(self))
 
     def node(self, name: str) -> Setup:
         """One node of a circuit, on the same items. Its controls still avoid the other nodes."""

@@ -56,6 +56,7 @@ class Axis:
     advice: ClassVar[str] = ""
     # Those that apply the target's rule afresh are run together, where `seeds` is.
     refits: ClassVar[bool] = False
+    may_repeat_the_claim: ClassVar[bool] = False  # else a variation that changes nothing is unknown
 
     def variations(self, claim: Claim, check: PredictionSpec) -> Iterable[Variation]:
         """The set-ups in which this one of the claim's predictions is repeated."""

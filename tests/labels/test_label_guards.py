@@ -153,9 +153,7 @@ def test_files_that_make_no_suite(tmp_path, named, message):
     for name in "ab":
         export(tmp_path / f"export/{name}.jsonl.gz", [0], layer=f"0-res-{name}")
     with pytest.raises(ei.ClaimError, match=message):
-        read_listing(
-            Suite(labels=named, model="m", data="d", neurons=0), Paths(tmp_path, tmp_path)
-        ).labels
+        read_listing(Suite(labels=named, model="m", data="d", neurons=0), Paths(tmp_path, tmp_path))
 
 
 def test_a_folder_runs_and_another_models_export_is_red(small):

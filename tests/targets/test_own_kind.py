@@ -2,45 +2,14 @@
 
 import pytest
 import toys
+from doc_pages import blocks
 
 import pytest_ei as ei
 from pytest_ei.cli.main import main
 from pytest_ei.gates.judge import judge
 from pytest_ei.spec.claims.targets import TARGETS
 
-MODULE = """
-import pytest_ei as ei
-
-
-class Partners(ei.Axis):
-    name = "partners"
-    untried = "no other partner was tried"
-    advice = "add `others` to the target"
-
-    def variations(self, claim, check):
-        for other in claim.target.others:
-            yield ei.Variation.using(f"with {other}", target=claim.target.but(pair=other))
-
-    def why_unchanged(self, claimed, varied):
-        return "this is the claim's own pair" if claimed.target == varied.target else None
-
-
-class Pair(ei.Target):
-    kind = "pair"
-    pair: tuple[int, int]
-    others: tuple[tuple[int, int], ...] = ()
-
-    def parts(self, anatomy):
-        return [anatomy.heads(0, self.pair)]
-
-    @property
-    def own_axes(self):
-        return (Partners(),)
-
-
-def pytest_ei_targets():
-    return [Pair]
-"""
+MODULE = blocks("docs/extending.md", "python")[1]
 
 
 @pytest.fixture
@@ -61,7 +30,7 @@ def gate_6(model, target):
     [
         ((0, 2), "pass", "predicted a drop"),
         ((1, 2), "fail", "predicted a drop"),
-        ((0, 7), "unknown", "the claim's own pair"),
+        ((0, 7), "unknown", "the claim's own set-up"),
     ],
 )
 def test_its_axis_is_judged_after_the_usual_ones(planted, pair, other, status, reason):

@@ -150,6 +150,7 @@ class Decompositions(Axis):
 
 class Blind(Axis):
     name = "blind"
+    may_repeat_the_claim = True  # whose own rule may be blind
 
     def variations(self, claim: Claim, check: PredictionSpec) -> Iterator[Variation]:
         for number, target in enumerate(claim.across.blind, 1):

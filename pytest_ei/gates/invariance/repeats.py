@@ -42,6 +42,9 @@ class Repeat:
         old, new = self.claimed.applied_to(Setup.of(study)), self.check.applied_to(varied)
         if fault := self.axis.why_unchanged(old, new):
             raise Unknown(fault, "under `across`, give another")
+        is_unchanged = self.check == self.claimed and varied.is_like(Setup.of(study))
+        if is_unchanged and not self.axis.may_repeat_the_claim:
+            raise Unknown("this is the claim's own set-up", "give another")
         return varied
 
 
