@@ -54,6 +54,7 @@ def entries(project):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [[], pytest.param(["-n", "1"], marks=pytest.mark.slow)])
 def test_junit_never_shows_unknown_as_a_pass(project, workers):
     project.claim("ioi[gpt2]", across=None, expect="causal")

@@ -41,6 +41,7 @@ def entry_for(per_gate, expect="validated", registered=True):
     return record.entry()
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(st.lists(gate_findings, min_size=7, max_size=7))
 def test_no_findings_lift_a_claim_past_a_gate_that_did_not_pass(per_gate):
@@ -51,6 +52,7 @@ def test_no_findings_lift_a_claim_past_a_gate_that_did_not_pass(per_gate):
     json.dumps(entry, allow_nan=False)
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(
     st.lists(

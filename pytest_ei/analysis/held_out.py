@@ -50,12 +50,12 @@ class Persistence:
     planted_found: bool | None = None  # None unless the bound is under the margin
     basis: Floats | None = field(default=None, repr=False)
     values: Floats | None = field(default=None, repr=False)
-    _surrogate_test: Callable[[], float | None] | None = field(default=None, repr=False)
+    _textbook: Callable[[], float | None] | None = field(default=None, repr=False)
 
     @cached_property
     def surrogate_p(self) -> float | None:
         """The textbook test's p-value, computed when first read. It decides nothing."""
-        return self._surrogate_test() if self._surrogate_test else None
+        return self._textbook() if self._textbook else None
 
 
 def persistence(
@@ -150,7 +150,7 @@ def judge_persistence(
         return Persistence(Status.UNKNOWN, None, unknown.reason, unknown.next_step)
     assert result.values is not None
     surrogate_test = partial(surrogates.surrogate_p, fitted + tested, seed=seed)
-    return replace(result, values=result.values[place], _surrogate_test=surrogate_test)
+    return replace(result, values=result.values[place], _textbook=surrogate_test)
 
 
 def fit_directions(train: Any, rank: int = 2, statistic: str = "gap") -> Directions:

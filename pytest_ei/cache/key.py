@@ -130,8 +130,11 @@ class KeyBuilder:
 
     def _code(self, code: Any, paths: Paths) -> list[Any]:
         """As the lock describes it, from its source, which may be newer than what was imported."""
-        if isinstance(code, FunctionName):
-            self.watch(paths.find(code.rpartition(":")[0]))
+        whole_file = []  # which shows what the lock leaves out, such as the order of a dict
+        if isinstance(code, FunctionName) and self.watch(
+            file := paths.find(code.rpartition(":")[0])
+        ):
+            whole_file = describe_file(file)
         imported: set[str] = set()
 
         def look(holder: Any, read: Read) -> Entries:
@@ -139,7 +142,7 @@ class KeyBuilder:
                 imported.add(json.dumps(_compiled(holder.__code__)))
             return as_given(holder, read)
 
-        return [describe_values(loaded(code, paths), look), sorted(imported)]
+        return [describe_values(loaded(code, paths), look), sorted(imported), whole_file]
 
     def _watch_pin(self, named: object, paths: Paths) -> None:
         if isinstance(named, str) and (pin := paths.pin(named)):

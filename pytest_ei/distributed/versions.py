@@ -35,11 +35,19 @@ def _stated(given: Input, paths: Paths) -> Any:
             return [_content(paths.look_for(file)), name]
         case Role.MODEL | Role.COMPARED_MODEL | Role.DICTIONARY:
             where = getattr(value, "source", value)
+            if isinstance(where, Path):
+                return _content(paths.look_for(where))
             if isinstance(where, str) and not os.path.isabs(where):
                 return [where, _content(paths.pin(where))]
         case Role.VALUE if isinstance(value, str | int | float | tuple):
-            return value
+            return _portable(value)
     return None
+
+
+def _portable(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_portable, value))
+    return None if isinstance(value, str) and os.path.isabs(value) else value
 
 
 def _content(path: Path | None) -> str | None:

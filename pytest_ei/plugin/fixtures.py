@@ -14,9 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_ei.runtime.setup import Setup
-
 if TYPE_CHECKING:
+    from pytest_ei.runtime.setup import Setup
     from pytest_ei.runtime.study import Study
 
 
@@ -36,6 +35,7 @@ def sandboxed_setup(study: Study) -> Iterator[Setup]:
     """The set-up reaches the model, so what is done through it ends with the test too."""
     from pytest_ei.cache.isolation import models_exposed
     from pytest_ei.runtime.model_sandbox import sandboxed
+    from pytest_ei.runtime.setup import Setup
 
     with (
         models_exposed() if study.model.is_source else sandboxed(study.subject.as_language_model())

@@ -54,7 +54,7 @@ def describe_code(value: Any, seen: frozenset[int] = frozenset(), cover: int = 1
 
 def _methods(kind: type) -> Iterator[FunctionType]:
     """The functions that Python 3.11 kept in a class. Later ones add some, and wrap others."""
-    for name, member in vars(kind).items():
+    for name, member in list(vars(kind).items()):  # pydantic adds some as they are read
         function = getattr(member, "__func__", None)
         if name == "_generate_next_value_" or getattr(function, "__name__", "") == "_proto_hook":
             member = function or member

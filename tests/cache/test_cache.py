@@ -115,6 +115,7 @@ def folder(tmp_path, planted, monkeypatch):
     return Folder(tmp_path / "project", planted)
 
 
+@pytest.mark.slow
 def test_a_hit_equals_the_computed_record_and_imports_no_torch(folder):
     ei.register(folder.file)
     computed = ei.run(folder.file, cache=False).record
@@ -129,6 +130,7 @@ def test_a_hit_equals_the_computed_record_and_imports_no_torch(folder):
     assert printed.strip() == json.dumps(computed)
 
 
+@pytest.mark.slow
 def test_a_ladder_is_cached_and_follows_its_rungs(folder):
     toys.save(toys.random_model("gpt_neox"), folder.path / "other")
     folder.claim(target={"sweep": "heads", "attends": "cue"}, ladder={"architecture": "other"})
@@ -192,6 +194,7 @@ def test_each_input_changes_the_key(folder, change):
     assert folder.key() != before
 
 
+@pytest.mark.slow
 def test_each_file_that_a_claim_reaches_changes_the_key(folder):
     for name in MODELS:
         shutil.copytree(folder.path / "network", folder.path / name)
@@ -265,6 +268,7 @@ def test_our_code_and_the_libraries_change_the_key(folder, tmp_path, monkeypatch
     assert len(keys) == 5
 
 
+@pytest.mark.slow
 def test_changed_weights_give_the_new_models_result(folder):
     before, _ = folder.judge()
     toys.save(toys.random_model(), folder.path / "network")
@@ -306,6 +310,18 @@ def test_own_code_is_cached_only_if_the_claim_opts_in_which_changes_no_hash(fold
         assert fingerprint(locate(opted), cover) == fingerprint(locate(plain), cover)
 
 
+def test_the_order_of_a_dict_in_own_code_is_in_the_key(folder):
+    body = "def f(x, row): return next(iter(SCALE.values())) * (x[2] - x[3])"
+    folder.write("m.py", f"SCALE = {{'a': 1, 'b': -1}}\n{body}")
+    folder.claim(metric="m.py:f", cache_own_code=True)
+    first, _ = folder.judge()
+    folder.edit("m.py", "'a': 1, 'b': -1", "'b': -1, 'a': 1")
+    found, was_computed = folder.judge()
+    assert was_computed
+    assert found != first
+
+
+@pytest.mark.slow
 def test_own_code_is_keyed_by_its_source_its_values_and_its_neighbours(folder):
     folder.write("beside.py", "def part(logits): return logits[2] - logits[3]")
     folder.write("m.py", "from beside import part\nK = 1\ndef f(x, row): return K * part(x)")
@@ -368,6 +384,7 @@ def _silence(subject):
     subject.points["blocks.0.attn.hook_z"].register_forward_hook(lambda _, __, z: 0 * z)
 
 
+@pytest.mark.slow
 def test_an_exposed_model_is_not_cached_and_its_hooks_reach_no_entry(folder):
     clean, _ = folder.judge()
     with models_exposed():
@@ -404,6 +421,7 @@ def test_a_crash_or_an_interruption_leaves_no_entry(folder):
     assert store.entries() == []
 
 
+@pytest.mark.slow
 def test_a_run_resumes_from_any_step_with_the_same_record(folder):
     toys.exact_dictionary(folder.path / "sae", prepend_bos=False)
     target = {"dictionary": "sae", "latents": [0]}
@@ -430,6 +448,7 @@ def test_a_writer_that_is_killed_leaves_earlier_entries_and_no_part_of_its_own()
     assert store.entries() == []
 
 
+@pytest.mark.slow
 def test_a_damaged_entry_is_recomputed(folder):
     good, _ = folder.judge()
     ((file, _),) = store.entries()
@@ -517,6 +536,7 @@ def test_only_activations_that_are_slow_for_their_size_pay():
     assert [activation_cache.pays(*each) for each in cases] == [True, False, False]
 
 
+@pytest.mark.slow
 def test_activations_outlast_an_edit_to_the_claim_and_never_come_from_an_exposed_model(
     folder, monkeypatch
 ):
@@ -538,6 +558,7 @@ def test_activations_outlast_an_edit_to_the_claim_and_never_come_from_an_exposed
     assert folder.judge(Gate.EVIDENCE)[0] == folder.judge(Gate.EVIDENCE, cache=False)[0]
 
 
+@pytest.mark.slow
 def test_a_suite_is_cached_by_its_baseline_labels_selection_and_model(folder):
     folder.write("labels.csv", "index,description\n0,one\n1,two\n")
     suite = Suite(labels="labels.csv", model="toy", data="rows.jsonl", neurons=0)
@@ -560,6 +581,7 @@ def test_a_suite_is_cached_by_its_baseline_labels_selection_and_model(folder):
     assert [each["status"] for each in run()[0]] == ["fail", "fail"]
 
 
+@pytest.mark.slow
 def test_the_settings_beside_a_sparsify_dictionary_decide_its_results(folder):
     rows = torch.cat([torch.eye(toys.WIDTH), -torch.eye(toys.WIDTH)])
     weights = {"encoder.weight": rows.clone(), "encoder.bias": torch.zeros(128), "W_dec": rows}

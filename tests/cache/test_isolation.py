@@ -16,6 +16,7 @@ def test_leaves_a_hook(ei_setup):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--ei-no-cache"]])
 def test_a_hook_left_by_one_claim_does_not_reach_the_next(project, options):
     project.module(LEAVES_A_HOOK, register=False)
@@ -24,6 +25,7 @@ def test_a_hook_left_by_one_claim_does_not_reach_the_next(project, options):
     assert ei.run(second).disposition == "validated"
 
 
+@pytest.mark.slow
 def test_a_hook_left_in_a_notebook_does_not_reach_the_next_claim(project):
     scope = {"claim": ei.Claim(**project.keys()).defined_in(project.path / "a.claim.yaml")}
     helper = project.pytester.makepyfile(helper=LEAVES_A_HOOK)
@@ -32,6 +34,7 @@ def test_a_hook_left_in_a_notebook_does_not_reach_the_next_claim(project):
     assert ei.run(project.claim("z"), cache=False).disposition == "validated"
 
 
+@pytest.mark.slow
 def test_gates_under_a_fixtures_hook_are_neither_read_nor_kept(project, monkeypatch):
     project.claim()
     project.pytester.makeconftest(f"""
@@ -47,6 +50,7 @@ def test_gates_under_a_fixtures_hook_are_neither_read_nor_kept(project, monkeypa
         assert project.run("-k", "intervention").gates["intervention"] == status
 
 
+@pytest.mark.slow
 def test_registering_is_seen_at_once_and_recomputes_nothing(project):
     file = project.claim(register=False)
     assert ei.run(file).disposition == "correlate"

@@ -147,6 +147,7 @@ def test_a_probe_for_what_an_untrained_copy_also_shows_fails(planted):
     assert (found.estimate, found.status) == (pytest.approx(1), "fail")
 
 
+@pytest.mark.slow
 def test_the_best_neuron_of_a_random_model_does_not_beat_its_untrained_copies():
     network, rng, labels = toys.random_model(seed=7), np.random.default_rng(0), np.arange(300) % 2
     ids = np.c_[rng.integers(9, 39, (300, 4)), 39 + 60 * labels + rng.integers(4, size=300)]
@@ -203,6 +204,7 @@ def test_rivals(planted, rival, verdict):
     assert (found.kind, found.status, found.crashed) == ("rival", verdict, False), found.reason
 
 
+@pytest.mark.slow
 def test_attention_and_contrast_equal_the_models_own():
     network = toys.random_model()
     shares, sizes = [], {"prompt": [], "counterfactual": []}
@@ -224,6 +226,7 @@ def test_attention_and_contrast_equal_the_models_own():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "gemma2"])
 def test_direct_effect_equals_the_write_through_the_final_norm(architecture):
     keys = {} if architecture == "gpt2" else {"num_key_value_heads": 2, "head_dim": 16}
@@ -249,6 +252,7 @@ def test_direct_effect_equals_the_write_through_the_final_norm(architecture):
     assert found.estimate == pytest.approx(np.mean(effects), abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["mean_difference", "probe", "das"])
 def test_fitting_finds_the_planted_direction(planted, rule):
     target = ei.Direction(SITE, direction={"fit": rule})

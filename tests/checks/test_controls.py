@@ -39,6 +39,7 @@ def ablated(model, *heads, **keys):
     return predict(model, target, ROWS, ei.Ablate("zero", **keys or {"drops": 0.01}))
 
 
+@pytest.mark.slow
 def test_a_head_passes_beside_a_stronger_one_in_its_layer(network):
     found = ablated(network({0: 1, 1: 3}), 0)
     controls = found.details["controls"]
@@ -46,6 +47,7 @@ def test_a_head_passes_beside_a_stronger_one_in_its_layer(network):
     assert (controls["p"], max(controls["strengths"])) == pytest.approx((2 / 48, 3), rel=0.01)
 
 
+@pytest.mark.slow
 def test_controls_never_refute(network):
     model = network({0: 0.04})
     real, false = ablated(model, 0), ablated(model, 0, drops=0.5)
@@ -58,6 +60,7 @@ def test_a_merely_loud_head_is_not_special(network):
     assert (found.status, found.estimate) == ("unknown", pytest.approx(-0.7, rel=0.01))
 
 
+@pytest.mark.slow
 def test_a_set_is_told_which_member_carries_it(network):
     found = ablated(network({0: 0.05, 1: 0.05, 4: 4.9}), 0, 1, 4)
     assert (found.status, found.details["carried_by"]) == ("unknown", ["L0H4"])
@@ -72,12 +75,14 @@ def test_a_set_of_strong_heads_is_not_matched_by_its_best_among_quiet_ones(netwo
     assert (found.status, controls["by_members"]) == ("pass", {"draws": 219, "as_strong": 0})
 
 
+@pytest.mark.slow
 def test_more_controls_do_not_widen_the_pool(network):
     found = ablated(network({0: 0.05, 1: 0.05, 4: 4.9}), 0, 1, 4, drops=0.01, controls=999)
     assert found.status == "unknown"
     assert found.details["controls"]["pool"] == "sets of 3 heads from layer 0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("keys", "passes"), [({}, 39), ({"controls": 199}, 199)])
 def test_only_the_default_stops_on_a_clear_pass(network, monkeypatch, keys, passes):
     model, edited = network({0: 1, 1: 1, 2: 1}), []
@@ -133,6 +138,7 @@ def test_a_given_direction_must_beat_the_same_edit_of_others(planted):
     assert (found.status, found.details["placebos"]["draws"]) == ("pass", 24)
 
 
+@pytest.mark.slow
 def test_random_directions_seldom_pass_where_each_item_has_its_own_answer(tmp_path):
     """An item's state is its answer's readout, so removing any direction lowers the metric."""
     rng, axes = np.random.default_rng(0), np.eye(ITEMS + HEADS - ITEMS % HEADS)

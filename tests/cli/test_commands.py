@@ -147,6 +147,7 @@ def test_the_detectable_effect_has_the_stated_power(units):
     assert found.mean() == pytest.approx(0.8, abs=0.025)
 
 
+@pytest.mark.slow
 def test_a_run_gives_pytests_verdict_and_a_quick_look_settles_nothing(project, capsys):
     file = project.claim().name
 
@@ -167,6 +168,7 @@ def test_a_run_gives_pytests_verdict_and_a_quick_look_settles_nothing(project, c
     assert "a quick look, not for publishing" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_restored_share_is_a_percentage_in_each_set_up(project, capsys):
     file = project.claim(predicts={"patch": {"restores": 0.5, "controls": 19}})
     main(["run", file.name, "--json", "run.json"])

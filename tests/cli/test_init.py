@@ -34,6 +34,7 @@ def follow(pytester, capsys, *arguments):
     return code, claim
 
 
+@pytest.mark.slow
 def test_a_model_that_has_learned_nothing_is_judged_and_gains_no_credit(empty, capsys):
     code, claim = follow(empty, capsys, "My Model")
     assert (claim["disposition"], code) in [("hypothesis", 0), ("refuted", 1)]
@@ -56,6 +57,7 @@ def test_the_commented_line_is_all_that_gate_six_needs(empty, capsys):
     assert "could reach validated" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_without_a_tokenizer_or_bos_and_inside_another_project(empty, capsys):
     toys.random_model("llama", bos_token_id=None, eos_token_id=None).save_pretrained("bare")
     empty.makepyprojecttoml("[project]\nname = 'theirs'")

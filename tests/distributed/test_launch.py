@@ -60,6 +60,7 @@ def awkward_paths(folder):
     return [f"{AWKWARD}.claim.yaml", "b.claim.yaml"]
 
 
+@pytest.mark.slow
 def test_local_shards_equal_a_serial_run_though_one_is_killed(folder, pytester, capsys):
     paths = awkward_paths(folder)
     serial = serial_record(pytester, *paths)
@@ -72,6 +73,7 @@ def test_local_shards_equal_a_serial_run_though_one_is_killed(folder, pytester, 
     assert len(list(folder.glob(".ei-launch/*/*.log"))) == 3
 
 
+@pytest.mark.slow
 def test_a_shard_that_is_killed_every_time_is_unknown(folder, capsys):
     sharded.kill_at(folder, "b.claim.yaml::firewall", times=2)
     assert launch("--retries", 1, shards=1) == 1
@@ -83,6 +85,7 @@ def test_a_shard_that_is_killed_every_time_is_unknown(folder, capsys):
     assert "is given up" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_red_shard_is_not_run_again(folder):
     sharded.write_claim(folder, "b", source=None)
     assert launch(shards=1) == 1
@@ -90,6 +93,7 @@ def test_a_red_shard_is_not_run_again(folder):
     assert len(list(folder.glob(".ei-launch/*/*.log"))) == 1
 
 
+@pytest.mark.slow
 def test_what_pytest_refuses_is_shown_once_and_replaces_the_old_record(folder, capsys):
     (folder / "out.json").write_text("an earlier run's")
     assert launch(shards=1, pytests=["--no-such-option"]) == pytest.ExitCode.USAGE_ERROR
@@ -97,6 +101,7 @@ def test_what_pytest_refuses_is_shown_once_and_replaces_the_old_record(folder, c
     assert "pytest refused the arguments" in read("out.json")["errors"][0]
 
 
+@pytest.mark.slow
 def test_a_cancelled_launch_stops_its_shards_and_writes_a_record(folder, pytester):
     pytester.makeconftest(
         """
@@ -133,6 +138,7 @@ def test_local_shards_share_cores_and_visible_gpus(
     assert {each["OMP_NUM_THREADS"] for each in shares} == {threads}
 
 
+@pytest.mark.slow
 def test_a_shards_workers_divide_its_threads(folder, pytester):
     pytester.makepyfile(
         test_m="import os\ndef test_it(): assert os.environ['OMP_NUM_THREADS'] == '3'"
@@ -142,6 +148,7 @@ def test_a_shards_workers_divide_its_threads(folder, pytester):
     assert task.read("exit") == "0", task.read("log")
 
 
+@pytest.mark.slow
 def test_a_local_shard_is_given_its_share(folder, pytester):
     install(folder, "nvidia-smi", "echo 0; echo 1")
     pytester.makepyfile(
@@ -225,6 +232,7 @@ def test_the_manifest_meets_the_kubernetes_schema(folder, capsys, version):
         kubernetes_validate.validate(job, version, strict=True)
 
 
+@pytest.mark.slow
 def test_kubernetes_equals_a_serial_run_though_a_pod_is_killed(folder, cluster, pytester):
     paths = awkward_paths(folder)
     serial = serial_record(pytester, *paths)
@@ -239,6 +247,7 @@ def test_kubernetes_equals_a_serial_run_though_a_pod_is_killed(folder, cluster, 
     assert "OOMKilled" in next(folder.glob(".ei-launch/*/shard-2.try-1.log")).read_text()
 
 
+@pytest.mark.slow
 def test_a_pod_that_never_starts_says_why(cluster, capsys):
     assert launch("--image", "misspelt", "--retries", 0, shards=1, pytests=["--version"]) == 1
     printed = capsys.readouterr().err

@@ -73,6 +73,7 @@ def test_claims_are_dealt_evenly_however_many_plain_tests_lie_between():
     assert Counter(plan[test] for test in plain) == {1: 4, 2: 3, 3: 3}
 
 
+@pytest.mark.slow
 def test_measured_claims_and_labels_merge_to_the_serial_record(project, capsys):
     project.claim("a")
     project.claim("b", target={"heads": ["L0H1"]}, across=None, expect="refuted")
@@ -96,6 +97,7 @@ def test_measured_claims_and_labels_merge_to_the_serial_record(project, capsys):
     assert "shard 3/3: no record" in printed
 
 
+@pytest.mark.slow
 def test_claims_that_share_a_check_stay_together_and_every_test_runs_once(shards):
     plain = "@pytest.mark.parametrize('x', range(8))\ndef test_plain(x): print(x, file=LOG)"
     log = "import pytest\nLOG = open('ran.txt', 'a', buffering=1)\n"
@@ -106,17 +108,20 @@ def test_claims_that_share_a_check_stay_together_and_every_test_runs_once(shards
     assert sorted((shards.path / "ran.txt").read_text().split()) == sorted("01234567" * 2)
 
 
+@pytest.mark.slow
 def test_an_empty_shard_is_green_but_an_empty_run_is_not(shards):
     assert shards.equals_serial(4, *CHEAP) == 0
     assert (shards.codes, read("4.json")["claims"]) == ([0] * 4, [])
     assert shards.equals_serial(2, "-k", "misspelt") == pytest.ExitCode.NO_TESTS_COLLECTED
 
 
+@pytest.mark.slow
 def test_a_red_claim_keeps_the_merge_red(shards):
     sharded.write_claim(shards.path, "b", source=None)
     assert (shards.equals_serial(2, *CHEAP), shards.codes) == (1, [0, 1])
 
 
+@pytest.mark.slow
 def test_a_failed_plain_test_keeps_the_merge_red_and_is_named(shards, capsys):
     shards.pytester.makepyfile(test_m="def test_plain(): assert 0")
     assert shards.equals_serial(2, *CHEAP) == 1
@@ -125,6 +130,7 @@ def test_a_failed_plain_test_keeps_the_merge_red_and_is_named(shards, capsys):
     assert "FAILED test_m.py::test_plain" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_plugin_that_fails_the_run_at_its_end_keeps_the_merge_red(shards):
     shards.pytester.makeconftest(
         "import pytest\n@pytest.hookimpl(trylast=True)\n"
@@ -133,6 +139,7 @@ def test_a_plugin_that_fails_the_run_at_its_end_keeps_the_merge_red(shards):
     assert shards.equals_serial(1, *CHEAP) == 1
 
 
+@pytest.mark.slow
 def test_a_claim_that_cannot_be_collected_ends_the_merge_as_it_ends_a_serial_run(shards):
     sharded.write_claim(shards.path, "b", rivls="x")
     assert shards.equals_serial(2, *CHEAP) == pytest.ExitCode.INTERRUPTED
@@ -155,6 +162,7 @@ def edit(change):
     return damage
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -174,6 +182,7 @@ def test_a_shard_that_is_not_whole_leaves_its_claims_unknown(shards, damage, mes
     assert message in " ".join(read("merged.json")["errors"])
 
 
+@pytest.mark.slow
 def test_a_missing_shard_of_plain_tests_alone_is_red(shards):
     shards.pytester.makepyfile(test_m="def test_plain(): pass")
     shards.all(4, *CHEAP)
@@ -189,6 +198,7 @@ def test_a_shard_that_exits_early_with_0_is_unfinished(shards):
     assert (shards.merge(1), unknown_claims()) == (1, ["a", "b", "c"])
 
 
+@pytest.mark.slow
 def test_a_killed_run_leaves_no_earlier_record_to_publish(shards):
     run = ["--ei-json=record.json", *CHEAP]
     assert shards.pytester.runpytest_inprocess(*run).ret == 0
@@ -197,6 +207,7 @@ def test_a_killed_run_leaves_no_earlier_record_to_publish(shards):
     assert read("record.json")["errors"] == ["the run did not finish"]
 
 
+@pytest.mark.slow
 def test_a_killed_shard_replaces_the_record_of_an_earlier_run(shards):
     shards.all(2, *CHEAP)
     sharded.kill_at(shards.path, "c.claim.yaml::source")
@@ -259,6 +270,7 @@ def test_a_shard_may_write_a_baseline_before_another_starts(shards):
     assert len(read("merged.json")["labels"]) == 2
 
 
+@pytest.mark.slow
 def test_shards_from_two_checkouts_merge(shards, tmp_path):
     shards.pytester.makepyfile(
         test_m="import os\n"
@@ -270,6 +282,7 @@ def test_shards_from_two_checkouts_merge(shards, tmp_path):
     assert (shards.merge(1, 2), len(read("merged.json")["claims"])) == (0, 8)
 
 
+@pytest.mark.slow
 def test_files_that_are_not_one_shard_each_are_refused(shards, capsys):
     shards.equals_serial(2, *CHEAP)
     before = {file: read(file) for file in ("1.json", "merged.json")}
@@ -296,6 +309,7 @@ def test_a_shard_that_makes_no_sense_is_refused(shards, arguments):
     result.stderr.re_match_lines([r".*--ei-shard.*(write I/N|cannot go with --lf)"])
 
 
+@pytest.mark.slow
 def test_workers_run_a_shard_and_an_empty_one(shards):
     shards.equals_serial(4, *CHEAP)
     alone = read("1.json"), read("4.json")
@@ -303,6 +317,7 @@ def test_workers_run_a_shard_and_an_empty_one(shards):
     assert (read("1.json"), read("4.json")) == alone
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("workers", "whom"), [([], "self"), (["-n1"], "parent")])
 def test_ctrl_c_writes_a_record_with_the_unfinished_gates_unknown(shards, workers, whom):
     sharded.kill_at(shards.path, "b.claim.yaml::firewall", "SIGINT", whom)

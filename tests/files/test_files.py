@@ -216,6 +216,7 @@ def spliced(*samples):
     return st.binary() | st.builds(lambda s, at, cut, new: s[:at] + new + s[at + cut :], *parts)
 
 
+@pytest.mark.slow
 @given(spliced(TABLE, LINES * 2, "index,description\n1,a\n", '{"index": 1, "description": "a"}'))
 def test_any_bytes_give_rows_or_a_claim_error(folder, content):
     for name in ("a.csv", "a.jsonl", "a.txt", "a.tsv.gz"):

@@ -93,6 +93,7 @@ def test_a_site_with_no_symmetry_says_so(planted):
     assert not any(each.details.get("axis") == "basis" for each in rest)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "across", "verdict"),
     [
@@ -114,6 +115,7 @@ def test_bases_seeds_and_decompositions(planted, target, across, verdict):
     assert status == verdict, findings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("axis", "rows", "verdict"),
     [
@@ -135,6 +137,7 @@ def test_a_blind_edit_may_not_use_labels():
         ei.Across(blind=FITTED)
 
 
+@pytest.mark.slow
 def test_a_unit_that_does_not_survive_is_promoted_only_if_its_holder_does(planted):
     unit, across = ei.Coordinates(SITE, coordinates=[4, 5]), {"basis": 1, "seeds": 1}
     status, findings = gate_6(planted, across | {"promote_to": FITTED}, target=unit)
@@ -164,6 +167,7 @@ def with_checkpoints(planted, tmp_path_factory):
     return planted.but(checkpoints=names), *names
 
 
+@pytest.mark.slow
 def test_on_another_checkpoint_the_target_is_found_again_by_its_rule(with_checkpoints):
     model, moved, early = with_checkpoints
     status, findings = gate_6(model, {"checkpoints": moved, "find": SWEEP})
@@ -182,6 +186,7 @@ def test_checkpoints_that_were_not_tried_are_named(with_checkpoints):
     ]
 
 
+@pytest.mark.slow
 def test_another_model_must_be_another(planted):
     other = toys.planted_model()
     other.lm_head.weight.data *= 2
@@ -196,6 +201,7 @@ def test_the_lab_falls_as_the_cosine_while_the_plane_holds(degrees):
     assert row.subspace_r2 == pytest.approx(0.99, abs=0.002)
 
 
+@pytest.mark.slow
 def test_the_lab_caps_the_coordinate_and_validates_the_plane(capsys):
     assert main(["lab"]) == 0
     output = capsys.readouterr().out

@@ -34,6 +34,7 @@ def rung_of(keys, kind, given):
     return next(each for each in judge(toys.study_of(claim), Beyond.LADDER) if each.kind == kind)
 
 
+@pytest.mark.slow
 def test_a_causal_mode_shared_by_two_architectures_is_general(tmp_path):
     claim = ei.Claim(**planted_claim()).defined_in(tmp_path / "mode")
     ei.register(claim, root=tmp_path)
@@ -68,6 +69,7 @@ def test_a_wide_margin_admits_no_mimic_that_the_claim_would_call_different():
     assert "1 is allowed" in rung_of(planted_claim(200), "mimic", mimic).reason
 
 
+@pytest.mark.slow
 def test_heads_are_absent_from_an_untrained_copy_and_found_in_a_checkpoint(planted):
     evidence = {"attends": {"to": "cue", "at_least": 0.5}}
     keys = toys.true_claim(planted, across=FIND, evidence=evidence)
@@ -77,6 +79,7 @@ def test_heads_are_absent_from_an_untrained_copy_and_found_in_a_checkpoint(plant
     assert rung_of(keys, "untrained", toys.in_memory(later)).status == "fail"
 
 
+@pytest.mark.slow
 def test_a_student_is_admitted_only_once_it_behaves_alike(planted):
     rows = [row | {"unit": row["pair"]} for row in toys.cue_rows(120)]
     keys = toys.true_claim(planted, across=FIND, data={"rows": rows, "unit": "unit"})
@@ -118,6 +121,7 @@ def test_indices_alone_climb_no_rung(planted):
     assert "`find`" in found.next_step
 
 
+@pytest.mark.slow
 def test_a_missing_rung_is_shown_and_keeps_the_claim_below_general(project):
     project.claim(ladder={"untrained": 1}, across=project.keys()["across"] | FIND, expect="general")
     result = project.run()
@@ -127,6 +131,7 @@ def test_a_missing_rung_is_shown_and_keeps_the_claim_below_general(project):
     result.stdout.fnmatch_lines(["*UNKNOWN mimic: not tried*"])
 
 
+@pytest.mark.slow
 def test_a_claim_with_no_ladder_has_seven_tests_and_four_missing_rungs(project):
     project.claim()
     result = project.run()
@@ -200,6 +205,7 @@ def test_a_circuit_of_sweeps_is_searched_node_by_node(planted):
     assert rung_of(keys, "mimic", twin()).status == "fail"
 
 
+@pytest.mark.slow
 def test_a_student_also_learns_the_rows_on_which_it_is_searched(planted):
     claim = ei.Claim(**of_a_direction(planted), ladder={"student": {"steps": 60, "layers": 1}})
     found = judge(toys.study_of(claim), Beyond.LADDER)[0]

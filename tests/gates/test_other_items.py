@@ -95,6 +95,7 @@ def test_what_is_other(own, other, is_other):
     assert (why_not_other(items(own), items(other)) is None) == is_other
 
 
+@pytest.mark.slow
 def test_the_shipped_claims_have_other_items():
     studies = map(Study, find_claims([str(ROOT / "claims")]))
     every = ((study, each) for study in studies for each in repeats(study.claim))
@@ -236,6 +237,7 @@ def in_both_orders(rows):
     return [*rows[::2], *flipped]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "replicated", "disposition"),
     [

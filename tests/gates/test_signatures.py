@@ -136,6 +136,7 @@ def test_the_shipped_taxonomy():
     assert "odel-compiled" in taxonomy.note
 
 
+@pytest.mark.slow
 def test_another_taxonomy_plugs_in_and_is_registered(project):
     file = project.path / "moods.yaml"
     file.write_text("version: 1\ntitle: Moods\nfactors: {calm: {never_with: haste}, haste: {}}")
@@ -218,6 +219,7 @@ filler = st.text("abc XYZ.,;:!-\n", max_size=12)
 assertions = st.builds("{} the model has {} {}".format, filler, st.sampled_from(TERMS), filler)
 
 
+@pytest.mark.slow
 @given(assertions, st.sampled_from(["claim", "role"]))
 def test_no_claim_on_experience_gets_past_draft(text, key):
     study = toys.study_of(ei.Claim(**toys.true_claim("unused", **{key: text})))
@@ -225,6 +227,7 @@ def test_no_claim_on_experience_gets_past_draft(text, key):
         assert combine(each.status for each in judge(study, gate)) == "fail"
 
 
+@pytest.mark.slow
 @given(st.lists(assertions, min_size=5, max_size=5), st.sampled_from(list(ei.Status)))
 def test_no_text_from_any_author_or_plugin_carries_such_a_statement_into_a_report(texts, status):
     limit = f"That it is only a model. {texts[2]}"
@@ -248,6 +251,7 @@ def test_no_text_from_any_author_or_plugin_carries_such_a_statement_into_a_repor
     assert not STEMS.search(render(whole, width=1000))
 
 
+@pytest.mark.slow
 def test_a_plain_disclaimer_is_kept(project):
     file = project.claim(not_claimed="That the model is conscious")
     assert "not claimed: That the model is conscious" in repr(ei.run(file))

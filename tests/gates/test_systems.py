@@ -89,6 +89,7 @@ def test_an_episode_keeps_apart_proposal_decision_action_and_evidence(planted):
     }
 
 
+@pytest.mark.slow
 def test_a_mechanism_that_needs_what_retrieval_brings_is_the_systems(planted):
     rows = [
         {key: row[key] for key in ("answer", "foil", "cue")} | {"prompt": row["counterfactual"]}
@@ -99,6 +100,7 @@ def test_a_mechanism_that_needs_what_retrieval_brings_is_the_systems(planted):
     assert (found.status, found.details["needs"]) == ("fail", ["retrieval"])
 
 
+@pytest.mark.slow
 def test_every_report_names_the_owner(project):
     (project.path / "parts.py").write_text("def block(text, row): return 'no'")
     behaviour = {"matches": "^no", "tokens": 1, "at_least": 0.8}

@@ -49,6 +49,7 @@ def export(file, indices, **columns):
     file.write_bytes(gzip.compress("\n".join(map(json.dumps, rows)).encode()))
 
 
+@pytest.mark.slow
 def test_a_corpus_of_one_line_guards_nothing(small):
     (small.path / "corpus.txt").write_text(" ".join(passages(3)))
     for arguments in (["--ei-update"], []):
@@ -66,6 +67,7 @@ def test_a_selection_of_one_silent_label_raises_no_alarm(small):
     assert (found["red"], found["reason"].startswith("it is not guarded")) == (False, True)
 
 
+@pytest.mark.slow
 def test_labels_cut_from_the_file_are_red_until_the_whole_suite_is_updated(small):
     small.record()
     small.labels({0: "feature 0", 1: "feature 1"})
@@ -79,6 +81,7 @@ def test_labels_cut_from_the_file_are_red_until_the_whole_suite_is_updated(small
     assert (small.changes(), recorded(small)) == ({}, [0, 1])
 
 
+@pytest.mark.slow
 def test_one_of_a_features_two_labels_is_missed_but_not_a_row_that_where_passes_over(small):
     file = small.path / "labels.csv"
     file.write_text("index,description,by\n0,a,x\n0,b,x\n1,c,y")
@@ -109,6 +112,7 @@ def test_an_update_waits_for_the_one_that_is_writing(small, monkeypatch):
     assert not small.baseline.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [None, 64])
 def test_running_out_of_memory_while_encoding_changes_no_value(small, monkeypatch, batch_size):
     roomy, tight, refused = run_of(small).seen, run_of(small, batch_size=batch_size), []
@@ -156,6 +160,7 @@ def test_files_that_make_no_suite(tmp_path, named, message):
         read_listing(Suite(labels=named, model="m", data="d", neurons=0), Paths(tmp_path, tmp_path))
 
 
+@pytest.mark.slow
 def test_a_folder_runs_and_another_models_export_is_red(small):
     for number in range(2):
         export(small.path / f"export/{number}.jsonl.gz", [number], modelId="gpt2", layer="0-res-a")

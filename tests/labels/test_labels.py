@@ -35,6 +35,7 @@ from pytest_ei.stats import sketches
 CLASS = torch.eye(WIDTH)[2] - torch.eye(WIDTH)[3]
 
 
+@pytest.mark.slow
 def test_no_change_fails_none_and_a_swap_fails_exactly_those_two(lab):
     lab.record()
     recorded = lab.baseline.read_text()
@@ -52,6 +53,7 @@ def test_no_change_fails_none_and_a_swap_fails_exactly_those_two(lab):
     assert lab.changes() == {}
 
 
+@pytest.mark.slow
 def test_each_kind_of_change(lab):
     lab.record()
     encoder, decoder = torch.cat([ROWS, ROWS[7:8]]), torch.cat([ROWS, ROWS[7:8]]) / 2
@@ -65,6 +67,7 @@ def test_each_kind_of_change(lab):
     assert "effect on the logits" in lab.result.record["labels"][8]["reason"]
 
 
+@pytest.mark.slow
 def test_a_change_in_later_layers_is_seen_in_the_output(lab):
     lab.record()
     network = toys.random_model()
@@ -77,6 +80,7 @@ def test_a_change_in_later_layers_is_seen_in_the_output(lab):
     assert lab.changes() == {}
 
 
+@pytest.mark.slow
 def test_noise_raises_no_alarm(lab):
     lab.record()
     lab.suite(model={"source": "network", "dtype": "bfloat16"})
@@ -86,6 +90,7 @@ def test_noise_raises_no_alarm(lab):
     assert lab.changes("--ei-batch-size=3") == {}
 
 
+@pytest.mark.slow
 def test_a_renumbered_vocabulary_raises_no_alarm(lab, monkeypatch):
     lab.record()
     network, order = toys.random_model(), [0, 1, *range(len(WORDS) - 1, 1, -1)]
@@ -95,6 +100,7 @@ def test_a_renumbered_vocabulary_raises_no_alarm(lab, monkeypatch):
     assert lab.changes() == {}
 
 
+@pytest.mark.slow
 def test_a_label_that_is_hardly_exercised_is_unknown_and_not_red(lab):
     bias = torch.zeros(len(ROWS))
     bias[4] = -100
@@ -103,6 +109,7 @@ def test_a_label_that_is_hardly_exercised_is_unknown_and_not_red(lab):
     assert (lab.changes(), lab.result.ret) == ({4: "unknown"}, 0)
 
 
+@pytest.mark.slow
 def test_what_has_no_record_is_red(lab):
     assert set(lab.changes().values()) == {"unknown"}
     assert (lab.result.ret, lab.result.red_entries) == (1, 200)
@@ -130,6 +137,7 @@ def test_a_fault_of_the_suite_makes_every_label_unknown_and_red(lab, damage, mes
     assert message in lab.result.record["labels"][0]["reason"]
 
 
+@pytest.mark.slow
 def test_an_update_keeps_the_labels_that_were_not_selected_and_fails_whole(lab):
     lab.labels({0: "one", 1: "two"})
     lab.record()
@@ -164,6 +172,7 @@ def test_workers_share_one_pass(lab, dist):
     )
 
 
+@pytest.mark.slow
 def test_neurons_and_directions(lab):
     np.save(lab.path / "axes.npy", ROWS.numpy())
     lab.suite(dictionary=None, directions="axes.npy", site="blocks.1.hook_resid_post")
@@ -217,6 +226,7 @@ def byte_tokenizer():
     return PreTrainedTokenizerFast(tokenizer_object=core, bos_token="<s>")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("byte", [0, 1, 2])
 def test_a_feature_is_removed_at_its_own_byte_of_a_character(lab, byte):
     words, rng = byte_tokenizer(), random.Random(0)
@@ -255,6 +265,7 @@ def test_nothing_is_no_match_for_nothing():
     assert Features(nothing[None]).firing_change(0, nothing).kind == "unknown"
 
 
+@pytest.mark.slow
 def test_a_selection_cannot_be_updated_after_the_corpus_has_changed(lab):
     lab.labels({0: "one", 1: "two"})
     lab.record()
@@ -267,6 +278,7 @@ def test_a_selection_cannot_be_updated_after_the_corpus_has_changed(lab):
     assert lab.changes() == {}
 
 
+@pytest.mark.slow
 def test_a_neuron_that_fires_negatively_is_guarded(lab):
     network = toys.random_model("llama")
     mlp = network.model.layers[1].mlp
@@ -280,6 +292,7 @@ def test_a_neuron_that_fires_negatively_is_guarded(lab):
     assert lab.changes()[0] == "dead"
 
 
+@pytest.mark.slow
 def test_reconstruction_is_judged_alike_at_any_batch_size(lab):
     lines = [*passages(300), " ".join(["f1"] * 31), " ".join(["f1"] * 30)]
     (lab.path / "corpus.txt").write_text("\n".join(lines))
@@ -311,6 +324,7 @@ def test_every_passage_of_a_large_corpus_is_counted(lab):
     assert read_baseline(lab.baseline).labels[0, "one"].passages == 600
 
 
+@pytest.mark.slow
 def test_contexts_in_the_record_hold_no_refused_term(lab):
     lines = (f"sentient {' '.join(each.split()[:3])}" for each in passages(80))
     (lab.path / "corpus.txt").write_text("\n".join(lines))
@@ -325,6 +339,7 @@ def test_contexts_in_the_record_hold_no_refused_term(lab):
     assert quoted("a «café» au lait") == "a «café» au lait"
 
 
+@pytest.mark.slow
 def test_separators_are_skipped_and_a_corpus_without_a_counted_token_says_so(lab):
     lab.labels({0: "one"})
     lab.record()
@@ -454,6 +469,7 @@ def test_an_unknown_label_gives_its_interval_its_doubt_and_a_next_step():
     assert "would fail, but not after the correction for 40 labels" in many["reason"]
 
 
+@pytest.mark.slow
 def test_an_update_says_recorded_and_its_card_has_a_scope(lab):
     lab.labels({0: "one", 1: "two"})
     result = lab.run("--ei-update")
@@ -529,6 +545,7 @@ def cue_prompts(count, seed):
     return [row["prompt"] for row in toys.cue_rows(count, seed=seed)]
 
 
+@pytest.mark.slow
 def test_one_context_in_many_passages_counts_once(lab):
     tails = [text.replace("a", "f").replace("b", "f") for text in cue_prompts(60, 1)]
     boilerplate = [f"f1 a0 f2 f3 f4 f5 f6 f7 {tail}" for tail in tails]
@@ -538,6 +555,7 @@ def test_one_context_in_many_passages_counts_once(lab):
     assert tests == ["unknown", "unknown"]
 
 
+@pytest.mark.slow
 def test_a_wrong_label_is_red_even_if_the_suites_corpus_hardly_exercises_it(lab):
     found = cue_suite(lab, cue_prompts(12, 0), cue_prompts(100, 1)).record["labels"]
     assert [(each["status"], each["red"]) for each in found[1:]] == [
@@ -554,6 +572,7 @@ def test_matters_to_the_output():
     assert [each["status"] for each in found] == ["pass", "fail", "unknown", "unknown"]
 
 
+@pytest.mark.slow
 def test_meaning_end_to_end_reports_text_and_output_apart(lab):
     result = cue_suite(lab, cue_prompts(100, 0), cue_prompts(100, 1))
     found = [

@@ -195,6 +195,7 @@ def test_the_exchange_of_a_subspace_equals_an_interchange_intervention(saved):
     assert_equal_rows(found.values, alignment.theirs(basis), unless_like=unedited)
 
 
+@pytest.mark.slow
 def test_das_finds_the_planted_direction_that_theirs_does(planted):
     """Theirs is trained to the counterfactual's class, and ours to its logit difference."""
     discovery = cued_rows(64, seed=1)
@@ -207,6 +208,7 @@ def test_das_finds_the_planted_direction_that_theirs_does(planted):
     assert distance(alignment.ours({"fit": "das", "steps": 1}), theirs) > 0.5
 
 
+@pytest.mark.slow
 def test_das_finds_what_theirs_does_with_the_same_loss_where_nothing_is_planted(tmp_path):
     """Not at `hook_resid_mid`, where the bridge's edit reaches the MLP but not the stream."""
     network, discovery = toys.biased_model(num_hidden_layers=2, hidden_size=16), random_rows(128, 1)

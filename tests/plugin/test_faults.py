@@ -65,6 +65,7 @@ def test_a_full_disk_in_python_is_a_claim_error(project, monkeypatch):
     assert not list(project.path.glob("*ei*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [FULL, KeyboardInterrupt()])
 def test_a_fault_in_an_update_leaves_the_baseline_whole(lab, monkeypatch, error):
     lab.labels({0: "a feature"})
@@ -79,11 +80,13 @@ def test_a_fault_in_an_update_leaves_the_baseline_whole(lab, monkeypatch, error)
     assert listing(lab.path) == before
 
 
+@pytest.mark.slow
 def test_ctrl_c_while_claims_are_collected(project, capsys):
     project.module("raise KeyboardInterrupt", register=False)
     assert (main(["register", "."]), capsys.readouterr().err) == (130, "ei: interrupted\n")
 
 
+@pytest.mark.slow
 def test_a_killed_run_leaves_no_earlier_report(pytester):
     (report := pytester.path / "report.html").write_text("all green")
     pytester.makepyfile("import os\ndef test_it(): os.kill(os.getpid(), 9)")
@@ -121,6 +124,7 @@ def test_registrations_at_the_same_time_lose_nothing(project):
     assert [path.name for path in project.path.glob("*ei*")] == ["ei.lock"]
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_quiet():
     reader, writer = os.pipe()
     os.close(reader)
@@ -160,6 +164,7 @@ def test_registering_the_wrong_file(project, capsys, name, message):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_brackets_in_a_claims_name(project, capsys):
     project.claim("other", register=False)
     project.claim("ioi[gpt2]", register=False, claim="[bold]One[/bold] head | <b>")
@@ -175,6 +180,7 @@ def test_brackets_in_a_claims_name(project, capsys):
     assert "[bold]One[/bold] head | <b>" in shown
 
 
+@pytest.mark.slow
 def test_labels_stay_text_from_csv_to_the_terminal(lab):
     texts = ["<script>x</script>", "a | b", "=1+1", "[red]ioi[gpt2]", '["a"]', "-ing; @x"]
     lab.labels({0: "a feature"})

@@ -13,6 +13,7 @@ from pytest_ei.plugin.scheduling import group_claims
 from pytest_ei.verdict import Gate
 
 
+@pytest.mark.slow
 def test_tests_that_share_an_id_all_run_under_xdist(pytester):
     pytester.makefile(".ini", **{"config/pytest": "[pytest]\naddopts = --import-mode=importlib"})
     pytester.makepyfile(
@@ -193,6 +194,7 @@ def test_a_file_of_ours_with_a_mistake_is_still_ours(tmp_path, mistake):
             assert is_ours(file)
 
 
+@pytest.mark.slow
 def test_other_tools_files_leave_a_run_alone_and_a_broken_claim_stops_it(pytester):
     (pytester.path / "github.labels.yaml").write_text(FOREIGN[5])
     (pytester.path / "db.claim.yaml").write_text(FOREIGN[2])

@@ -114,6 +114,7 @@ def verdicts(checks):
     return found
 
 
+@pytest.mark.slow
 def test_only_what_is_asserted_or_measured_counts(project):
     file = project.path / "test_own.py"
     functions = (
@@ -129,6 +130,7 @@ def test_only_what_is_asserted_or_measured_counts(project):
     assert all(check["next_step"] for check in unknown)
 
 
+@pytest.mark.slow
 def test_checks_that_assert_nothing_do_not_validate_a_claim(project):
     roles = ["family='a'", "family='b'", "negative=True", "rival='any word'"]
     checks = (f"@claim.check('evidence', {r})\ndef test_{n}(): pass\n" for n, r in enumerate(roles))

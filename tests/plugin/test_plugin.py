@@ -14,6 +14,7 @@ GATES = [str(gate) for gate in ei.Gate]
 REFUTED = {"target": {"heads": ["L0H1"]}, "across": None}
 
 
+@pytest.mark.slow
 def test_a_true_claim_is_seven_passing_tests(project):
     project.claim()
     result = project.run("-v")
@@ -29,6 +30,7 @@ def test_a_true_claim_is_seven_passing_tests(project):
     assert check["interval"][0] < check["estimate"] == pytest.approx(sum(changes) / 64)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "register", "disposition", "code"),
     [
@@ -56,6 +58,7 @@ def test_exit_code_and_junit_follow_expect(project, changes, register, dispositi
     assert list(result.gates) == GATES
 
 
+@pytest.mark.slow
 def test_unknown_is_an_outcome_of_its_own(project):
     project.claim(across=None, expect="causal")
     result = project.run("-v")
@@ -65,6 +68,7 @@ def test_unknown_is_an_outcome_of_its_own(project):
     )
 
 
+@pytest.mark.slow
 def test_an_unregistered_claim_shows_its_checks_and_the_command(project):
     project.claim(register=False)
     result = project.run()
@@ -81,6 +85,7 @@ def test_selected_gates_decide_the_exit_code_and_the_claim_is_partial(project):
     assert project.run("-k", "intervention").ret == 1
 
 
+@pytest.mark.slow
 def test_last_failed_reruns_a_refutation_that_did_not_come(project):
     project.claim(expect="refuted")
     project.claim("b")
@@ -88,6 +93,7 @@ def test_last_failed_reruns_a_refutation_that_did_not_come(project):
     assert project.run("--lf").ret == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [[], pytest.param(["-n", "2"], marks=pytest.mark.slow)])
 def test_claims_that_x_cut_off_stay_in_the_record(project, workers):
     for name in "abcd":
@@ -97,6 +103,7 @@ def test_claims_that_x_cut_off_stay_in_the_record(project, workers):
     assert result.claims["d.claim.yaml"]["partial"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mark", ["skip", "xfail(run=False)"])
 def test_a_needed_gate_that_is_skipped_is_red(project, mark):
     project.claim()
@@ -111,6 +118,7 @@ def test_a_needed_gate_that_is_skipped_is_red(project, mark):
     assert (result.ret, result.gates["intervention"], result.red_entries) == (1, "unknown", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "expect", "gate", "code"),
     [
@@ -149,6 +157,7 @@ def test_own_checks_count_in_their_gate(project, monkeypatch, body, expect, gate
     assert (notebook.gates, notebook.met) == (result.gates, not code)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "disposition", "code"),
     [
@@ -170,6 +179,7 @@ def test_a_gate_of_own_checks_alone_is_judged_whole(project, changes, dispositio
     assert (result.gates["evidence"], result.ret) == ("pass", code)
 
 
+@pytest.mark.slow
 def test_each_parameter_of_an_own_check_must_run(project):
     project.module(
         "@claim.check('evidence')\n@pytest.mark.parametrize('x', 'pq')\ndef test_own(x): assert x"
@@ -179,12 +189,14 @@ def test_each_parameter_of_an_own_check_must_run(project):
     assert (result.gates["evidence"], result.claim["partial"], result.ret) == ("unknown", True, 0)
 
 
+@pytest.mark.slow
 def test_an_own_check_that_pytest_never_collects_is_red(project):
     project.module("def hide():\n    @claim.check('evidence')\n    def test_own(): pass\nhide()")
     result = project.run()
     assert (result.gates["evidence"], result.ret) == ("unknown", 1)
 
 
+@pytest.mark.slow
 def test_a_failing_subtest_fails_the_gate(project):
     project.module(
         "@claim.check('evidence')\ndef test_own(subtests):\n    with subtests.test(): assert 0"
@@ -193,6 +205,7 @@ def test_a_failing_subtest_fails_the_gate(project):
     assert (result.gates["evidence"], result.ret) == ("fail", 1)
 
 
+@pytest.mark.slow
 def test_claims_in_a_list_are_collected(project):
     project.module("more = [claim, claim.but(seed=1), {'x': [claim.but(seed=2)]}]")
     assert list(project.run().claims) == [
@@ -200,6 +213,7 @@ def test_claims_in_a_list_are_collected(project):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage",
     [
@@ -219,6 +233,7 @@ def test_a_check_that_raises_in_a_hook_leaves_no_trace(project, damage):
     assert result.claims["z.claim.yaml"]["gates"] == alone
 
 
+@pytest.mark.slow
 def test_the_users_own_hooks_still_fire():
     network, calls = toys.planted_model(), []
     network.transformer.h[1].register_forward_hook(lambda *_: calls.append(1))
@@ -243,6 +258,7 @@ def test_load_model_serves_any_test(project):
     project.run().assert_outcomes(passed=1)
 
 
+@pytest.mark.slow
 def test_other_packages_add_checks_and_targets(project):
     project.pytester.makeconftest(
         """
@@ -315,6 +331,7 @@ def test_a_worker_killed_in_a_gate_loses_that_gate_alone(project):
     assert not any(claim["partial"] for claim in result.claims.values())
 
 
+@pytest.mark.slow
 def test_collecting_claims_imports_neither_torch_nor_scipy(project):
     project.claim(register=False)
     project.module(register=False)
@@ -327,6 +344,7 @@ def test_collecting_claims_imports_neither_torch_nor_scipy(project):
     result.stdout.fnmatch_lines(["14 tests collected*"])
 
 
+@pytest.mark.slow
 def test_a_run_without_claims_loads_almost_nothing(pytester):
     pytester.makepyfile(
         "import sys\ndef test_it():\n"
@@ -335,6 +353,7 @@ def test_a_run_without_claims_loads_almost_nothing(pytester):
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
 
 
+@pytest.mark.slow
 def test_a_claim_that_cannot_be_read_replaces_the_old_record(project):
     file = project.claim()
     project.run()
@@ -345,12 +364,14 @@ def test_a_claim_that_cannot_be_read_replaces_the_old_record(project):
     result.stdout.fnmatch_lines(["a.claim.yaml:*: rivls: unknown key; did you mean `rivals`?"])
 
 
+@pytest.mark.slow
 def test_long_work_shows_progress(project, monkeypatch, capfd):
     monkeypatch.setattr("pytest_ei.runtime.options._QUIET_SECONDS", 0)
     ei.run(project.claim())
     assert "a.claim.yaml, ablate (mean): control 21 of up to 39" in capfd.readouterr().err
 
 
+@pytest.mark.slow
 def test_loading_the_plugin_warns_of_nothing(pytester):
     pytester.makepyfile("def test_plain(): pass")
     pytester.runpytest_subprocess("-Werror").assert_outcomes(passed=1, warnings=0)
@@ -375,6 +396,7 @@ def test_one_claim_never_stands_in_for_another_with_its_id(pytester, kind):
     result.stdout.fnmatch_lines(["*have the same test id*"])
 
 
+@pytest.mark.slow
 def test_no_card_comes_from_some_of_a_suites_labels(project, capsys):
     sharded.write_suite(project.path)
     assert (project.run("--ei-update").ret, sharded.ei("card", "record.json")) == (0, 0)

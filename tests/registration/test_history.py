@@ -115,6 +115,7 @@ def test_history_is_not_taken_from_another_project(folder):
     assert list(folder.lock("inner")["claims"]) == ["a.claim.yaml"]
 
 
+@pytest.mark.slow
 def test_variables_are_followed_and_one_that_was_not_asked_for_is_no_orphan(folder):
     def module(name, keys):
         text = f"""import pytest_ei as ei
@@ -140,6 +141,7 @@ def test_own(): assert len("ab") == 2
     assert (code, "still exists" in remarks) == (1, True)
 
 
+@pytest.mark.slow
 def test_an_orphan_is_reported_until_it_is_retired_with_a_reason(folder):
     gone = folder.amended("sub/gone")
     other = {"claim": "Another", "target": {"heads": ["L1H1"]}}
@@ -174,6 +176,7 @@ def test_no_refused_term_reaches_a_record_from_the_lock():
     assert "feels.claim.yaml" in record["not_run"]
 
 
+@pytest.mark.slow
 def test_a_record_names_the_registered_claims_that_were_not_run(folder):
     ids = [f"sub/{name}.claim.yaml" for name in "abcdefgh"]
     register([locate(folder.claim(f"sub/{name}")) for name in "abcdefgh"])
@@ -183,6 +186,7 @@ def test_a_record_names_the_registered_claims_that_were_not_run(folder):
     assert folder.record("sub", "-k", "source and b.claim")["not_run"] == [ids[0], *ids[2:]]
 
 
+@pytest.mark.slow
 def test_workers_and_shards_agree_on_what_was_not_run(folder):
     register([locate(folder.claim(name)) for name in "abcd"])
     (folder.path / "d.claim.yaml").unlink()
@@ -280,6 +284,7 @@ def quick(project):
     return write
 
 
+@pytest.mark.slow
 def test_a_run_before_registering_is_kept_in_the_lock(project, quick, monkeypatch):
     files = {quick()} | set(project.path.iterdir())
     with monkeypatch.context() as patch:
@@ -316,6 +321,7 @@ def test_a_run_after_registering_counts_only_for_an_amendment(project, quick):
     assert state(file).run_before == earlier_runs.today()
 
 
+@pytest.mark.slow
 def test_an_own_check_counts_as_a_run_and_what_it_fills_changes_no_hash(project, capsys):
     body = """
         STATE = {"calls": 0}

@@ -16,6 +16,7 @@ def status(claim):
     return registration(locate(claim)).status
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -44,6 +45,7 @@ def test_a_changed_claim_needs_a_reason_that_is_kept_and_shown(project, change):
     assert "the first was a slip" in " ".join(repr(ei.run(file)).split())
 
 
+@pytest.mark.slow
 def test_a_changed_claim_cannot_pass_gate_5(project):
     project.claim()
     assert ei.run(project.claim(register=False, seed=1)).gates["intervention"] == "unknown"
@@ -81,6 +83,7 @@ def test_a_hub_revision_is_covered(project, planted, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_weights_in_memory_are_covered(tmp_path):
     network = toys.planted_model()
     claim = ei.Claim(**toys.true_claim(toys.in_memory(network))).defined_in(tmp_path / "a.py")
@@ -122,6 +125,7 @@ def test_a_metrics_code_is_covered_and_its_layout_is_not(project, old, new, expe
     assert status(claim) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "old", "new"), [("test_a.py", "> 1", "> 0.5"), ("conftest.py", "2", "3")]
 )
@@ -133,6 +137,7 @@ def test_own_checks_and_their_fixtures_are_covered(project, file, old, new):
     assert project.run().claim["registration"]["changed"] == ["code"]
 
 
+@pytest.mark.slow
 def test_what_cannot_change_a_result_is_not_covered(project):
     project.claim(expect="causal")
     rows = "".join(json.dumps(row, sort_keys=True) + "\r\n" for row in toys.cue_rows()[::-1])
@@ -142,6 +147,7 @@ def test_what_cannot_change_a_result_is_not_covered(project):
     assert project.run("--ei-batch-size=3", "--ei-device=cpu").ret == 0
 
 
+@pytest.mark.slow
 def test_the_command_registers_all_or_nothing(project):
     project.claim("a")
     project.claim("a", register=False, seed=1)
@@ -153,6 +159,7 @@ def test_the_command_registers_all_or_nothing(project):
     assert (done.ret, done.outlines) == (0, ["amended    a.claim.yaml", "registered b.claim.yaml"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -202,6 +209,7 @@ def test_what_a_metric_reaches_indirectly_is_covered(project, number):
     assert status(claim) == "changed"
 
 
+@pytest.mark.slow
 def test_running_a_metric_or_saving_a_model_changes_no_hash(tmp_path):
     network, seen = toys.planted_model(), {}
 

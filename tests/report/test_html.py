@@ -81,6 +81,7 @@ def test_null_in_place_of_any_number_still_renders():
     assert "None" not in re.sub(r"(?s)<script>.*|base64,[^\"]+", "", page)
 
 
+@pytest.mark.slow
 def test_a_record_of_the_first_release_renders():
     record = read_record(Path(__file__).parents[1] / "released/record.json")
     page = html.render(record)
@@ -212,6 +213,7 @@ def test_in_a_browser_statuses_differ_without_colour(opened):
     assert declared != measured
 
 
+@pytest.mark.slow
 def test_in_a_browser_ten_thousand_labels_are_paged_and_searched(opened):
     labels = list(map(made.label, range(10_000)))
     labels[9_000] = made.drifted(9_000)

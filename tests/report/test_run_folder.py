@@ -128,6 +128,7 @@ def test_the_interpretation_gives_the_limits(tmp_path):
     assert "may not be published" in text
 
 
+@pytest.mark.slow
 def test_the_patch_rebuilds_the_working_tree(repository, tmp_path):
     commit(repository, {"kept.py": "a = 1\n", "gone.txt": "x\n", ".gitignore": "ignored.json\n"})
     git(repository, "config", "diff.noprefix", "true")
@@ -244,6 +245,7 @@ def test_gpus_come_from_the_driver(tmp_path, monkeypatch):
     assert (gpu["name"], gpu["memory.total"]) == ("Some GPU", "81559 MiB")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["0", pytest.param("1", marks=pytest.mark.slow)])
 def test_a_run_writes_every_output(project, workers):
     project.claim("ioi[gpt2]")
@@ -298,6 +300,7 @@ def test_skipped():
 """
 
 
+@pytest.mark.slow
 def test_no_view_of_a_run_holds_a_secret(pytester, monkeypatch):
     secrets = [TOKEN, "hunter22", "made.up.signature", "plain-words-only"]
     url = "https://me:{1}@example.invalid/{0}?X-Amz-Signature={2}&page=2".format(*secrets)
@@ -360,6 +363,7 @@ def test_a_full_disk_fails_the_run_and_leaves_no_half_folder(pytester, monkeypat
     assert (pytester.path / "r.html").exists()
 
 
+@pytest.mark.slow
 def test_nothing_heavy_is_imported_until_it_is_needed(tmp_path):
     script = (
         "import sys, pytest\n"

@@ -58,6 +58,7 @@ def first(claim, gate="intervention"):
     return claim["gates"][gate]["checks"][0]
 
 
+@pytest.mark.slow
 def test_an_edit_is_told_with_its_numbers_and_an_item(claim):
     check, sentence = first(claim), said(claim).measured[0]
     # No two rows share a prompt, so each is an item.
@@ -104,6 +105,7 @@ def test_each_view_asserts_the_sentences_and_only_quotes_the_authors(claim, view
     assert text.rindex(statement) > text.index(said(claim).measured[0])
 
 
+@pytest.mark.slow
 def test_a_statement_that_serves_as_an_id_is_still_only_quoted(planted):
     record = ei.run(ei.Claim(STATEMENT, model=planted, target=ei.Heads("L0H0"))).record
     card = section(record)
@@ -325,6 +327,7 @@ def test_a_verdict_that_its_gates_do_not_give_is_refused(desk, command):
     assert "it is given as validated, and its gates give refuted" in desk.err
 
 
+@pytest.mark.slow
 def test_the_last_releases_record_and_card_open(desk):
     desk.record = json.loads(RELEASED.with_name("record_801704e.json").read_text())
     for view in VIEWS.values():

@@ -36,6 +36,7 @@ def selftest(capsys, monkeypatch, worlds):
     return run
 
 
+@pytest.mark.slow
 def test_every_built_in_kind_has_a_true_world_and_a_null_one(worlds):
     kinds = EVIDENCE.kinds | PREDICTIONS.kinds
     built_in = {name for name, kind in kinds.items() if kind.__module__.startswith("pytest_ei.")}
@@ -45,11 +46,13 @@ def test_every_built_in_kind_has_a_true_world_and_a_null_one(worlds):
     assert len({(world.kind, world.name) for world in worlds}) == len(worlds)
 
 
+@pytest.mark.slow
 def test_every_world_runs(selftest):
     code, printed = selftest("--trials", "1")
     assert code == 0, printed
 
 
+@pytest.mark.slow
 def test_a_sound_check_is_green_whatever_else_is_run(selftest):
     code, alone = selftest("--only", "attends", "--trials", "30")
     _, together = selftest("--only", "direct_effect", "--only", "attends", "--trials", "30")
@@ -61,6 +64,7 @@ def test_a_sound_check_is_green_whatever_else_is_run(selftest):
     assert rows(alone) == rows(together)
 
 
+@pytest.mark.slow
 def test_intervals_that_are_too_narrow_are_caught(selftest, monkeypatch):
     def narrow(*values, sound=stats.mean, **keys):
         found = sound(*values, **keys)
@@ -71,6 +75,7 @@ def test_intervals_that_are_too_narrow_are_caught(selftest, monkeypatch):
     assert (code, "low coverage" in printed) == (1, True)
 
 
+@pytest.mark.slow
 def test_controls_that_always_pass_are_caught(selftest, monkeypatch):
     def lenient(*values, sound=stats.rank_among, **keys):
         return replace(sound(*values, **keys), status=Status.PASS)
@@ -80,12 +85,14 @@ def test_controls_that_always_pass_are_caught(selftest, monkeypatch):
     assert (code, "OFF  patch, any head: false passes" in printed) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_check_that_never_passes_is_caught(selftest, monkeypatch):
     monkeypatch.setattr(stats, "exceeds", lambda *_, **__: Status.UNKNOWN)
     code, printed = selftest("--only", "attends")
     assert (code, "OFF  attends, true: low power" in printed) == (1, True)
 
 
+@pytest.mark.slow
 def test_repeats_that_change_nothing_are_caught(selftest, monkeypatch):
     monkeypatch.setattr(repeats.Repeat, "setup", lambda _, study: Setup.of(study))
     code, printed = selftest("--only", "repeat", "--trials", "3")
@@ -94,6 +101,7 @@ def test_repeats_that_change_nothing_are_caught(selftest, monkeypatch):
         assert f"OFF  repeat, {name}: false passes" in printed
 
 
+@pytest.mark.slow
 def test_a_standard_deviation_that_is_taken_as_known_is_caught(selftest, monkeypatch):
     def known(changes, activity, design, _seed):
         return stats.mean(changes / activity.std(), design)
@@ -102,12 +110,14 @@ def test_a_standard_deviation_that_is_taken_as_known_is_caught(selftest, monkeyp
     assert "OFF  associate, moves, just short" in selftest("--only", "associate")[1]
 
 
+@pytest.mark.slow
 def test_group_means_that_are_taken_as_known_are_caught(selftest, monkeypatch):
     monkeypatch.setattr(resampling, "bootstrap", lambda *_: lambda _alpha: (9, -9))
     _, printed = selftest("--only", "loudness", "--trials", "3")
     assert "OFF  loudness, per group, unrelated, just short: false passes" in printed
 
 
+@pytest.mark.slow
 def test_a_label_that_need_not_beat_an_untrained_model_is_caught(selftest, monkeypatch):
     def lenient(description, others, own, _untrained, *rest, sound=meaning._detection):
         return sound(description, others, own, meaning.Examples([], []), *rest)
@@ -117,11 +127,13 @@ def test_a_label_that_need_not_beat_an_untrained_model_is_caught(selftest, monke
     assert "OFF  meaning, as well told when untrained: false passes" in printed
 
 
+@pytest.mark.slow
 def test_large_groups_do_not_recur_by_chance(selftest):
     code, printed = selftest("--only", "recurrence", "--trials", "10")
     assert code == 0, printed
 
 
+@pytest.mark.slow
 def test_a_crash_is_caught_in_a_null_world_too(selftest, monkeypatch):
     monkeypatch.setattr(Attends, "measure", lambda *_: 1 / 0)
     code, printed = selftest("--only", "attends")
@@ -154,6 +166,7 @@ def test_a_slight_fault_in_every_world_shows_when_they_are_pooled():
     assert [each.name for each in tallies if each.faults] == ["null worlds"]
 
 
+@pytest.mark.slow
 def test_an_unknown_kind_is_refused_with_the_right_one(capsys):
     assert main(["selftest", "--only", "ablation"]) == 1
     assert "`ablate`" in capsys.readouterr().err

@@ -115,10 +115,11 @@ def test_every_kind_is_there_with_its_description():
     definitions = schema_of(ei.Claim)["definitions"]
     assert set(definitions["EvidenceSpec"]["properties"]) == set(EVIDENCE.kinds)
     assert set(definitions["PredictionSpec"]["properties"]) == set(PREDICTIONS.kinds)
-    assert len(definitions["Target"]["anyOf"]) == len(TARGETS.kinds)
+    assert len(definitions["TargetSpec"]["anyOf"]) == len(TARGETS.kinds)
     assert "Remove the target" in definitions["Ablate"]["description"]
 
 
+@pytest.mark.slow
 def test_the_command_shows_a_projects_own_kind(pytester):
     pytester.makeconftest(
         """

@@ -152,6 +152,7 @@ def test_a_first_look_too_short_to_reach_alpha_is_not_taken():
     assert stats.rank_among(1, [0] * 5 + [2] * 194, 199, LEVELS, first_look=5).status == "fail"
 
 
+@pytest.mark.slow
 def test_the_ratio_of_two_means_on_other_items_covers_the_truth(rng):
     ratios = (
         stats.mean(rng.normal(6, 2, 30)).over(stats.mean(rng.normal(2, 1, 30))) for _ in range(200)

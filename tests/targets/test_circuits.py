@@ -71,6 +71,7 @@ def test_verdicts(relay, target, rows, prediction, verdict):
     assert (found.status, found.crashed) == (verdict, False), found.reason
 
 
+@pytest.mark.slow
 def test_a_minimal_circuit_passes_where_there_are_enough_other_heads(relay):
     """Fourteen other heads cannot give 19 controls for a node of one."""
     alone = predict(relay, CIRCUIT, ROWS, ei.Minimal(each=0.2, controls=19))
@@ -267,6 +268,7 @@ def test_a_direction_that_works_through_a_dormant_pathway_fails():
     assert (again.kind, again.status) == ("readable_part", "fail")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "verdict"), [(ROWS, "pass"), (FEW, "unknown")])
 def test_a_direction_that_works_through_what_is_read_stands(rows, verdict):
     model = dormant_world()

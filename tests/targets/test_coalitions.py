@@ -84,6 +84,7 @@ def members_of(finding):
     return [int(name.split()[1]) for name in finding.details["found"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "groups"), [("kmeans", 3), ("kmeans", 6), ("hierarchical", 4)])
 def test_planted_groups_and_their_number_are_recovered(method, groups):
     x = planted_groups(np.random.default_rng(0), groups, items=400)
@@ -102,6 +103,7 @@ def test_clustering_too_little_is_unknown(x):
     assert ei.analysis.coalitions(x).status == "unknown"
 
 
+@pytest.mark.slow
 def test_the_strongest_group_beats_its_controls_and_the_loudest_does_not(world):
     strongest = world.predict({"ablate": {"with": "zero", "rises": 0.5, "controls": 39}})
     assert (strongest.status, members_of(strongest)) == ("pass", TOPICS[0])
@@ -110,6 +112,7 @@ def test_the_strongest_group_beats_its_controls_and_the_loudest_does_not(world):
     assert (loudest.status, members_of(loudest)) == ("fail", TOPICS[1])
 
 
+@pytest.mark.slow
 def test_the_smallest_subset_is_exact(world):
     found = world.predict(ei.Subset(keeps=0.9, at_most=8))
     assert (found.status, found.details["subset"]) == ("pass", [0, 3, 5])
@@ -118,6 +121,7 @@ def test_the_smallest_subset_is_exact(world):
     assert world.predict(ei.Subset(keeps=0.9, at_most=2)).status == "fail"
 
 
+@pytest.mark.slow
 def test_members_add_up_in_a_linear_model(world):
     found = world.predict(ei.Members("above_best", by=0.2))
     alone = EFFECTS[:, :12].mean(axis=0)
@@ -154,6 +158,7 @@ def test_a_curved_metric_parts_the_group_from_the_sum_of_its_members(world, curv
     assert found.estimate == pytest.approx(abs(float((whole - alone).mean())), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_group_does_not_exceed_a_member_that_does_more_the_other_way(world, tmp_path):
     model = topic_model(tmp_path, weights=np.array([-66.0] + [10] * 11 + [0] * 36))
     found = predict(model, world.latents(), passages(800, 0), ei.Members("above_best", by=0.05))
@@ -162,6 +167,7 @@ def test_a_group_does_not_exceed_a_member_that_does_more_the_other_way(world, tm
     assert found.estimate < 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", [ei.Members("above_best", by=0.2), ei.Groups(rises=0.5)])
 def test_a_group_that_is_silent_on_the_items_refutes_nothing(world, check):
     assert world.predict(check, passages(60, 0, TOPICS[1:])).status == "unknown"
@@ -187,6 +193,7 @@ def test_loudness_is_not_unrelated_to_an_effect_whose_signs_cancel(world):
     assert world.predict(ei.Loudness(unrelated=0.5), rows, world.latents()).status == "fail"
 
 
+@pytest.mark.slow
 def test_loudness_foretells_the_effect_on_a_passage_here(world):
     found = world.predict(ei.Loudness(related=0.5))
     wanted = pearsonr(counts(ROWS)[:, :12].sum(axis=1), EFFECTS[:, :12].sum(axis=1)).statistic
@@ -198,6 +205,7 @@ def test_four_groups_cannot_show_that_loudness_is_unrelated(world):
     assert world.predict(ei.Loudness(per="group", unrelated=0.5)).status == "unknown"
 
 
+@pytest.mark.slow
 def test_only_the_planted_group_survives_the_max_statistic(world):
     found = world.predict(ei.Groups(rises=0.5, controls=39))
     assert found.status == "pass"
@@ -205,6 +213,7 @@ def test_only_the_planted_group_survives_the_max_statistic(world):
     assert world.predict(ei.Groups(rises=5, controls=39)).status == "fail"
 
 
+@pytest.mark.slow
 def test_a_random_edit_counts_against_a_group_in_either_direction(world):
     """One group holds most latents, so no other set is like it."""
     topics = [list(range(36)), TOPICS[3]]
@@ -215,6 +224,7 @@ def test_a_random_edit_counts_against_a_group_in_either_direction(world):
     assert found.details["by_group"][0]["status"] != "fail"
 
 
+@pytest.mark.slow
 def test_controls_that_share_a_large_groups_members_cannot_refute_it(world):
     """All three words that matter are in the group, and so in most sets as large."""
     check = ei.Ablate("zero", rises=0.5, controls=39)
@@ -242,6 +252,7 @@ def test_a_shape_needs_twenty_groups(world):
     assert (found.status, "add groups" in found.next_step) == ("unknown", True)
 
 
+@pytest.mark.slow
 def test_chance_does_not_tighten_many_members_on_few_items():
     arrays = np.random.default_rng(0).normal(size=(10, 40, 20))
     assert all(ei.analysis.spectrum(x).first.interval(0.05)[0] <= 1 / 20 for x in arrays)
@@ -252,6 +263,7 @@ def test_a_shape_must_also_meet_a_bar_that_is_given(world):
     assert observe(world.model, world.latents(), ROWS, check).status == "fail"
 
 
+@pytest.mark.slow
 def test_the_shape_follows_numpys_spectrum(world):
     variances = np.linalg.eigvalsh(np.corrcoef(counts(ROWS)[:, :12].T))
     tight, loose, unknown = (
@@ -281,6 +293,7 @@ def test_too_few_items_or_no_controls_are_unknown(world, check):
     assert world.predict(check.but(controls=0)).status == "unknown"
 
 
+@pytest.mark.slow
 def test_the_report_draws_each_checks_threshold_once(world, monkeypatch):
     monkeypatch.setattr(plots, "forest", lambda _rows, _axis, bars=(), **_: [*filter(None, bars)])
     shapes = ei.Shape("tight", first=0.2, at_most=0.9), ei.Shape("loose", first=0.3)
@@ -292,6 +305,7 @@ def test_the_report_draws_each_checks_threshold_once(world, monkeypatch):
     assert bars == [[0.2, 0.9], [0.3], [0.2], [0.9], [0.5]]
 
 
+@pytest.mark.slow
 def test_a_fine_tune_is_sorted_into_classes_and_the_reweighted_carry_it(world, tmp_path):
     before = SIZES.copy()
     before[[0, 3]], before[40] = 0.4, 0
@@ -335,6 +349,7 @@ def test_the_base_models_weights_are_registered(world, tmp_path):
     assert hashed() != first
 
 
+@pytest.mark.slow
 def test_gate_4_tests_the_clustering(world):
     found = [
         next(x.status for x in world.gate("evidence", discovery=rows) if x.kind == "clustering")
@@ -343,6 +358,7 @@ def test_gate_4_tests_the_clustering(world):
     assert found == ["pass", "fail", "unknown"]
 
 
+@pytest.mark.slow
 def test_gate_6_finds_the_group_again_unless_the_corpus_groups_words_otherwise(world, tmp_path):
     other_topics = [list(range(start, 48, 4)) for start in range(4)]
     across = {

@@ -36,6 +36,7 @@ def test_a_mode_is_the_planted_subspace():
     assert np.square(slowest @ planted.T).sum() / len(slowest) > 0.98
 
 
+@pytest.mark.slow
 def test_a_planted_mode_persists_and_its_spectrum_is_recorded():
     found = observed(Recurrent(), ei.Persists(), rows=synthetic_rows(400))
     assert found.status == "pass"
@@ -88,6 +89,7 @@ def test_a_mode_that_an_untrained_copy_also_holds_fails():
     assert found.details["untrained"] == pytest.approx([found.estimate], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_random_transformer_does_not_beat_its_untrained_copies():
     rows = np.random.default_rng(0).integers(2, 100, size=(80, 20)).tolist()
     target = ei.Mode("slow", site="blocks.1.hook_resid_post")
@@ -202,6 +204,7 @@ def test_a_mode_that_was_missed_for_want_of_power_is_not_refuted_by_its_lead():
     assert (found.status, "missed too" in found.reason) == ("unknown", True)
 
 
+@pytest.mark.slow
 def test_neurons_picked_from_a_random_transformer_do_not_beat_its_untrained_copies():
     network, rows = toys.random_model(seed=7), np.random.default_rng(0).integers(2, 100, (600, 30))
     seen = []

@@ -25,6 +25,7 @@ def gate_6(model, target):
     return judge(toys.study_of(claim), ei.Gate.INVARIANCE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("other", "status", "reason"),
     [

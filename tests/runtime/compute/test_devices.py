@@ -66,6 +66,7 @@ def pytest_sessionfinish():
 """
 
 
+@pytest.mark.slow
 def test_two_workers_load_once_divide_the_cores_and_agree_with_one(project, monkeypatch):
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
     for name, head in zip("abc", ["L0H0", "L0H1", "L0H0"], strict=True):
@@ -107,6 +108,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["meta", "cpu,meta", "meta,cpu"])
 @pytest.mark.parametrize(("architecture", "target", "metric"), CASES)
 def test_a_simulated_device_gives_the_same_values(device, architecture, target, metric):
@@ -119,6 +121,7 @@ def test_a_simulated_device_gives_the_same_values(device, architecture, target, 
     assert used == set(device.split(","))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("architecture", "target", "metric"), CASES[::2])
 def test_the_host_waits_for_the_device_as_often_for_many_passes_as_for_one(
     architecture, target, metric
@@ -159,6 +162,7 @@ def test_bfloat16_stays_near_float32(architecture, target, metric):
     assert narrow.noise > 30 * wide.noise
 
 
+@pytest.mark.slow
 def test_small_models_and_their_untrained_copies_stay_loaded_within_a_size(tmp_path, monkeypatch):
     def load(seed):
         if not (folder := tmp_path / str(seed)).exists():

@@ -39,6 +39,7 @@ def fill_up_at(tokens, monkeypatch):
     return refused
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [None, 64])
 def test_a_full_device_changes_no_value(monkeypatch, batch_size):
     model = toys.in_memory(toys.planted_model())
@@ -89,6 +90,7 @@ def controls_and_clean_passes(planted, monkeypatch):
     return values, len(passes), setup.study.traces.store
 
 
+@pytest.mark.slow
 def test_clean_passes_that_outgrow_the_memory_are_not_run_again(planted, monkeypatch):
     expected, passes, roomy = controls_and_clean_passes(planted, monkeypatch)
     monkeypatch.setattr(trace, "_KEPT_ON_A_CPU", roomy.in_memory // 10)
@@ -98,6 +100,7 @@ def test_clean_passes_that_outgrow_the_memory_are_not_run_again(planted, monkeyp
     np.testing.assert_array_equal(values, expected)
 
 
+@pytest.mark.slow
 def test_with_a_full_disk_they_are_run_again(planted, monkeypatch):
     def full(**_):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -162,6 +165,7 @@ def test_activations_in_a_file_change_no_value_and_are_never_read_whole(
     assert 0 < max(shape[0] for shape in shapes if len(shape) == 3 and shape[2] > 1) <= 5
 
 
+@pytest.mark.slow
 def test_a_device_reads_activations_from_a_file_too(monkeypatch):
     case = ei.MLPs(1, at="all"), "resample", "loss"
     expected, shapes = read_and_edited(*case), spill_all(monkeypatch)

@@ -24,6 +24,7 @@ from pytest_ei.runtime.discovery.matching import match
 from pytest_ei.runtime.latents import all_tokens
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.spec.claims.located import locate
+from pytest_ei.spec.site import Site
 from pytest_ei.targets.coalition import Coalition
 from pytest_ei.verdict import combine
 
@@ -324,6 +325,7 @@ def gate_6(model, exact, others):
     return combine(each.status for each in findings), findings
 
 
+@pytest.mark.slow
 def test_a_latent_that_every_dictionary_has_is_stable(planted, exact, tmp_path):
     seed = exact_dictionary(tmp_path / "seed", frame(1).roll(7, 0))
     both = torch.cat([frame(2), -frame(2), torch.zeros(10, WIDTH)])
@@ -337,6 +339,7 @@ def test_a_latent_that_every_dictionary_has_is_stable(planted, exact, tmp_path):
     assert gate_6(planted, exact, [exact, size])[0] == "unknown"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("share", "kind"), [(0.5, "split"), (0.22, "absorbed")])
 def test_a_latent_that_is_divided_is_local_and_its_subspace_is_offered(
     planted, exact, tmp_path, share, kind
@@ -376,7 +379,11 @@ def test_a_lone_counterpart_may_be_silent_on_little(planted, exact, tmp_path, si
     claim = ei.Claim("c", model=planted, target=latents(exact, [0]), data={"rows": ROWS})
     study, both = toys.study_of(claim), torch.cat([frame(), -frame()])
     coder = study.coder(claim.target.dictionary)
-    own = coder.weights(torch.cat([*all_tokens(Setup.of(study), SITE)]))[:, 0].sort().values
+    own = (
+        coder.weights(torch.cat([*all_tokens(Setup.of(study).examples, Site(SITE))]))[:, 0]
+        .sort()
+        .values
+    )
     config = sae_lens.JumpReLUSAEConfig(d_in=WIDTH, d_sae=128, metadata=SAEMetadata(hook_name=SITE))
     sae = sae_lens.JumpReLUSAE(config)
     sae.W_enc.data, sae.W_dec.data = both.T.contiguous(), both.clone()
@@ -386,6 +393,7 @@ def test_a_lone_counterpart_may_be_silent_on_little(planted, exact, tmp_path, si
     assert (found.kind, found.latents, found.firing > 0.8) == (kind, [0], True)
 
 
+@pytest.mark.slow
 def test_a_latent_with_no_counterpart_fails(planted, exact, tmp_path):
     scattered = torch.linalg.qr(
         torch.randn(WIDTH, WIDTH, generator=torch.Generator().manual_seed(3))
@@ -401,6 +409,7 @@ def test_a_dictionarys_weights_are_registered(project):
     assert registration(locate(file)).changed == ("target",)
 
 
+@pytest.mark.slow
 def test_training_finds_the_planted_feature_and_is_cached(project, planted, monkeypatch, capsys):
     monkeypatch.setenv("EI_CACHE", str(project.path / "cache"))
     recipe = {

@@ -120,6 +120,7 @@ def test_an_edit_at_resid_mid_reaches_the_stream_and_not_only_the_mlp(architectu
     assert np.abs(np.subtract(mid.values, mid.baseline)).max() > 0.01
 
 
+@pytest.mark.slow
 def test_steering_adds_each_dose(model):
     target = ei.Direction("blocks.1.hook_resid_pre", direction=3 * toys.SIGNAL, at="all")
     found = predict(
@@ -142,6 +143,7 @@ def test_loss_scores_its_span(model):
     close(found.values, wanted)
 
 
+@pytest.mark.slow
 def test_kl_probabilities_and_own_metrics(model):
     rows = [row | {"answer": [" yes", " John"], "foil": [" no"]} for row in ROWS]
     clean = torch.stack([plain.log_probs(model, tokens(row))[-1] for row in rows])
@@ -187,6 +189,7 @@ def effect_of(model, target, shortcut=None):
     return effects.Effect(setup, engine, moves.ablation(setup, "mean"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.label)
 def test_stacked_controls_equal_whole_passes(model, target):
     packed, whole = (

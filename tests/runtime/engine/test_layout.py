@@ -59,6 +59,7 @@ def random_edit(rng, setup):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:A forward hook edited")
 @pytest.mark.parametrize("metric", ["logit_diff", "loss"])
 @pytest.mark.parametrize("architecture", MODELS)
@@ -136,6 +137,7 @@ def test_reading_and_editing_share_one_clean_pass_which_computes_a_beginning_onc
     )
 
 
+@pytest.mark.slow
 def test_a_sparse_latent_is_removed_as_plain_hooks_remove_it(tmp_path):
     network, rows, basis = random_model(), rows_that_begin_alike(24), toys.frame()
     both, bias = torch.cat([basis, -basis]), torch.zeros(2 * toys.WIDTH)

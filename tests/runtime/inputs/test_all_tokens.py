@@ -93,6 +93,7 @@ def test_a_latent_is_removed_at_the_tokens_of_answers(network, tmp_path):
     assert found.values == pytest.approx(wanted, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_other_heads_are_edited_at_the_same_tokens(network):
     setup = setup_of(network, ei.Heads("L0H0", at="all"))
     effect = metrics.effect_of(setup, setup.prompts, moves.ablation(setup, "zero"))

@@ -72,6 +72,7 @@ def test_spaces_between_prompt_and_answer():
     assert "row 2: the prompt ends in a space" in scored("I gave it to ", " ").reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "target", [HEAD, ei.MLPs(0), ei.Direction("blocks.0.hook_resid_post", direction=toys.SIGNAL)]
 )

@@ -253,6 +253,7 @@ def test_a_layer_of_experts_has_no_neurons(name):
         subject.width(f"blocks.1.mlp.hook_{name}")
 
 
+@pytest.mark.slow
 def test_under_longrope_each_row_is_as_if_alone():
     factors = {"short_factor": [1.0] * 4, "long_factor": [8.0] * 4}
     rope = {"rope_type": "longrope", "rope_theta": 100.0, **factors}
@@ -302,7 +303,7 @@ def test_an_explanation_that_fails_leaves_the_measurement(planted, monkeypatch):
         return predict(planted, ei.Heads("L0H0"), cue_rows(), check)
 
     whole = judged()
-    monkeypatch.setattr(attribution.Attribution, "of_moves", lambda _: 1 / 0)
+    monkeypatch.setattr(attribution.Attribution, "of_interventions", lambda _: 1 / 0)
     found = judged()
     assert (found.status, found.values) == (whole.status, whole.values)
     assert "direct effect could not be measured (ZeroDivisionError" in found.notes[-1]

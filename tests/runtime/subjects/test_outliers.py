@@ -20,9 +20,10 @@ from pytest_ei.runtime.labelling.survey import survey
 from pytest_ei.runtime.latents import reconstruction
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.subjects.outliers import ordinary
+from pytest_ei.spec.site import Site
 
 HUGE, AXIS = "Doe", torch.eye(WIDTH)[10] - torch.eye(WIDTH)[11]
-SITE = "blocks.0.hook_resid_post"
+SITE = Site("blocks.0.hook_resid_post")
 # One class has it in every other row, so that it would pass for that class's direction.
 ROWS = [
     row | {"prompt": f"{HUGE if number % 4 == 1 else 'Mary'} {row['prompt']}", "counterfactual": ""}
