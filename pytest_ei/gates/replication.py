@@ -8,14 +8,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from pytest_ei.checks.predictions.base import EditFinding
 from pytest_ei.gates.invariance.other_items import OtherData
 from pytest_ei.gates.invariance.repeats import Repeat, repeats
 from pytest_ei.gates.measured import run_check
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.stats.design import MIN_GROUPS, MIN_ITEMS
-from pytest_ei.stats.phrases import counts, number
+from pytest_ei.stats.phrases import counts_in, number
 from pytest_ei.verdict import Finding, Status
 
 # An effect that is shown to be under this share of the first is as good as gone.
@@ -41,10 +40,10 @@ def replications(study: Study, predicted: Sequence[Finding]) -> Iterator[Finding
 
 def replication(first: float, again: Finding, prediction: int) -> Finding | None:
     """None if the second measurement shows neither that the effect is there nor that it is gone."""
-    if not isinstance(again, EditFinding) or again.estimate is None or again.interval is None:
+    counted = counts_in(again)
+    if again.estimate is None or again.interval is None:
         return None
-    design = again.design
-    if design.n_items < MIN_ITEMS or (design.grouped and design.n_units < MIN_GROUPS):
+    if (counted["items"] or 0) < MIN_ITEMS or (counted["groups"] or MIN_GROUPS) < MIN_GROUPS:
         return None
     least, most = sorted(end / first for end in again.interval)
     if most < _REMNANT or (least <= 0 and most < 1):
@@ -65,5 +64,5 @@ def replication(first: float, again: Finding, prediction: int) -> Finding | None
         advice,
         estimate=again.estimate,
         interval=again.interval,
-        details=counts(design) | {"prediction": prediction, "first": first},
+        details=counted | {"prediction": prediction, "first": first},
     )

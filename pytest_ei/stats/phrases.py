@@ -23,6 +23,11 @@ def counts(design: Design) -> dict[str, int | None]:
     return {"items": design.n_items, "groups": design.n_units if design.grouped else None}
 
 
+def counts_in(finding: Finding) -> dict[str, int | None]:
+    """What `counts` gave a finding, which may be of any kind of check, the user's own too."""
+    return {key: finding.details.get(key) for key in ("items", "groups")}
+
+
 def more_data(design: Design) -> str:
     return f"the interval is too wide to decide: add {'groups' if design.grouped else 'items'}"
 

@@ -10,7 +10,6 @@ import toys
 from toys import cue_rows
 
 import pytest_ei as ei
-from pytest_ei.checks.predictions.base import EditFinding
 from pytest_ei.files.paths import Paths
 from pytest_ei.gates.invariance.repeats import applicable_repeats, repeats
 from pytest_ei.gates.judge import judge
@@ -20,7 +19,6 @@ from pytest_ei.plugin.search import find_claims
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.data.items import load_items
 from pytest_ei.spec.data.overlap import why_not_other
-from pytest_ei.stats import Design
 
 ROOT = Path(__file__).parents[2]
 NOUNS = [
@@ -276,6 +274,6 @@ def test_an_effect_that_is_gone_on_other_items_is_not_causal(
 )
 def test_gone_is_not_smaller_and_not_undecided(sign, interval, verdict):
     ends = sorted(2 * sign * end for end in interval)
-    again = EditFinding("", "unknown", "", estimate=0.0, interval=ends, design=Design(range(20)))
+    again = ei.Finding("", "unknown", "", estimate=0.0, interval=ends, details={"items": 20})
     found = replication(2 * sign, again, 0)
     assert (found and found.status) == verdict

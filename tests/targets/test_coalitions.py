@@ -6,6 +6,7 @@ import torch
 import toys
 from scipy.stats import pearsonr
 from toys import WIDTH, WORDS, gate_of, observe, predict
+from transformers import AutoModelForCausalLM
 
 import pytest_ei as ei
 from pytest_ei.analysis.worlds import planted_groups
@@ -323,6 +324,26 @@ def test_a_fine_tune_is_sorted_into_classes_and_the_reweighted_carry_it(world, t
     assert sizes == {"shared": 45, "new": 1, "lost": 0, "reweighted": 2}
     same = world.target("all", among="shared", base=world.model)
     assert world.predict(check, target=same).status == "unknown"
+
+
+@pytest.mark.slow
+def test_the_base_model_is_scored_by_its_own_unembedding(world, tmp_path):
+    before = SIZES.copy()
+    before[[0, 3]] = 0.4
+
+    def carried(base):
+        target = world.target("all", among="reweighted", base=base)
+        return world.predict(ei.Carries(0.5, controls=0), target=target)
+
+    alike = carried(topic_model(tmp_path / "alike", before))
+    other = topic_model(tmp_path / "other", before)
+    network = AutoModelForCausalLM.from_pretrained(other.source)
+    network.lm_head.weight.data *= 2
+    network.save_pretrained(other.source)
+    # The gap to the base, b - t, becomes 2b - t, and what the patch changes stays.
+    tuned, change = np.mean(alike.baseline), np.mean(alike.values) - np.mean(alike.baseline)
+    base = tuned + change / alike.estimate
+    assert carried(other).estimate == pytest.approx(change / (2 * base - tuned), rel=1e-3)
 
 
 def test_carries_takes_no_margin():

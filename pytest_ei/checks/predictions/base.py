@@ -49,7 +49,6 @@ class Change:
 class EditFinding(Finding):
     """What a predicted change came to, with what gate 5 must know to follow it up."""
 
-    design: Design = field(compare=False, repr=False)
     # Whether some of the target is a direction that the next linear map never reads.
     has_unread_part: bool = False
 
@@ -117,7 +116,6 @@ class Prediction(PredictionSpec):
             baseline=trial.baseline.tolist(),
             values=trial.values.tolist(),
             details=details,
-            design=design,
             has_unread_part=has_unread_part,
         )
         try:

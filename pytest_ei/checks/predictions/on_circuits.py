@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from pytest_ei import stats
-from pytest_ei.checks.predictions.base import EditFinding
 from pytest_ei.checks.predictions.controls import first_look, ranked
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.claims.checks import Ablation, PredictionSpec, WithoutMargin
@@ -91,7 +90,7 @@ class NodeStudy:
         self, status: Status, reason: str, worst: str, shares: dict[str, stats.Estimate], bar: float
     ) -> Finding:
         estimate, values = shares[worst], {name: each.value for name, each in shares.items()}
-        return EditFinding(
+        return Finding(
             "",
             status,
             reason,
@@ -100,7 +99,6 @@ class NodeStudy:
             estimate=estimate.value,
             interval=estimate.interval(self.setup.levels.alpha),
             details=counts(self.design) | {"by_node": values, "bar": bar},
-            design=self.design,
         )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
@@ -77,7 +78,9 @@ def activity(setup: Setup, coder: Coder) -> Activity:
 def in_base(setup: Setup, base: str | Model) -> Setup:
     """The very same tokens in the model before fine-tuning, whose own BOS may differ."""
     study = setup.study.variant(model=base)
-    examples = replace(setup.text_examples, once=study.once, read=study.read)
+    tokeniser = copy(setup.tokeniser)
+    tokeniser.subject = study.subject.as_language_model()  # whose unembedding scores the metric
+    examples = replace(setup.text_examples, tokeniser=tokeniser, once=study.once, read=study.read)
     other = setup.using(study=study, given_items=setup.items, given_examples=examples)
     used = sorted({token for prompt in setup.prompts for token in prompt.tokens})
     own, theirs = (each.language_model.tokenizer for each in (setup, other))

@@ -81,7 +81,7 @@ class Isolation:
 
     def __init__(self, setup: Setup, kind: str) -> None:
         _ = setup.parts  # refuses nodes that overlap
-        self.setup, self.subject, self.pieces = setup, setup.language_model, pieces_of(setup)
+        self.setup, self.pieces, self.subject = setup, pieces_of(setup), setup.language_model
         _require_nodes_for_answers(setup, self.pieces)
         _require_nodes_after_the_first_token(setup, self.pieces)
         layers = self.subject.layers_with

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -17,7 +18,7 @@ from scipy.special import log_softmax, ndtri
 from pytest_ei.files.paths import Paths
 from pytest_ei.labels import meaning
 from pytest_ei.labels.changes import Features
-from pytest_ei.record.entries import MeaningResult
+from pytest_ei.record.entries import MeaningResult, MeaningTest
 from pytest_ei.runtime.options import Options
 from pytest_ei.selftest.topics import (
     EVEN,
@@ -42,7 +43,8 @@ _TRIED, _PLAIN = Label(2, "the third word", "2"), Label(1, "the second word", "1
 _TOKENS = 300  # on which a feature fires, before or after a change
 _PASSAGES, _POPULATION = 160, 100_000
 _AUROC, _CHANCE = 0.85, 0.5 + TRIVIAL_BAR
-_TRACKS, _MATTERS = "tracks_the_text", "matters_to_the_output"
+_TRACKS: MeaningTest = "tracks_the_text"
+_MATTERS: MeaningTest = "matters_to_the_output"
 
 Judging = Callable[[Generator, str, Words], Floats]
 
@@ -67,7 +69,7 @@ def _firing(correlation: float, rng: Generator) -> Finding:
 def _meanings(folder: Path) -> Iterator[World]:
     network = Topics(folder)
 
-    def trial(test: str, key: str, judging: Judging, rng: Generator, bar: float) -> Finding:
+    def trial(test: MeaningTest, key: str, judging: Judging, rng: Generator, bar: float) -> Finding:
         from pytest_ei.labels.suite_run import SuiteRun
 
         suite: Keys = {
@@ -144,4 +146,5 @@ def _divergence(passages: Words) -> float:
 
 
 def _finding(result: MeaningResult) -> Finding:
-    return Finding("meaning", result["status"], result["reason"], interval=result.get("interval"))
+    interval: Any = result.get("interval")  # an end that is not finite is None
+    return Finding("meaning", result["status"], result["reason"], interval=interval)
