@@ -85,8 +85,9 @@ class LanguageModel:
             raise self._no_site(site)
         return self.structure.layers[site.layer].widths[site.hook]
 
-    def has(self, site: Site) -> bool:
+    def has(self, site: str) -> bool:
         """Whether the site exists here, and is what its name says."""
+        site = Site(site)
         if not EDITABLE.fullmatch(site) or site.layer >= self.n_layers:
             return False
         layer = self.structure.layers[site.layer]
@@ -144,7 +145,7 @@ class LanguageModel:
         if site in refused:
             return NoSuchPartError(f"`{site}` of {self.name} cannot be used: {refused[site]}")
         if not EDITABLE.fullmatch(site):
-            hint = suggest(site, [each for each in self.points if self.has(Site(each))])
+            hint = suggest(site, list(filter(self.has, self.points)))
         elif others := self.layers_with(site.hook):
             hint = f"these layers have it: {', '.join(map(str, others))}"
         else:
