@@ -121,6 +121,7 @@ def time_cold(work, folder):
     assert status == 0, (folder / "output.txt").read_text()
     (judged,) = json.loads((folder / "record.json").read_text())["claims"]
     check = judged["gates"]["intervention"]["checks"][0]
-    assert check["details"]["controls"]["draws"] == work.controls
+    # Controls stop where the whole set can no longer rank, and only those that were run count.
+    conditions = check["details"]["controls"]["draws"] + 1
     changes = np.subtract([check["values"]], check["baseline"])
-    return Result(taken / work.conditions, usage.ru_maxrss / 1024, changes)
+    return Result(taken / conditions, usage.ru_maxrss / 1024, changes, conditions)

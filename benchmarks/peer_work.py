@@ -95,7 +95,7 @@ def rows_of(work):
 
 
 def _indirect_objects(work):
-    """A real task, as only a target that beats its controls has them all drawn."""
+    """A real task, as controls are drawn only for a target that has an effect."""
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
@@ -142,3 +142,4 @@ class Result:
     seconds: float  # for each condition, on all the items
     peak: float
     changes: np.ndarray  # in the metric, [conditions that peers run, items]
+    conditions: int | None = None  # if fewer were run than the work asks for

@@ -70,7 +70,7 @@ def compare(works, folder, tools):
         own, theirs = ours[work], {tool: timed[tool][work] for tool in tools}
         gap = max(largest_gap(work, own, each) for each in theirs.values())
         ratios = {tool: each.seconds / own.seconds for tool, each in theirs.items()}
-        cells = [work.name, f"{own.seconds * work.conditions:.1f} s", cell(own)]
+        cells = [work.name, f"{own.seconds * (own.conditions or work.conditions):.1f} s", cell(own)]
         cells += [*(cell(theirs[tool]) for tool in PEERS), f"{min(map(ratios.get, PEERS)):.1f}x"]
         if SAME_KERNELS in tools:
             cells += [f"{work.target:g}x", f"{ratios[SAME_KERNELS]:.1f}x"]
