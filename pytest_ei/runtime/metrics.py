@@ -26,8 +26,9 @@ def effect_of(
     setup: Setup, prompts: Sequence[Prompt], interventions: Sequence[Intervention]
 ) -> Effect:
     engine = engine_for(setup, prompts)
-    edits = [each.edit() for each in interventions]
-    if made := engine.amounts_made(edits, [each.part.width for each in interventions]):
+    if isinstance(engine, SourceEngine):
+        edits = [each.edit() for each in interventions]
+        made = engine.amounts_made(edits, [each.part.width for each in interventions])
         interventions = [
             replace(each, wanted=partial(lambda amounts, _x, prompts: amounts[prompts], amounts))
             for each, amounts in zip(interventions, made, strict=True)

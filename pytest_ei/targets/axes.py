@@ -130,8 +130,8 @@ class Bases(Axis):
 
     def may_be_met(self, study: Study) -> bool:
         """No architecture allows a rotation of neurons, and some allow none of queries and keys."""
-        hooks = (Site(site).hook for site in study.claim.target.named_sites)
-        return all(hook.startswith("mlp.") or hook in (Hook.QUERIES, Hook.KEYS) for hook in hooks)
+        sites = map(Site, study.claim.target.named_sites)
+        return all(site.is_inside_mlp or site.hook in (Hook.QUERIES, Hook.KEYS) for site in sites)
 
     def exemption(self, study: Study) -> ImpliedCheck[Finding | None] | None:
         if not (study.claim.across.basis or study.claim.target.depends_on_basis):

@@ -80,9 +80,6 @@ class ModelEngine:
         gaps = np.abs(one[np.isfinite(one)] - two[np.isfinite(one)])
         return float(gaps.mean()) if len(gaps) else 0.0
 
-    def amounts_made(self, condition: Condition, widths: Sequence[int]) -> None:
-        return None
-
     @cached_property
     def last_reads(self) -> Tensor:
         """For each prompt, the last position that the metric reads."""

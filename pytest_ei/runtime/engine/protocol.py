@@ -39,6 +39,3 @@ class Engine(Protocol):
 
     def noise(self) -> float:
         """How much of the metric's value may be rounding."""
-
-    def amounts_made(self, condition: Condition, widths: Sequence[int]) -> list[Tensor] | None:
-        """What each edit adds on one run, where the clean activations do not already say."""

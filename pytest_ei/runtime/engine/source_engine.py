@@ -59,7 +59,9 @@ class SourceEngine:
         return before, after, reached
 
     def amounts_made(self, condition: Condition, widths: Sequence[int]) -> list[Tensor]:
-        """In a recurrent state each step undoes only what is new since the last. Controls must
+        """What each edit adds, noted on one run.
+
+        In a recurrent state each step undoes only what is new since the last. Controls must
         be made of those amounts too: made of the clean state, they would add up without bound.
         """
         pairs = zip(condition, widths, strict=True)
