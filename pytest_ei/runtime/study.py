@@ -45,7 +45,19 @@ class Study:
 
     @cached_property
     def model(self) -> Model:
-        return resolve_model(self.claim.model, self.paths)
+        """The one that is judged."""
+        pinned, override = resolve_model(self.claim.model, self.paths), self.located.override
+        return override.instead_of(pinned) if override else pinned
+
+    @property
+    def pinned(self) -> Study:
+        """The study on which things are fitted and found: this one, unless they are frozen."""
+        override = self.located.override
+        if override is None or override.refit:
+            return self
+        return self.once(
+            "pinned", lambda: Study(replace(self.located, override=None), self.options)
+        )
 
     @property
     def checkpoints(self) -> tuple[str, ...]:
@@ -140,7 +152,8 @@ class Study:
 
     def of(self, claim: Claim) -> Study:
         """The study of another claim in the same place. Nothing of it is kept here."""
-        return Study(replace(self.located, claim=claim), self.options)
+        override = self.located.override if claim.model == self.claim.model else None
+        return Study(replace(self.located, claim=claim, override=override), self.options)
 
     def variant(self, **changes: Any) -> Study:
         """The study of a changed claim. On the same model it shares the clean passes."""

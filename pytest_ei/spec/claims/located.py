@@ -9,6 +9,7 @@ from pathlib import Path
 from pytest_ei.files.paths import Paths
 from pytest_ei.files.yaml_file import load_yaml
 from pytest_ei.spec.claims.claim import Claim
+from pytest_ei.spec.models.override import Override
 
 # The files that set pytest's rootdir, each with the section that it must hold.
 _CONFIGS = dict.fromkeys(["pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"], b"") | {
@@ -25,6 +26,7 @@ class Located:
     file: Path | None  # None in a notebook
     name: str | None  # the variable, in a Python file
     is_collected: bool = False
+    override: Override | None = None  # the weights on which it is judged, if not its own
 
     @property
     def paths(self) -> Paths:
