@@ -183,14 +183,11 @@ class Setup:
 
     @cached_property
     def tokeniser(self) -> TextTokeniser:
-        from pytest_ei.runtime.inputs.context import context_of
+        from pytest_ei.runtime.inputs.context import Context
         from pytest_ei.runtime.inputs.tokens import TextTokeniser
 
-        strict, system, model = self.bos is not None, self.claim.system, self.language_model
-        # A chat template has its own BOS, or none. Only a repeat that varies BOS overrules it.
-        adds_bos = self.uses_bos and (strict or not (system and system.chat))
-        wrap = context_of(system, self.off, self.study.paths, model.tokenizer) if system else None
-        return TextTokeniser(model, bos=adds_bos, strict=strict, wrap=wrap)
+        model, wrap = self.language_model, Context.of(self.claim.system, self.off, self.study.paths)
+        return TextTokeniser(model, bos=self.uses_bos, strict=self.bos is not None, wrap=wrap)
 
     @property
     def prompts(self) -> list[Prompt]:

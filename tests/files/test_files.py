@@ -166,7 +166,7 @@ def test_yaml_that_is_refused(folder, text, message):
         ("a.csv", "prompt, answer\nHe, ran", "padding or text"),
         ("a.csv", 'prompt,answer\n"He, ran\nx,y', "check its quotes"),
         ("a.csv", "prompt,Prompt\na,b", "same name, `prompt`"),
-        ("a.csv", "text,answer\na,b", "no header names `prompt`"),
+        ("a.csv", "text,answer\na,b", "no header names `messages` or `prompt`"),
         ("a.csv", "prompt\ncaf\xe9".encode("latin-1"), "save as UTF-8"),
         ("a.jsonl", '{"prompt": "a"}\n{"prompt": }', "row 2: not valid JSON"),
         ("a.jsonl", '{"prompt": "a"}\n{"text": "b"}', "row 2: no `prompt`"),

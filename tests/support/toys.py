@@ -242,3 +242,19 @@ def pretrained(name):
     """The plain transformers model and its tokenizer."""
     network = AutoModelForCausalLM.from_pretrained(name, attn_implementation="eager")
     return network.float().eval(), AutoTokenizer.from_pretrained(name)
+
+
+# f20 to f22 open a turn of the system, the user and the assistant, and f23 closes one.
+CHAT_TEMPLATE = (
+    "{% for turn in messages %}"
+    "{{ {'system': 'f20', 'user': 'f21', 'assistant': 'f22'}[turn.role] }} "
+    "{{ turn.content | trim }} f23 {% endfor %}"
+    "{% if add_generation_prompt %}f22{% endif %}"
+)
+
+
+def turns(*contents, system=None):
+    """The user and the assistant, turn about."""
+    roles = itertools.cycle(["user", "assistant"])
+    opening = [{"role": "system", "content": system}] if system else []
+    return opening + [{"role": next(roles), "content": each} for each in contents]

@@ -2,47 +2,75 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
-from pytest_ei.files.functions import loaded
+from pytest_ei.files.functions import UserFunction, loaded
 from pytest_ei.files.paths import Paths
-from pytest_ei.runtime.inputs.tokens import NOWHERE, Characters, Wrap
+from pytest_ei.runtime.inputs.chat import PLACEHOLDER
+from pytest_ei.spec.data.messages import Messages
 from pytest_ei.spec.data.rows import Row
 from pytest_ei.spec.models.system import System
 
-# Stands for a row's text, to learn what a template puts before and after it.
-_PLACEHOLDER = "\ue000text\ue000"
+Characters = tuple[int, int]  # a start and a stop in a text
+
+NOWHERE = 0, 0
 
 
-def context_of(system: System, off: frozenset[str], paths: Paths, tokenizer: Any) -> Wrap | None:
-    """What the parts that are switched on make of a row's text before the model sees it."""
-    instructions = None if "prompt" in off else system.prompt
-    retrieve = None if "retrieval" in off else loaded(system.retrieval, paths)
-    if not (instructions or retrieve or system.chat):
-        return None
+@dataclass(frozen=True)
+class Context:
+    """The parts of a system that are switched on and come before the model."""
 
-    def rendered(retrieved: str | None, text: str) -> str:
-        asked = "\n\n".join(filter(None, [retrieved, text]))
-        if not system.chat:
-            return "\n\n".join(filter(None, [instructions, asked]))
-        turns = [("system", instructions), ("user", asked)]
-        return tokenizer.apply_chat_template(
-            [{"role": role, "content": content} for role, content in turns if content],
-            tokenize=False,
-            add_generation_prompt=True,
-        )
+    instructions: str | None
+    retrieve: UserFunction | None
+    is_chat: bool
 
-    def wrap(row: Row, text: str) -> tuple[str, Characters]:
-        retrieved = retrieve(row) if retrieve else None
-        whole = rendered(retrieved, text)
-        return whole, _between(whole, rendered(retrieved, _PLACEHOLDER))
+    @classmethod
+    def of(cls, system: System | None, off: frozenset[str], paths: Paths) -> Context | None:
+        if system is None:
+            return None
+        instructions = None if "prompt" in off else system.prompt
+        retrieve = None if "retrieval" in off else loaded(system.retrieval, paths)
+        is_on = instructions or retrieve or system.chat
+        return cls(instructions, retrieve, system.chat) if is_on else None
 
-    return wrap
+    def around_text(self, row: Row, text: str, tokenizer: Any) -> tuple[str, Characters]:
+        """All that the model is given, and where the row's text lies in it."""
+        retrieved = self.retrieve(row) if self.retrieve else None
+
+        def rendered(text: str) -> str:
+            asked = _joined(retrieved, text)
+            if not self.is_chat:
+                return _joined(self.instructions, asked)
+            turns = [("system", self.instructions), ("user", asked)]
+            return tokenizer.apply_chat_template(
+                [{"role": role, "content": content} for role, content in turns if content],
+                tokenize=False,
+                add_generation_prompt=True,
+            )
+
+        whole = rendered(text)
+        return whole, _between(whole, rendered(PLACEHOLDER))
+
+    def around_turns(self, row: Row, messages: Messages) -> Messages:
+        """Instructions open the system turn, and what is retrieved opens the user's last."""
+        turns = [dict(turn) for turn in messages]
+        if self.instructions and turns[0]["role"] != "system":
+            turns.insert(0, {"role": "system", "content": ""})
+        turns[0]["content"] = _joined(self.instructions, turns[0]["content"])
+        if self.retrieve:
+            asking = next((turn for turn in reversed(turns) if turn["role"] == "user"), turns[0])
+            asking["content"] = _joined(self.retrieve(row), asking["content"])
+        return turns
+
+
+def _joined(*texts: str | None) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
 def _between(whole: str, frame: str) -> Characters:
     """What `whole` has where `frame` has the placeholder, without the spaces around it."""
-    before, found, after = frame.partition(_PLACEHOLDER)
+    before, found, after = frame.partition(PLACEHOLDER)
     own = whole[len(before) : len(whole) - len(after)]
     if not (found and own.strip() and before + own + after == whole):
         return NOWHERE

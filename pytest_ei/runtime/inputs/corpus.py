@@ -17,11 +17,13 @@ from torch import Tensor
 
 from pytest_ei.files.digests import digest
 from pytest_ei.runtime.inputs.batches import Chunk, chunks
+from pytest_ei.runtime.inputs.chat import rendered
 from pytest_ei.runtime.inputs.tokens import Prompt, TextTokeniser
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.runtime.subjects.outliers import norms_of, ordinary
 from pytest_ei.spec.data.items import Items
+from pytest_ei.spec.data.messages import is_chat
 
 PASSAGES_AT_ONCE = 512
 _OWN_GUILLEMETS = str.maketrans("«»", '""')  # which would pass for the mark around the word
@@ -153,6 +155,8 @@ class Corpus:
     def show(self, site: CorpusToken) -> str:
         """The text around a site, with the word that ends there between guillemets."""
         text, end = self.items.rows[site.passage]["prompt"], site.end
+        if is_chat(text):
+            text = rendered(self.subject.tokenizer, text, self.items.rows[site.passage])
         if not isinstance(text, str):
             decode = getattr(self.subject.tokenizer, "decode", lambda ids: " ".join(map(str, ids)))
             text, end = decode(text), len(decode(text[:end]))

@@ -23,6 +23,7 @@ from pytest_ei.runtime.inputs.positions import positions
 from pytest_ei.runtime.inputs.tokens import Prompt, TextTokeniser, Tokeniser, Tokens
 from pytest_ei.runtime.subjects.outliers import norm_site, ordinary
 from pytest_ei.spec.data.items import Items
+from pytest_ei.spec.data.place import place_in
 from pytest_ei.spec.site import Site
 from pytest_ei.stats import Design
 from pytest_ei.stats.design import Floats
@@ -80,6 +81,10 @@ class Examples(ABC):
     def stems_after(self, prompts: Sequence[Prompt]) -> Sequence[Stems]:
         """The tokens of answers on which the metric runs, after the prompts or counterfactuals."""
         return [[()]] * len(prompts)
+
+    def goes_on(self, at: str) -> bool:
+        """Whether these tokens run on past the prompt, into an answer or generated text."""
+        return at in ("all", "response") and place_in(self.items.rows[0], at) is None
 
     def places(self, at: str) -> Places:
         return self._places.setdefault(at, Places(self, at))
@@ -145,7 +150,7 @@ class TextExamples(Examples):
             if any(stems) and self._stems_of(other) != stems:
                 raise other.row.error(
                     "the answer or foil has other tokens after the counterfactual than after the "
-                    "prompt, so at `all` they cannot be paired; end both texts alike"
+                    "prompt, so their tokens cannot be paired; end both texts alike"
                 )
         return self._stems
 
@@ -177,7 +182,8 @@ class TextExamples(Examples):
 class Places:
     """The tokens that one `at` names, in each prompt and its counterfactual.
 
-    `own` and `counterfactual` are what is read. An edit at `all` also reaches the answers.
+    `own` and `counterfactual` are what is read. An edit at `all` or `response` also reaches
+    the answers, or the text that the unedited model generates.
     """
 
     examples: Examples
@@ -242,7 +248,7 @@ class Places:
         )
 
     def _with_answers(self, at: list[Tokens], prompts: list[Prompt]) -> list[Tokens]:
-        if self.at != "all":
+        if not self.examples.goes_on(self.at):
             return at
         rows = zip(at, prompts, self.examples.stems_after(prompts), strict=True)
         return [own + in_stems(prompt, stems) for own, prompt, stems in rows]

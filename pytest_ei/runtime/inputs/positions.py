@@ -9,15 +9,16 @@ from typing import Any
 
 from pytest_ei.errors import NoSuchPartError
 from pytest_ei.runtime.inputs.alignment import Alignment
-from pytest_ei.runtime.inputs.tokens import NOWHERE, Characters, Prompt, Tokeniser, Tokens, is_cased
+from pytest_ei.runtime.inputs.context import NOWHERE, Characters
+from pytest_ei.runtime.inputs.tokens import Prompt, Tokeniser, Tokens, is_cased
 from pytest_ei.spec.data.place import Piece, Place, place_in
 
 
 def positions(tokeniser: Tokeniser, prompt: Prompt, at: str, *, every_copy: bool = False) -> Tokens:
-    """`last`, `all`, or a column that holds a piece of the prompt or token indices."""
+    """A keyword, a role, or a column that holds a piece of the prompt or token indices."""
     if (place := place_in(prompt.row, at)) is None:
-        return (len(prompt.tokens) - 1,) if at == "last" else _all(tokeniser, prompt)
-    if (original := prompt.original) is None:
+        return _all(tokeniser, prompt) if at == "all" else (len(prompt.tokens) - 1,)
+    if (original := prompt.original) is None or (place.own.is_role and not place.counterfactual):
         return _named(tokeniser, prompt, at, place.own, every_copy)
     if place.counterfactual:
         return _named(tokeniser, prompt, at, place.counterfactual, every_copy)
@@ -37,8 +38,9 @@ def scored(tokeniser: Tokeniser, prompt: Prompt, span: str | tuple[int, int] | N
     """The positions whose tokens `loss` scores. The very first has nothing before it."""
     if span is not None:
         chosen = _span(tokeniser, prompt, span)
-    elif prompt.own_text:
-        chosen = _overlapping(_offsets(tokeniser, prompt), _own_text(prompt), prompt.shift)
+    elif prompt.own_text or prompt.turns:
+        chosen = sum(_tokens_of(tokeniser, prompt, _own_texts(prompt)), ())
+        chosen = tuple(sorted(set(chosen)))
     else:
         chosen = tuple(range(len(prompt.tokens)))
     if not (chosen := tuple(position for position in chosen if position > 0)):
@@ -66,6 +68,8 @@ def _span(tokeniser: Tokeniser, prompt: Prompt, span: str | tuple[int, int]) -> 
         piece = place.own
         if place.counterfactual and prompt.original:
             prompt, piece = replace(prompt, original=None), place.counterfactual
+        if piece.is_role:
+            return _named(tokeniser, prompt, span, piece, every_copy=False)
         if isinstance(bounds := prompt.row.need(piece.column), str):
             return _looked_up_again(tokeniser, prompt, span, piece, every_copy=False)
         if piece.end or piece.step is not None:
@@ -138,7 +142,8 @@ def _cell(prompt: Prompt, column: str) -> str | list[Any]:
     row = prompt.row
     if column not in row:
         raise row.error(
-            f"`{column}` is not `last`, `all` or a column (this row has: {', '.join(row)})",
+            f"`{column}` is not `last`, `all`, `response` or a column "
+            f"(this row has: {', '.join(row)})",
             NoSuchPartError,
         )
     cell = row[column]
@@ -154,6 +159,8 @@ def _cell(prompt: Prompt, column: str) -> str | list[Any]:
 
 def _piece(tokeniser: Tokeniser, prompt: Prompt, at: str, piece: Piece, every_copy: bool) -> Tokens:
     row, column, nth = prompt.row, piece.column, piece.nth
+    if piece.is_role:
+        return _turns(tokeniser, prompt, at, piece)
     if not isinstance(text := _cell(prompt, column), str):
         if nth is not None and len(text) > 1:
             raise row.error(
@@ -164,7 +171,9 @@ def _piece(tokeniser: Tokeniser, prompt: Prompt, at: str, piece: Piece, every_co
     copies = _copies(tokeniser, prompt, text.strip(), piece)
     if not copies or (nth is not None and not -len(copies) <= nth < len(copies)):
         message = f"`{at}`: {text!r} occurs {len(copies)} times in {prompt.text!r}"
-        if prompt.original and " vs " not in at:
+        if at == "response":
+            message += "; to mean the keyword `response`, rename this column"
+        elif prompt.original and " vs " not in at:
             message += f"; {_own_column(at)}"
         raise row.error(message, NoSuchPartError)
     if nth is not None:
@@ -177,9 +186,25 @@ def _piece(tokeniser: Tokeniser, prompt: Prompt, at: str, piece: Piece, every_co
     return tuple(sorted({position for each in copies for position in each}))
 
 
+def _turns(tokeniser: Tokeniser, prompt: Prompt, at: str, piece: Piece) -> Tokens:
+    """The content of the role's nth turn, or of all its turns, without the template's tokens."""
+    own, nth = [turn for turn in prompt.turns if turn.role == piece.column], piece.nth
+    if not own or (nth is not None and not -len(own) <= nth < len(own)):
+        raise prompt.row.error(
+            f"`{at}` names a turn that is not there, as the roles are "
+            f"{', '.join(turn.role for turn in prompt.turns)}; turns are counted from 0, and what "
+            "the model goes on to write is `response`",
+            NoSuchPartError,
+        )
+    chosen = [_kept(prompt, turn.characters) for turn in (own if nth is None else [own[nth]])]
+    if not (found := sum(_tokens_of(tokeniser, prompt, chosen), ())):
+        raise prompt.row.error(f"the turn that `{at}` names is empty; fill it in", NoSuchPartError)
+    return tuple(sorted(set(found)))
+
+
 def _indices(prompt: Prompt, indices: list[Any], column: str) -> Tokens:
     count = len(prompt.tokens)
-    if prompt.own_text:
+    if prompt.own_text or prompt.turns:
         raise prompt.row.error(
             f"`{column}` holds token indices, which shift when a chat template or "
             "`system` adds text around the prompt; give it as a piece of the prompt's "
@@ -198,21 +223,24 @@ def _copies(tokeniser: Tokeniser, prompt: Prompt, text: str, piece: Piece) -> li
         raise prompt.row.error("the prompt is token ids, so name its pieces by token index")
     if not text:
         return []
-    start, stop = _own_text(prompt)
-    own, offsets = whole[start:stop], _offsets(tokeniser, prompt)
+    # The template's own text is blanked out, so that nothing is found in it.
+    own, offsets = "", _offsets(tokeniser, prompt)
+    for start, stop in _own_texts(prompt):
+        own = own.ljust(start, "\0") + whole[start:stop]
 
     def found(pattern: str) -> list[Characters]:
-        return [(start + each.start(), start + each.end()) for each in re.finditer(pattern, own)]
+        return [each.span() for each in re.finditer(pattern, own)]
 
     # Digits, and scripts that have no spaces, make no words: "24" is a piece of "1324".
     matches = found(rf"(?<!\w){re.escape(text)}(?!\w)") or found(re.escape(text))
-    apart = [each for each in matches if not _cuts_a_word(own, each[0] - start, each[1] - start)]
+    apart = [each for each in matches if not _cuts_a_word(own, *each)]
     if matches and not apart:
         apart = [each for each in matches if _is_whole_tokens(whole, offsets, each)]
         if not apart or piece.nth is None:
             advice = f"write `{piece.column}[0]` if that part of it is meant, or " if apart else ""
+            shown = " ".join(filter(None, own.split("\0")))
             raise prompt.row.error(
-                f"`{piece.column}` {text!r} occurs only inside a word of {own!r}; "
+                f"`{piece.column}` {text!r} occurs only inside a word of {shown!r}; "
                 f"{advice}give the whole word",
                 NoSuchPartError,
             )
@@ -230,13 +258,24 @@ def _is_whole_tokens(text: str, offsets: Sequence[Characters], piece: Characters
     return text[offsets[tokens[0]][0] : offsets[tokens[-1]][1]].strip() == text[slice(*piece)]
 
 
-def _own_text(prompt: Prompt) -> Characters:
-    if prompt.own_text == NOWHERE:
+def _own_texts(prompt: Prompt) -> list[Characters]:
+    if prompt.turns:
+        return [_kept(prompt, turn.characters) for turn in prompt.turns]
+    return [_kept(prompt, prompt.own_text or (0, len(prompt.text or "")))]
+
+
+def _kept(prompt: Prompt, characters: Characters | None) -> Characters:
+    if characters is None or characters == NOWHERE:
         raise prompt.row.error(
             "the chat template does not keep this row's text in one place, so no piece of it "
-            "can be named; use `last` or `all`"
+            "can be named; use `last`, `response` or `all`"
         )
-    return prompt.own_text or (0, len(prompt.text or ""))
+    return characters
+
+
+def _tokens_of(tokeniser: Tokeniser, prompt: Prompt, texts: Sequence[Characters]) -> list[Tokens]:
+    offsets = _offsets(tokeniser, prompt)
+    return [_overlapping(offsets, each, prompt.shift) for each in texts if each[0] < each[1]]
 
 
 def _offsets(tokeniser: Tokeniser, prompt: Prompt) -> list[Characters]:

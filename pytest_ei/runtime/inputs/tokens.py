@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Protocol
 
 from pytest_ei.errors import ClaimError
+from pytest_ei.runtime.inputs import chat
+from pytest_ei.runtime.inputs.context import Characters, Context
 from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.runtime.subjects.protocol import Subject
 from pytest_ei.spec.data.items import Items
+from pytest_ei.spec.data.messages import Messages, is_chat
 from pytest_ei.spec.data.rows import Row
 
 Tokens = tuple[int, ...]
-Characters = tuple[int, int]  # a start and a stop in a text
-# From a row and its text: all that the model is given, and where that text lies in it.
-Wrap = Callable[[Row, str], tuple[str, Characters]]
-
-NOWHERE = 0, 0
 
 
 @dataclass(frozen=True)
@@ -34,6 +31,7 @@ class Prompt:
     trailing: str = ""  # spaces that belong to the answer
     own_text: Characters | None = None  # where the row's text lies in a system's context
     original: Prompt | None = None  # of a counterfactual, the row's prompt
+    turns: tuple[chat.Turn, ...] = ()  # if it is a conversation
 
 
 class Tokeniser(Protocol):
@@ -63,7 +61,7 @@ class TextTokeniser:
         *,
         bos: bool,
         strict: bool = False,
-        wrap: Wrap | None = None,
+        wrap: Context | None = None,
         context: int | None = None,
     ) -> None:
         self.context = min(context or subject.context, subject.context)
@@ -76,8 +74,6 @@ class TextTokeniser:
         )
         known = (each for each in candidates if isinstance(each, int) and each < subject.vocabulary)
         self.bos_id = next(known, None)
-        if bos and self.bos_id is None:
-            raise ClaimError(f"{subject.name} has no BOS token; set `bos: false` on the model")
 
     def prompts(self, items: Items, column: str, *, window: bool = False) -> list[Prompt]:
         """One prompt for each row; with `window`, as many as a long passage needs."""
@@ -88,15 +84,11 @@ class TextTokeniser:
         ]
 
     def _prompts(self, row: Row, index: int, column: str, window: bool) -> list[Prompt]:
-        given, text, trailing, own_text = row.need(column), None, "", None
-        if isinstance(given, str):
-            text = given.rstrip(" ") if "answer" in row else given
-            trailing = given[len(text) :]
-            if self.wrap:
-                bare, (text, own_text) = text, self.wrap(row, text)
-                if not text.endswith(bare):
-                    trailing = ""  # the answer follows the template, and not the row's text
-            written = self.encode(text, row)
+        given, unwritten = row.need(column), Prompt(row, index, (), 0, 0, None)
+        if isinstance(given, str) or is_chat(given):
+            as_text = self._text if isinstance(given, str) else self._conversation
+            unwritten = as_text(unwritten, given)
+            written = self.encode(unwritten.text or "", row)
             self.require_embedded(written, row, column)
         elif self.wrap:
             raise row.error(
@@ -108,7 +100,13 @@ class TextTokeniser:
         body = written[1:] if written[:1] == (self.bos_id,) else written
         if not body:
             raise row.error(f"`{column}` is empty")
-        keeps_bos = self.bos or (len(body) < len(written) and not self.strict)
+        # A chat template has its own BOS, or none. Only a repeat that varies BOS overrules it.
+        is_templated = unwritten.turns or (self.wrap and self.wrap.is_chat)
+        adds_bos = self.bos and (self.strict or not is_templated)
+        if adds_bos and self.bos_id is None:
+            name = self.subject.name
+            raise ClaimError(f"{name} has no BOS token; set `bos: false` on the model")
+        keeps_bos = adds_bos or (len(body) < len(written) and not self.strict)
         head = (self.bos_id,) if keeps_bos and self.bos_id is not None else ()
         room = (self.context if window else self.subject.context) - len(head)
         if len(body) > room and not window:
@@ -121,9 +119,27 @@ class TextTokeniser:
         ends = [len(body) * each // count for each in range(count + 1)]
         shift = len(head + body) - len(written)
         return [
-            Prompt(row, index, head + body[start:stop], len(head), shift, text, trailing, own_text)
+            replace(unwritten, tokens=head + body[start:stop], first=len(head), shift=shift)
             for start, stop in pairwise(ends)
         ]
+
+    def _text(self, prompt: Prompt, given: str) -> Prompt:
+        row = prompt.row
+        bare = given.rstrip(" ") if "answer" in row else given
+        if not self.wrap:
+            return replace(prompt, text=bare, trailing=given[len(bare) :])
+        text, own_text = self.wrap.around_text(row, bare, self.tokenizer_for(row))
+        # Otherwise the answer follows the template, and not the row's text.
+        trailing = given[len(bare) :] if text.endswith(bare) else ""
+        return replace(prompt, text=text, trailing=trailing, own_text=own_text)
+
+    def _conversation(self, prompt: Prompt, given: Messages) -> Prompt:
+        row, tokenizer = prompt.row, self.tokenizer_for(prompt.row)
+        messages = self.wrap.around_turns(row, given) if self.wrap else given
+        text = chat.rendered(tokenizer, messages, row)
+        bare = text.rstrip(" ") if "answer" in row and given[-1]["role"] == "assistant" else text
+        turns = chat.turns_in(text, tokenizer, messages, row)
+        return replace(prompt, text=bare, trailing=text[len(bare) :], turns=turns)
 
     def tokenizer_for(self, row: Row) -> Any:
         if self.subject.tokenizer is None:

@@ -177,6 +177,9 @@ class OrdinaryText(TextExamples):
             found.append([whole[len(prompts[number].tokens) :]])
         return found
 
+    def goes_on(self, at: str) -> bool:
+        return self.task.goes_on(at)
+
     def positions(self, at: str, *, counterfactual: bool) -> list[Tokens]:
         if at == "all":
             return [tuple(range(1, len(prompt.tokens))) for prompt in self.prompts]

@@ -8,6 +8,7 @@ import warnings
 from typing import Any
 
 from pytest_ei.spec.data.declared import AnswerForm
+from pytest_ei.spec.data.messages import is_chat
 from pytest_ei.spec.data.rows import Row
 
 ANSWER_COLUMNS = ("answer", "foil")
@@ -67,6 +68,8 @@ def _printed_list(text: str, row: Row, column: str) -> Any:
 def _spaced(cell: Any, prompt: Any) -> Any:
     if isinstance(cell, list):
         return [_spaced(each, prompt) if isinstance(each, str) else each for each in cell]
+    if is_chat(prompt):
+        prompt = prompt[-1]["content"] if prompt[-1]["role"] == "assistant" else ""
     if type(cell) is int and isinstance(prompt, str):
         cell = str(cell)
     is_after_space = isinstance(prompt, str) and prompt[-1:].isspace()

@@ -40,6 +40,7 @@ class Columns(Frozen):
     """For each column that the tool reads, the file's own name or a template over its names."""
 
     prompt: _Column | None = None
+    messages: _Column | None = None
     counterfactual: _Column | None = None
     answer: _Column | None = None
     foil: _Column | None = None

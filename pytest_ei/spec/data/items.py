@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any
 
 from pytest_ei.errors import ClaimError
@@ -15,6 +14,7 @@ from pytest_ei.files.tables import read_records
 from pytest_ei.frozen import suggest
 from pytest_ei.spec.data.answer_cells import ANSWER_COLUMNS, answer_cell, looks_like_ids
 from pytest_ei.spec.data.declared import Data, Fill
+from pytest_ei.spec.data.messages import with_conversations
 from pytest_ei.spec.data.rows import Row, row_of
 from pytest_ei.spec.data.templates import (
     columns_in,
@@ -103,9 +103,7 @@ def load_items(data: Data, paths: Paths, like: Data | None = None) -> Items:
     if unit is None and like.unit and not _missing(like.unit, rows):
         unit = like.unit
     prompt_name = roles.get("prompt", "prompt")
-    for row, column in product(rows, columns_in(prompt_name)):
-        row.need(column)
-    rows = [_with_roles(row, roles) for row in rows]
+    rows = [_with_prompt(row, roles) for row in rows]
     if len(rows) == 1 and _is_a_column(rows[0]["prompt"]):
         raise ClaimError(
             f"{data.name}: `prompt` holds a whole column; write one object for each row, "
@@ -123,7 +121,9 @@ def _read(data: Data, like: Data, paths: Paths) -> list[Row]:
     if data.path is None:
         records = enumerate(map(json.loads, data.rows or ()), 1)
     else:
-        names = [data.columns.prompt] if data.columns.prompt else [like.columns.prompt, "prompt"]
+        names = [data.columns.prompt, data.columns.messages]
+        if not any(names):
+            names = [like.columns.prompt, like.columns.messages, "prompt", "messages"]
         wanted = {column_key(column) for name in names if name for column in columns_in(name)}
         records = read_records(
             paths.find(data.path), data.name, wanted, under=data.under, default_under=like.under
@@ -157,6 +157,17 @@ def _usable(names: Mapping[str, str], rows: list[Row]) -> dict[str, str]:
 
 def _is_a_column(cell: Any) -> bool:
     return isinstance(cell, dict) or (isinstance(cell, list) and isinstance(cell[0], str))
+
+
+def _with_prompt(row: Row, roles: Mapping[str, str]) -> Row:
+    """A conversation is the prompt of a row that has no other, or if `columns` names it."""
+    chat = roles.get("messages", "messages")
+    from_messages = "prompt" not in roles and chat in row
+    from_messages &= "messages" in roles or "prompt" not in row
+    roles = {**roles, "prompt": chat} if from_messages else roles
+    for column in columns_in(roles.get("prompt", "prompt")):
+        row.need(column)
+    return with_conversations(_with_roles(row, roles), from_messages=from_messages)
 
 
 def _with_roles(row: Row, roles: Mapping[str, str]) -> Row:

@@ -1,11 +1,12 @@
-"""The grammar of `at`: a keyword, or a column with a choice among its tokens."""
+"""The grammar of `at`: a keyword, or a column or a role with a choice among its tokens."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from pytest_ei.spec.data.messages import ROLES, is_chat
 from pytest_ei.spec.data.rows import Row
 
 _KEYWORDS = ("last", "all")
@@ -24,6 +25,7 @@ class Piece:
     nth: int | None = None  # which of its copies
     end: str | None = None  # `first` or `last`: only that one of its tokens
     step: int | None = None  # instead, the token so far after or before it
+    is_role: bool = False  # `column` is then a role, whose turns are its copies
 
 
 @dataclass(frozen=True)
@@ -35,20 +37,33 @@ class Place:
 
     @property
     def columns(self) -> list[str]:
-        return [piece.column for piece in (self.own, self.counterfactual) if piece]
+        pieces = filter(None, (self.own, self.counterfactual))
+        return [piece.column for piece in pieces if not piece.is_role]
 
 
 def place_in(row: Row, at: str) -> Place | None:
     """What `at` names in this row. None for a keyword."""
+    is_conversation = is_chat(row.get("prompt"))
+    # In plain text, a column of that name may well mark a piece of the prompt.
+    if at == "response" and (is_conversation or at not in row):
+        return None
     if at not in _KEYWORDS:
         is_one_name = " " in at and at in row  # such as a column `cats vs dogs`
-        return Place(Piece(at)) if is_one_name else _parsed(at)
+        place = Place(Piece(at)) if is_one_name else _parsed(at)
+        return _with_roles(place, row) if is_conversation else place
     if at in row.cells:
         raise row.error(
             f"`{at}` is both a keyword for tokens and a column of this file; rename the column, "
             f"or write `{at}[0]` to mean the column"
         )
     return None
+
+
+def _with_roles(place: Place, row: Row) -> Place:
+    def marked(piece: Piece) -> Piece:
+        return replace(piece, is_role=piece.column in ROLES and piece.column not in row)
+
+    return Place(marked(place.own), place.counterfactual and marked(place.counterfactual))
 
 
 @lru_cache(maxsize=256)

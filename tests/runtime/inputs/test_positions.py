@@ -70,7 +70,7 @@ def test_a_place_in_both_texts(model, at, prompt, counterfactual, cells, own, th
         ("x", "f1 b1 b2 f2 f3 then", {"x": "a1"}, "write `x vs COLUMN`"),
         ("x", "f1 f4 a1 f2 then", {"x": "f2"}, "where the words are shifted"),
         ("x vs y", "f1 b1 b2 f2 f3 then", {"x": "a1", "y": "b1 b2"}, "as `last of x vs y`"),
-        ("x vs y", "f1 b1 f2 f3 then", {"x": "a1"}, "`y` is not `last`, `all` or a column"),
+        ("x vs y", "f1 b1 f2 f3 then", {"x": "a1"}, "`y` is not `last`, `all`, `response` or a"),
         ("x[0]", "f3 f4 f1 a1 f2 f3 then", {"x": "f3"}, "`x[0]` may be another one"),
         ("x[0]", "f1 b1 f2 f3 then", {"x": [1, 3]}, "write `first of x`"),
         ("last", "f1 b1 f2 f3 then", {"Last": "a1"}, "`last` is both a keyword"),
