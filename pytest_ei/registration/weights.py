@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import sys
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,8 @@ _MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".txt")
 _TEMPLATES = ("*.jinja", "additional_chat_templates/*.jinja")
 _IN_A_MODULE = ("_modules", "_parameters", "_buffers")
 _first_seen: WeakKeyDictionary[SourceHandle, tuple[Any, list[str]]] = WeakKeyDictionary()
+_hashed: WeakKeyDictionary[Any, tuple[str, str]] = WeakKeyDictionary()  # checksum and hash
+_WEIGHTS_AT_ONCE, _WORDS_A_ROW = 1 << 22, 1024
 
 
 def weights_digest(model: Model) -> str:
@@ -35,10 +38,6 @@ def own_weights_digest(model: Model) -> str:
         return folder_digest(model.source)
     if model.is_source:
         return source_digest(model.source)
-    weights = hashlib.sha256()
-    for name, tensor in model.source.state_dict().items():
-        weights.update(name.encode())
-        weights.update(tensor.detach().cpu().float().contiguous().numpy().data)
     config = getattr(model.source, "original_model", model.source).config
     # Only what differs from the defaults, so that a setting added by transformers changes no hash.
     usual = type(config)().to_dict()
@@ -46,7 +45,39 @@ def own_weights_digest(model: Model) -> str:
     for stamped_on_saving in ("architectures", "dtype"):
         settings.pop(stamped_on_saving, None)
     vocabulary = None if model.tokenizer is None else model.tokenizer.get_vocab()
-    return digest([weights.hexdigest(), str(sorted(settings.items())), vocabulary])
+    return digest([_hash_once(model.source), str(sorted(settings.items())), vocabulary])
+
+
+def _hash_once(network: Any) -> str:
+    """Again only if the weights have changed. torch's own count misses a write through `.data`."""
+    weights = network.state_dict()
+    checksum = _checksum(weights)
+    if network not in _hashed or _hashed[network][0] != checksum:
+        _hashed[network] = checksum, _hash(weights)
+    return _hashed[network][1]
+
+
+def _hash(weights: Mapping[str, Any]) -> str:
+    found = hashlib.sha256()
+    for name, tensor in weights.items():
+        found.update(name.encode())
+        for some in tensor.detach().reshape(-1).split(_WEIGHTS_AT_ONCE):
+            found.update(some.cpu().float().contiguous().numpy().data)
+    return found.hexdigest()
+
+
+def _checksum(weights: Mapping[str, Any]) -> str:
+    """The bits, laid out in rows and summed both ways, on the device that holds them."""
+    torch, found = sys.modules["torch"], hashlib.sha256()
+    for name, tensor in weights.items():
+        raw = tensor.detach().reshape(-1).contiguous().view(torch.uint8)
+        raw = raw.clone() if raw.storage_offset() % 8 else raw
+        end = len(raw) - len(raw) % (8 * _WORDS_A_ROW)
+        words = raw[:end].view(torch.int64).view(end // 8 // _WORDS_A_ROW, _WORDS_A_ROW)
+        found.update(f"{name} {tensor.dtype}".encode())
+        for each in (words.sum(0), words.sum(1), raw[end:]):
+            found.update(each.cpu().numpy().data)
+    return found.hexdigest()
 
 
 def folder_digest(folder: Path) -> str:

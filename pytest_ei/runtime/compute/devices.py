@@ -1,17 +1,15 @@
-"""Which devices and cores a worker takes, and how a model is spread over several."""
+"""Which devices and cores a worker takes, and how much memory it has there."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
-from functools import partial
+import warnings
+from functools import cache
 from typing import Any
 
-import numpy as np
 import psutil
 import torch
-from accelerate.utils import send_to_device
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
@@ -29,18 +27,58 @@ def worker() -> tuple[int, int]:
 def chosen_devices(wanted: str | None) -> Devices:
     """By default one GPU, taken in turn; for `auto`, this worker's share of them all."""
     (number, workers), gpus = worker(), torch.cuda.device_count()
-    if gpus and wanted in (None, "auto", "cuda"):
-        turns = min(workers, gpus) if wanted == "auto" else gpus
-        return tuple(torch.device("cuda", each) for each in range(number % turns, gpus, turns))
-    names = "cpu" if wanted in (None, "auto") else wanted
-    return tuple(dict.fromkeys(_usable(name.strip()) for name in str(names).split(",")))
+    if not gpus or wanted not in (None, "auto", "cuda"):
+        names = "cpu" if wanted in (None, "auto") else wanted
+        return tuple(dict.fromkeys(_usable(name.strip()) for name in str(names).split(",")))
+    turns = min(workers, gpus) if wanted == "auto" else gpus
+    own = [torch.device("cuda", each) for each in range(number % turns, gpus, turns)]
+    if working := tuple(each for each in own if not _fault(each)):
+        return working
+    # Only now are the others tried, as that takes memory on each.
+    others = (torch.device("cuda", (number + each) % gpus) for each in range(gpus))
+    if spare := next((each for each in others if not _fault(each)), None):
+        return (spare,)
+    if wanted == "cuda":
+        raise ClaimError(f"device `cuda` cannot be used: {_fault(own[0])}")
+    _say_once(f"pytest-ei runs on the CPU, as `{own[0]}` cannot be used: {_fault(own[0])}")
+    return (torch.device("cpu"),)
 
 
 def _usable(name: str) -> torch.device:
+    if name.partition(":")[0] == "mps":
+        raise ClaimError(
+            "device `mps` cannot be used: it has no float64, in which means and metrics are "
+            "taken; use `--ei-device cpu`"
+        )
     try:
-        return torch.empty(0, device=name).device
+        device = torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise ClaimError(f"device `{name}` cannot be used: {str(error).splitlines()[0]}") from None
+        raise ClaimError(f"device `{name}` cannot be used: {_first_line(error)}") from None
+    if device.type == "cuda" and (fault := _fault(device)):
+        raise ClaimError(f"device `{name}` cannot be used: {fault}")
+    return device
+
+
+@cache
+def _fault(gpu: torch.device) -> str | None:
+    """A GPU is counted even if its driver is too old, or torch has no kernels for it."""
+    try:
+        column = torch.ones(2, 8, 1, device=gpu)
+        # Rotary positions take an outer product, for which torch may need a C compiler.
+        square = column @ column.mT
+        (square @ square).sum().item()
+    except Exception as error:  # the driver, cuBLAS and Triton each have their own
+        return _first_line(error)
+    return None
+
+
+def _first_line(error: Exception) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+@cache
+def _say_once(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
 def take_share_of_cores() -> None:
@@ -67,27 +105,3 @@ def sent(values: Any, device: torch.device) -> Tensor:
 
 def weight_bytes(module: nn.Module) -> int:
     return sum(weight.nbytes for weight in module.parameters())
-
-
-def spread(network: nn.Module, blocks: Sequence[nn.Module], devices: Devices) -> None:
-    """Give each device a run of blocks in proportion to its room, and the first all the rest."""
-    sizes = np.array([weight_bytes(block) for block in blocks])
-    room = np.array([free_bytes(device) for device in devices], dtype=float)
-    room[0] = max(0, room[0] - weight_bytes(network) + sizes.sum())
-    middles = (sizes.cumsum() - sizes / 2) / sizes.sum()
-    places = [devices[each] for each in np.searchsorted(room.cumsum() / room.sum(), middles)]
-    inside = {module for block in blocks for module in block.modules()}
-    for module in set(network.modules()) - inside:
-        module._apply(lambda tensor: tensor.to(devices[0]), recurse=False)
-    for block, device in zip(blocks, places, strict=True):
-        nn.Module.to(block, device)
-        block.register_forward_pre_hook(partial(_inputs_to, device), with_kwargs=True)
-    blocks[-1].register_forward_hook(partial(_output_to, devices[0]))
-
-
-def _inputs_to(device: torch.device, _block: nn.Module, args: Any, kwargs: Any) -> Any:
-    return send_to_device((args, kwargs), device)
-
-
-def _output_to(device: torch.device, _block: nn.Module, _args: Any, output: Any) -> Any:
-    return send_to_device(output, device)

@@ -18,9 +18,19 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and (
     torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 )
 _LEAST_WORK = 1 << 24
+_WEIGHTS_WIDENED_AT_ONCE = 1 << 21
+# On a processor with no instructions for half precision, it is faster to go through float32.
+_EMULATED = {
+    torch.bfloat16: _HAS_ONEDNN and not torch.ops.mkldnn._is_mkldnn_bf16_supported(),
+    torch.float16: _HAS_ONEDNN and not torch.ops.mkldnn._is_mkldnn_fp16_supported(),
+}
+_LEAST_TOKENS_TO_WIDEN = 8
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    is_emulated = x.is_cpu and _EMULATED.get(weight.dtype) and not torch.is_grad_enabled()
+    if is_emulated and x.shape[:-1].numel() >= _LEAST_TOKENS_TO_WIDEN:
+        return linear_in_float32(x, weight, bias).to(weight.dtype)
     suits_onednn = (
         _HAS_ONEDNN
         and x.is_cpu
@@ -32,6 +42,15 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if suits_onednn:
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return nn.functional.linear(x, weight, bias)
+
+
+def linear_in_float32(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """With no float32 copy of all of `weight`."""
+    x, step = x.float(), max(1, _WEIGHTS_WIDENED_AT_ONCE // weight.shape[1])
+    found = x.new_empty((*x.shape[:-1], len(weight)))
+    for start in range(0, len(weight), step):
+        found[..., start : start + step] = linear(x, weight[start : start + step].float())
+    return found if bias is None else found + bias
 
 
 def use_fast_kernels(network: nn.Module) -> None:

@@ -8,6 +8,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+
+from pytest_ei.runtime.compute.kernels import linear_in_float32
+
+_HALF = (torch.float16, torch.bfloat16)
 
 
 def agree(one: Tensor, other: Tensor, tolerance: float = 1e-3) -> bool:
@@ -35,17 +40,68 @@ def widened(weights: Iterable[Tensor]) -> AbstractContextManager[None]:
     return swapped((each for each in weights if each.dtype != torch.float32), Tensor.float)
 
 
+class _WidenedOnUse(Tensor):
+    """A matrix in float32 that holds no numbers, and widens those of `narrow` as they are read."""
+
+    narrow: Tensor
+
+    @classmethod
+    def of(cls, narrow: Tensor) -> _WidenedOnUse:
+        wide = narrow.new_empty((), dtype=torch.float32).expand(narrow.shape).as_subclass(cls)
+        wide.narrow = narrow
+        return wide
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, _types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if function in _OF_THE_LAYOUT:
+            with torch._C.DisableTorchFunctionSubclass():
+                return function(*args, **kwargs)
+        if function in (nn.functional.embedding, Tensor.__getitem__, nn.functional.linear):
+            args, kwargs = tree_map_only(cls, lambda each: each.narrow, (args, kwargs))
+            function = linear_in_float32 if function is nn.functional.linear else function
+            return function(*args, **kwargs).float()
+        args, kwargs = tree_map_only(cls, lambda each: each.narrow.float(), (args, kwargs))
+        return function(*args, **kwargs)
+
+
+_OF_THE_LAYOUT = (
+    *(getattr(Tensor, name).__get__ for name in ("device", "dtype", "shape", "requires_grad")),
+    *(Tensor.__len__, Tensor.dim, Tensor.is_contiguous, Tensor.is_floating_point, Tensor.size),
+)
+
+
+@contextmanager
+def _widened_on_use(module: nn.Module) -> Iterator[None]:
+    weights: dict[str, Any] = module._parameters
+    weights["weight"] = _WidenedOnUse.of(own := weights["weight"])
+    try:
+        yield
+    finally:
+        weights["weight"] = own
+
+
 @contextmanager
 def widened_in_turn(network: nn.Module, blocks: Sequence[nn.Module]) -> Iterator[None]:
-    """Widens one block at a time, so that a model which fills its device still fits."""
-    inside = {id(weight) for block in blocks for weight in block.parameters()}
+    """Widens one block at a time, so that a model which fills its device still fits.
+
+    The embedding and unembedding may be a quarter of it, and are never widened whole.
+    """
+    inside = {module for block in blocks for module in block.modules()}
+    outside = [module for module in network.modules() if module not in inside]
     with ExitStack() as stack, ExitStack() as current:
 
         def widen(block: nn.Module, _inputs: Any) -> None:
             current.close()
             current.enter_context(widened(block.parameters()))
 
-        stack.enter_context(widened(w for w in network.parameters() if id(w) not in inside))
+        for module in outside:
+            is_table = isinstance(module, nn.Embedding | nn.Linear)
+            if is_table and getattr(module._parameters.get("weight"), "dtype", None) in _HALF:
+                stack.enter_context(_widened_on_use(module))
+            stack.enter_context(widened(module.parameters(recurse=False)))
         for block in blocks:
             stack.enter_context(block.register_forward_pre_hook(widen))
         yield

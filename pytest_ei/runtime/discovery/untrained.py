@@ -13,7 +13,7 @@ from pytest_ei.runtime.model_comparison import require_a_copy
 from pytest_ei.runtime.parts import Part, Units, Whole
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
-from pytest_ei.runtime.subjects.loading import untrained_copy
+from pytest_ei.runtime.subjects.loading import discard_untrained, untrained_copy
 from pytest_ei.runtime.subjects.protocol import Subject
 from pytest_ei.spec.claims.targets import TargetSpec
 from pytest_ei.spec.site import Site
@@ -71,7 +71,10 @@ Choose = Callable[[Setup, Untrained, Units], Sequence[int]]
 
 
 def untrained_copies(setup: Setup, count: int, choose: Choose) -> Iterator[Untrained]:
-    """The target's heads or neurons were picked from many, so a copy's are picked too."""
+    """The target's heads or neurons were picked from many, so a copy's are picked too.
+
+    Each copy can be used only until the next is asked for.
+    """
     for copy in _copies(setup, count):
         units = {}
         for each in setup.parts:
@@ -88,7 +91,11 @@ def _copies(setup: Setup, count: int) -> Iterator[Untrained]:
     if not study.model.is_source:
         for number in range(count):
             setup.progress(f"untrained copy {number + 1} of {count}")
-            yield Untrained(untrained_copy(setup.language_model, study.claim.seed + number))
+            copy = untrained_copy(setup.language_model, study.claim.seed + number)
+            try:
+                yield Untrained(copy)
+            finally:
+                discard_untrained(copy)
         return
     for rung in study.claim.ladder.given_untrained:
         other = study.variant(model=rung.model)

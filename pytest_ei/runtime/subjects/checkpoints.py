@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import errno
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +25,8 @@ from transformers.utils import logging as transformers_logging
 from pytest_ei.errors import ClaimError
 from pytest_ei.files.hub import bound_hub_waits
 from pytest_ei.runtime.compute.batch_budget import is_out_of_memory
+from pytest_ei.runtime.compute.devices import Devices
+from pytest_ei.runtime.compute.placement import DeviceMap, device_map, place, undispatch
 from pytest_ei.spec.models.model import Model, adapter_base
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json")
@@ -31,16 +34,17 @@ _UNPACKED_ON_LOADING = ("fp8", "mxfp4")
 _UNREACHABLE = hub.LocalEntryNotFoundError, hub.OfflineModeIsEnabled, ConnectionError, TimeoutError
 
 
-def read_checkpoint(model: Model) -> tuple[Any, Any]:
-    """The network and its tokenizer, if it has one."""
+def read_checkpoint(model: Model, devices: Devices) -> tuple[Any, Any]:
+    """The network, each weight read straight to its device, and its tokenizer if it has one."""
     transformers_logging.disable_progress_bar()
     bound_hub_waits()
     base = adapter_base(model)
     try:
-        network = _network(base or model)
+        network, places = _network(base or model, devices)
         if base:
             _add_adapter(network, model)
-        return network, _tokenizer(base if base and not _has_tokenizer(model) else model)
+        place(network, places)  # the adapter, and buffers that no file holds
+        return network, read_tokenizer(model)
     except ClaimError:
         raise
     except Exception as error:  # the hub, its downloader and the file readers each have their own
@@ -49,7 +53,7 @@ def read_checkpoint(model: Model) -> tuple[Any, Any]:
         raise ClaimError(f"model `{model.source}` did not load: {_why_not(error)}") from error
 
 
-def _network(model: Model) -> Any:
+def _network(model: Model, devices: Devices) -> tuple[Any, DeviceMap]:
     source, pinned = str(model.source), {"revision": model.revision, "trust_remote_code": False}
     config = AutoConfig.from_pretrained(source, **pinned)
     quantization = getattr(config, "quantization_config", None) or {}
@@ -60,10 +64,16 @@ def _network(model: Model) -> Any:
         and type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING
     )
     kind = AutoModelForImageTextToText if is_only_multimodal else AutoModelForCausalLM
+    dtype, places = getattr(torch, model.dtype), {"": devices[0]}
+    if len(devices) > 1:
+        with torch.device("meta"):
+            empty = kind.from_config(copy.deepcopy(config), dtype=dtype, trust_remote_code=False)
+        places = device_map(empty, devices)
     network, report = kind.from_pretrained(
         source,
         config=config,
-        dtype=getattr(torch, model.dtype),
+        dtype=dtype,
+        device_map=dict(places),
         use_safetensors=None if model.allow_pickle else True,
         output_loading_info=True,
         **pinned,
@@ -73,7 +83,8 @@ def _network(model: Model) -> Any:
             f"model `{source}` has no stored weights for {missing[0]} ({len(missing)} in all), "
             "which would be random; give a complete causal language model"
         )
-    return network
+    undispatch(network)
+    return network, places
 
 
 def _add_adapter(network: Any, model: Model) -> None:
@@ -90,9 +101,12 @@ def _add_adapter(network: Any, model: Model) -> None:
         )
 
 
-def _tokenizer(model: Model) -> Any:
+def read_tokenizer(model: Model) -> Any:
+    """Its own, or else an adapter's base's. A folder with none has the one that it was given."""
+    if (base := adapter_base(model)) and not _has_tokenizer(model):
+        model = base
     if isinstance(model.source, Path) and not _has_tokenizer(model):
-        return None
+        return model.tokenizer
     return AutoTokenizer.from_pretrained(
         str(model.source), revision=model.revision, trust_remote_code=False
     )

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
@@ -23,11 +24,11 @@ from pytest_ei.runtime.compute.devices import (
     Devices,
     chosen_devices,
     free_bytes,
-    spread,
     take_share_of_cores,
     weight_bytes,
 )
 from pytest_ei.runtime.compute.kernels import use_fast_kernels
+from pytest_ei.runtime.compute.placement import blocks_of, device_map, following, place, undispatch
 from pytest_ei.runtime.compute.rounding import widened_in_turn
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.subjects.adapters import has_adapter, merged
@@ -37,14 +38,19 @@ from pytest_ei.spec.models.model import Model
 
 _PLAIN_DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _MOST_KEPT_BYTES = 4 << 30
+# Bridging a toy takes longer than all that is then measured on it, so its copies are kept.
+_MOST_BYTES_OF_A_TOY = 8 << 20
 
 _loaded: dict[Hashable, LanguageModel] = {}  # the latest used is last
+_untrained: WeakSet[nn.Module] = WeakSet()  # the copies that still hold their weights
 
 
 def load_subject(model: Model, options: Options) -> LanguageModel:
     """Load a resolved model."""
     take_share_of_cores()
     devices = chosen_devices(options.device)
+    if not hasattr(model.source, "original_model"):
+        _collect_untrained()
     if not model.in_memory:
         key = model.but(bos=True), weights_digest(model), devices
         return _kept(key, partial(_stored, *key))
@@ -55,11 +61,15 @@ def load_subject(model: Model, options: Options) -> LanguageModel:
         raise ClaimError(f"a {type(network).__name__} is not a transformers causal language model")
     _require_plain_weights(network, "in memory")
     if has_adapter(network):
-        network = _without_adapter(_private_copy(network, None, None), "in memory")
+        network = _without_adapter(_private_copy(network, None, _devices_of(network)), "in memory")
+    # A model that is on GPUs is not copied to others unasked.
+    if options.device is None and all(each.type == "cuda" for each in _devices_of(network)):
+        devices = _devices_of(network)
     # A model in this dtype already keeps the weights that it holds in another.
     dtype = None if network.dtype == getattr(torch, model.dtype) else getattr(torch, model.dtype)
-    network = _private_copy(network, dtype, _first_stop(devices))
-    return _bridged(network, model.tokenizer, "in memory", devices)
+    return _with_room(
+        lambda: _bridged(_private_copy(network, dtype, devices), model.tokenizer, "in memory")
+    )
 
 
 def can_be_reloaded(subject: LanguageModel) -> bool:
@@ -72,20 +82,46 @@ def forget_models() -> None:
 
 
 def untrained_copy(subject: LanguageModel, seed: int) -> LanguageModel:
-    """It is kept and shared, so its weights must not be changed."""
+    """It may be shared, so its weights must not be changed."""
     kind, config = type(subject.network), subject.network.config
-    devices = tuple(dict.fromkeys(weight.device for weight in subject.network.parameters()))
+    devices = _devices_of(subject.network)
 
     def make() -> LanguageModel:
+        # Drawn on the CPU, so that a seed gives the same copy on every device.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             network = kind._from_config(copy.deepcopy(config), dtype=subject.dtype)
-        return _bridged(network, subject.tokenizer, f"untrained copy {seed}", devices)
+        place(network, device_map(network, devices))
+        return _bridged(network, subject.tokenizer, f"untrained copy {seed}")
 
-    # The copy holds the tokenizer, so no other can take its id.
-    return _kept(
-        (config.to_json_string(), subject.dtype, id(subject.tokenizer), devices, seed), make
-    )
+    if weight_bytes(subject.network) <= _MOST_BYTES_OF_A_TOY:
+        # The copy holds the tokenizer, so no other can take its id.
+        key = config.to_json_string(), subject.dtype, id(subject.tokenizer), devices, seed
+        return _kept(key, make)
+    _collect_untrained()
+    made = _with_room(make)
+    _untrained.add(made.network)
+    return made
+
+
+def discard_untrained(made: LanguageModel) -> None:
+    """Frees a copy's weights now, whatever still refers to it."""
+    if made.network in _untrained:
+        _untrained.remove(made.network)
+        made.weight_views.clear()
+        for weight in {*made.network.parameters(), *made.bridge.parameters()}:
+            weight.data = weight.data.new_empty(0)
+
+
+def _collect_untrained() -> None:
+    if _untrained:
+        gc.collect()  # a bridge is full of cycles
+
+
+def _devices_of(network: Any) -> Devices:
+    """The embedding's comes first."""
+    weights = network.get_input_embeddings().weight, *network.parameters()
+    return tuple(dict.fromkeys(weight.device for weight in weights))
 
 
 def _kept(key: Hashable, make: Callable[[], LanguageModel]) -> LanguageModel:
@@ -115,12 +151,12 @@ def _with_room(make: Callable[[], LanguageModel]) -> LanguageModel:
 
 
 def _stored(model: Model, digest: str, devices: Devices) -> LanguageModel:
-    network, tokenizer = read_checkpoint(model)
+    network, tokenizer = read_checkpoint(model, devices)
     name = f"{Path(model.source).name}@{digest[:7]}"
     _require_plain_weights(network, name)
     if has_adapter(network):
-        network = _without_adapter(network.to(_first_stop(devices)), name)
-    return _bridged(network, tokenizer, name, devices)
+        network = _without_adapter(network, name)
+    return _bridged(network, tokenizer, name)
 
 
 def _given_bridge(bridge: Any, tokenizer: Any) -> LanguageModel:
@@ -133,18 +169,16 @@ def _given_bridge(bridge: Any, tokenizer: Any) -> LanguageModel:
     return LanguageModel(bridge.eval(), tokenizer, "in memory")
 
 
-def _first_stop(devices: Devices) -> torch.device:
-    """A model that is to be spread may fit no single device, so it is opened on the CPU."""
-    return devices[0] if len(devices) == 1 else torch.device("cpu")
-
-
-def _private_copy(network: Any, dtype: torch.dtype | None, device: torch.device | None) -> Any:
+def _private_copy(network: Any, dtype: torch.dtype | None, devices: Devices) -> Any:
     """The bridge rewires what it wraps, so it gets its own modules over the user's weights."""
     shared: dict[int, Any] = {
-        id(weight): nn.Parameter(weight.detach().to(device, dtype), requires_grad=False)
+        id(weight): nn.Parameter(weight.detach(), requires_grad=False)
         for weight in network.parameters()
     }
-    return copy.deepcopy(network, shared)
+    private = copy.deepcopy(network, shared)
+    undispatch(private)
+    place(private, device_map(private, devices), dtype)
+    return private
 
 
 def _require_plain_weights(network: Any, name: str) -> None:
@@ -168,7 +202,7 @@ def _without_adapter(network: Any, name: str) -> Any:
     """Merged, and checked against the model that held it."""
     expected = _exact_logits(network.eval())
     # Merged weights are rounded again, which may cost about what the model's own rounding does.
-    rounding = (network(_sample(network), use_cache=False).logits.float() - expected).norm(dim=-1)
+    rounding = (_own_logits(network) - expected).norm(dim=-1)
     network = merged(network, name)
     if not _same_logits(_exact_logits(network), expected, allowed=4 * rounding.max()):
         raise ClaimError(
@@ -179,8 +213,8 @@ def _without_adapter(network: Any, name: str) -> Any:
 
 
 @torch.no_grad()
-def _bridged(network: Any, tokenizer: Any, name: str, devices: Devices) -> LanguageModel:
-    network.to(_first_stop(devices)).eval().requires_grad_(False).set_attn_implementation("eager")
+def _bridged(network: Any, tokenizer: Any, name: str) -> LanguageModel:
+    network.eval().requires_grad_(False).set_attn_implementation("eager")
     kind, sample, expected = type(network).__name__, _sample(network), _exact_logits(network)
     try:
         network = _text_only(network)
@@ -188,8 +222,7 @@ def _bridged(network: Any, tokenizer: Any, name: str, devices: Devices) -> Langu
             network.config.architectures = [type(network).__name__, *named]
         architecture = determine_architecture_from_hf_config(network.config)
         bridge = build_bridge_from_module(network, architecture, hf_config=network.config)
-        if len(devices) > 1:
-            spread(network, bridge.blocks, devices)
+        following(list(bridge.blocks), sample.device)
         use_fast_kernels(network)
         subject = LanguageModel(bridge.eval().requires_grad_(False), tokenizer, name)
         with subject.in_float32():
@@ -222,14 +255,20 @@ def _text_only(network: Any) -> Any:
 
 
 def _sample(network: Any) -> Tensor:
-    vocabulary = len(network.get_input_embeddings().weight)
-    return torch.arange(1, 7, device=network.device)[None] % vocabulary
+    embedding = network.get_input_embeddings().weight
+    return torch.arange(1, 7, device=embedding.device)[None] % len(embedding)
+
+
+def _own_logits(network: Any) -> Tensor:
+    sample = _sample(network)
+    with following(blocks_of(network), sample.device):
+        return network(sample, use_cache=False).logits.float()
 
 
 def _exact_logits(network: Any) -> Tensor:
     """In float32 whatever the weights are in: half precision's rounding would hide a real fault."""
     with widened_in_turn(network, _repeated_blocks(network)):
-        return network(_sample(network), use_cache=False).logits.float()
+        return _own_logits(network)
 
 
 def _repeated_blocks(module: nn.Module) -> list[nn.Module]:

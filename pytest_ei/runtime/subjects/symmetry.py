@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -11,6 +13,35 @@ from pytest_ei.errors import NoSuchPartError
 from pytest_ei.runtime.subjects.protocol import Subject
 from pytest_ei.spec.claims.across import Basis
 from pytest_ei.spec.site import Site
+from pytest_ei.stats.design import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The axes along which a site is seen: the columns of `turn`, or else the model's own.
+
+    The model's own need no matrix, which among an MLP's neurons would take gigabytes.
+    """
+
+    width: int
+    device: torch.device
+    turn: Tensor | None = None
+
+    def seen(self, x: Floats) -> Floats:
+        """Activations, in these axes."""
+        return x if self.turn is None else x @ self.turn.double().cpu().numpy()
+
+    def in_site(self, vectors: Floats | Tensor) -> Tensor:
+        """Vectors in these axes, in the model's own."""
+        if isinstance(vectors, Tensor):
+            return vectors if self.turn is None else vectors @ self.turn.T
+        if self.turn is not None:
+            vectors = vectors @ self.turn.double().cpu().numpy().T
+        return torch.tensor(vectors.copy(), dtype=torch.float32, device=self.device)
+
+    def axes(self, indices: Sequence[int]) -> Tensor:
+        chosen = torch.tensor(indices, device=self.device)
+        return self.in_site(torch.nn.functional.one_hot(chosen, self.width).float())
 
 
 def rotation(subject: Subject, site: Site, basis: Basis) -> Tensor:

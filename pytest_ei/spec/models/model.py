@@ -21,6 +21,7 @@ from pytest_ei.frozen import Frozen, OneOrMore, Text, suggest
 from pytest_ei.spec.models.sources import SourceHandle, Stored
 
 _ADAPTER_CONFIG = "adapter_config.json"
+_HALF_PRECISION = ("bfloat16", "float16")
 
 
 class Model(Frozen):
@@ -33,7 +34,8 @@ class Model(Frozen):
 
     source: Any  # a hub id, a folder, a model, an activation source, or a function that makes one
     revision: Text | None = None
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    # `auto` is the checkpoint's own. A model in memory keeps its own unless one is given.
+    dtype: Literal["float32", "bfloat16", "float16", "auto"] = "float32"
     bos: bool = True
     tokenizer: Any = None  # for a model in memory
     allow_pickle: bool = False
@@ -54,6 +56,11 @@ class Model(Frozen):
     @property
     def in_memory(self) -> bool:
         return not isinstance(self.source, str | Path)
+
+    @property
+    def registered_dtype(self) -> str:
+        """The one that is given. That of a model in memory shows in its weights."""
+        return self.dtype if "dtype" in self.model_fields_set else "float32"
 
     @property
     def is_source(self) -> bool:
@@ -100,9 +107,46 @@ def beside(own: str | Model, other: str | Model, paths: Paths) -> Model:
 
 
 def resolve_model(model: str | Model, paths: Paths) -> Model:
-    """The model with its source made exact: a folder's full path, a hub commit, or an object."""
+    """The model with its source and dtype made exact.
+
+    The source is then a folder's full path, a hub commit, or an object.
+    """
     if isinstance(model, str):
         model, paths = _from_name(model, paths)
+    exact = _with_exact_source(model, paths)
+    if model.dtype == "auto":
+        return exact.but(dtype=_own_dtype(exact))
+    if "dtype" in model.model_fields_set:
+        return exact.but(dtype=model.dtype)
+    if exact.in_memory:
+        keys = dict(exact) | {"dtype": _own_dtype(exact)}
+        return Model.model_construct(exact.model_fields_set - {"dtype"}, **keys)
+    return exact
+
+
+def _own_dtype(model: Model) -> str:
+    """float32, unless the model is in half precision or its config.json says so."""
+    if model.in_memory:
+        network = getattr(model.source, "original_model", model.source)
+        own = str(getattr(network, "dtype", None)).removeprefix("torch.")
+        return own if own in _HALF_PRECISION else "float32"
+    model = adapter_base(model.but(dtype="float32")) or model
+    is_folder = isinstance(model.source, Path)
+    file = (model.source if is_folder else _snapshot(model.source, model.revision)) / "config.json"
+    try:
+        config = json.loads(file.read_text("utf-8"))
+        sections = config, config.get("text_config") or {}
+        stated = [each.get(key) for each in sections for key in ("dtype", "torch_dtype")]
+    except (OSError, ValueError, AttributeError, RecursionError):
+        raise ClaimError(
+            f"`dtype: auto` reads {file}, which is missing or is not a JSON object; "
+            "mend it, or name the dtype"
+        ) from None
+    own = next(filter(None, stated), "")
+    return own if own in _HALF_PRECISION else "float32"
+
+
+def _with_exact_source(model: Model, paths: Paths) -> Model:
     if model.in_memory:
         return model if model.is_source or hasattr(model.source, "state_dict") else _built(model)
     file, _, function = str(model.source).partition(".py:")

@@ -38,6 +38,7 @@ DROPS = ei.Ablate("zero", drops=1, controls=19)
 def test_workers_share_out_the_visible_gpus(monkeypatch, gpus, workers, wanted, expected):
     """torch numbers only those in CUDA_VISIBLE_DEVICES, from 0."""
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(devices, "_fault", lambda _: None)
     monkeypatch.setenv("PYTEST_XDIST_WORKER_COUNT", str(workers))
     for number, indices in enumerate(expected):
         monkeypatch.setenv("PYTEST_XDIST_WORKER", f"gw{number}")
@@ -49,6 +50,32 @@ def test_without_a_gpu_auto_is_the_cpu_and_a_wrong_name_is_refused(monkeypatch):
     assert devices.chosen_devices("auto") == (torch.device("cpu"),)
     with pytest.raises(ei.ClaimError, match="device `gpu1` cannot be used"):
         devices.chosen_devices("cpu, gpu1")
+
+
+def test_a_gpu_that_does_not_work_is_passed_over(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(devices, "worker", lambda: (0, 1))
+    monkeypatch.setattr(devices, "_fault", lambda gpu: None if gpu.index else "it is busy")
+    assert [each.index for each in devices.chosen_devices(None)] == [1]
+    assert [each.index for each in devices.chosen_devices("auto")] == [1, 2]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs CUDA not to work")
+def test_where_a_gpu_is_counted_and_cuda_does_not_work_the_cpu_is_used_unless_cuda_is_named(
+    monkeypatch,
+):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    with pytest.warns(RuntimeWarning, match="runs on the CPU, as `cuda:0` cannot be used: ."):
+        assert devices.chosen_devices(None) == (torch.device("cpu"),)
+    assert devices.chosen_devices("auto") == (torch.device("cpu"),)
+    with pytest.raises(ei.ClaimError, match="device `cuda` cannot be used"):
+        devices.chosen_devices("cuda")
+
+
+@pytest.mark.parametrize("name", ["mps", "cpu,mps:0"])
+def test_mps_is_refused(name):
+    with pytest.raises(ei.ClaimError, match="no float64"):
+        devices.chosen_devices(name)
 
 
 SPY = """
