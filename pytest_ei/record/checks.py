@@ -116,6 +116,8 @@ class Details(TypedDict, total=False):
     rows: list[int]
     metric: str
     noise: float
+    by_unit: list[float]  # for each item, or each group; their mean is the estimate
+    pairs_with: str  # a hash of those items: two runs with the same can be compared in pairs
     # What was predicted
     bar: float
     ceiling: float

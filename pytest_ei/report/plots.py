@@ -89,6 +89,31 @@ def curve(doses: Sequence[float], rows: Sequence[Row], axis: str, bar: Number) -
         return _svg(axes)
 
 
+def series(panels: Sequence[tuple[str, str, Sequence[Row], Number]]) -> str:
+    """Each panel has a title, a quantity, an estimate for each of the same names, and a bar."""
+    with _styled():
+        columns = min(len(panels), 3)
+        lines = -(-len(panels) // columns)
+        figure = Figure((3.3 * columns, 2.3 * lines), layout="constrained")
+        for number, (title, quantity, rows, bar) in enumerate(panels, 1):
+            axes = figure.add_subplot(lines, columns, number)
+            means = np.array([row.estimate for row in rows], dtype=float)
+            ends = np.array([row.interval or (None, None) for row in rows], dtype=float)
+            axes.axhline(0, color=_LIGHT, linewidth=0.8)
+            axes.plot(means, color=_LIGHT, linewidth=1)
+            for place, row in enumerate(rows):
+                marker = _MARKERS[row.status]
+                axes.vlines(place, *ends[place], color=marker["color"], linewidth=2)
+                axes.plot(place, means[place], zorder=3, **marker)
+            if bar is not None:
+                axes.axhline(bar, color=_INK, linewidth=1, linestyle="--")
+            names = [_short(row.name, _LONGEST_NAME) for row in rows]
+            axes.set_xticks(range(len(rows)), names, rotation=30, ha="right")
+            axes.set(xlim=(-0.5, len(rows) - 0.5), ylabel=_short(quantity, 24))
+            axes.set_title(_short(title, 40), loc="left", fontsize="medium")
+        return _svg(axes)
+
+
 def spectrum(shares: Sequence[Number]) -> str:
     with _axes(1.2) as axes:
         values, edges = np.array(shares, dtype=float), np.arange(len(shares) + 1) + 0.5
@@ -167,10 +192,16 @@ def _short(text: str, longest: int) -> str:
 
 
 @contextmanager
-def _axes(height: float, left: float = 0.7) -> Iterator[Axes]:
+def _styled() -> Iterator[None]:
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         # The browser draws the text, in its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+@contextmanager
+def _axes(height: float, left: float = 0.7) -> Iterator[Axes]:
+    with _styled():
         whole = height + _TOP + _BOTTOM
         place = (left / _WIDTH, _BOTTOM / whole, 0.96 - left / _WIDTH, height / whole)
         axes = Figure((_WIDTH, whole)).add_axes(place)

@@ -209,9 +209,12 @@ class Setup:
     def parts(self) -> list[Part]:
         # Other items, positions and BOS test the same target; a seed or a basis finds it afresh.
         seed = self.fitting_seed if self.target.is_fitted else None
-        stated = Setup.of(self.study).using(target=self.target, fitting_seed=seed, basis=self.basis)
+        finder = self.study.pinned if self.target.is_fitted else self.study
+        stated = Setup.of(finder).using(target=self.target, fitting_seed=seed, basis=self.basis)
         key = "parts", self.target, seed, self.basis
-        parts: list[Part] = self.study.once(key, lambda: self.target.resolve(stated))
+        parts: list[Part] = finder.once(key, lambda: self.target.resolve(stated))
+        if finder is not self.study:
+            parts = [replace(part, subject=self.subject) for part in parts]
         if any(part.at for part in parts):
             self.require_apart(parts)
         parts = [part.bound(self) for part in parts]

@@ -109,7 +109,7 @@ class FittedPlacebos:
 
     def _discovery(self) -> Setup:
         setup = self.effect.setup
-        as_fitted = Setup.of(setup.study).using(
+        as_fitted = Setup.of(setup.study.pinned).using(
             target=setup.target, fitting_seed=setup.fitting_seed
         )
         return as_fitted.on_resampled_discovery()
