@@ -30,6 +30,7 @@ from pytest_ei.spec.claims.across import Across
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.ladder import Ladder, Mimic, Rung, Student
 from pytest_ei.spec.claims.located import load_claim as load
+from pytest_ei.spec.claims.metric import Generated
 from pytest_ei.spec.claims.signature import Signature, Source
 from pytest_ei.spec.claims.targets import Fit
 from pytest_ei.spec.data.declared import Data
@@ -73,6 +74,7 @@ __all__ = [
     "Finding",
     "Fit",
     "Gate",
+    "Generated",
     "Groups",
     "Heads",
     "Ladder",

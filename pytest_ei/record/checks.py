@@ -22,6 +22,13 @@ class Estimated(TypedDict):
     interval: tuple[Number | None, Number | None] | None
 
 
+class Texts(TypedDict):
+    """What the model wrote for each row, without and with the edit: of samples, the first."""
+
+    baseline: list[str]
+    edited: list[str]
+
+
 class CheckEntry(Estimated):
     """A `Finding` as JSON. Its status is a plain string at run time, so compare it with `==`."""
 
@@ -33,6 +40,7 @@ class CheckEntry(Estimated):
     notes: list[str]
     baseline: NotRequired[SkipValidation[list[float] | None]]
     values: NotRequired[SkipValidation[list[float] | None]]
+    texts: NotRequired[Texts]
     # Any mapping is accepted, since a kind from another package may put anything there.
     details: Annotated[Details, GetPydanticSchema(lambda _, schema_of: schema_of(dict))]
     crashed: StrictBool
@@ -74,8 +82,36 @@ class Moved(TypedDict):
     at_most: float
 
 
+class Damage(TypedDict, total=False):
+    """The state of the generated texts under one condition."""
+
+    loss: float | None  # the unedited model's, for a token of them
+    repetition: float  # the share of their pairs of tokens that are repeats
+    broken: float  # the share of them that broke down
+    ordinary_loss: float  # how far the edit raises the loss on ordinary text
+
+
+class Example(TypedDict):
+    prompt: str
+    baseline: str
+    edited: str
+    scores: tuple[float | None, float | None]
+    is_broken: bool
+
+
+class Generation(TypedDict):
+    texts: int  # under each condition
+    tokens: int
+    cut_off: dict[str, int]  # by `baseline` and `edited`
+    unscored: dict[str, int]
+    unedited: Damage
+    edited: Damage
+    examples: list[Example]
+
+
 class Dose(Estimated):
     dose: float
+    damage: NotRequired[Damage]
     values: list[float]
 
 
@@ -126,6 +162,8 @@ class Details(TypedDict, total=False):
     # What was found, beside the estimate
     absolute: Estimated  # the mean absolute change, on which a `within` is judged
     moved: Moved
+    wrong_way: dict[Literal["count", "of"], int]
+    generation: Generation
     means: dict[Literal["clean", "floor", "edited"], float]  # the estimate is a share of their gap
     moves: Estimated  # how far an associate follows the target's ablation
     dose_response: list[Dose]
@@ -159,6 +197,14 @@ class Details(TypedDict, total=False):
 
 def check_entries(findings: Iterable[Finding]) -> list[CheckEntry]:
     return [cast(CheckEntry, finding.to_record()) for finding in findings]
+
+
+def as_finding_keys(check: CheckEntry) -> dict[str, Any]:
+    """The reverse of `Finding.to_record`."""
+    keys = dict(check)
+    if "texts" in keys:
+        keys["details"] = {**check["details"], "texts": keys.pop("texts")}
+    return keys
 
 
 def judged(check: CheckEntry) -> Estimated:

@@ -239,10 +239,24 @@ class Units(Part):
 
 
 @dataclass(frozen=True, eq=False)
+class Layering:
+    """What the spans of one direction in several layers have in common."""
+
+    site: Site  # where it was given or fitted
+    is_shared: bool  # else each layer has a direction of its own
+
+
+@dataclass(frozen=True, eq=False)
 class Span(Part):
     """A direction or subspace. `vectors` is [k, width], of any length and angle."""
 
     vectors: Tensor
+    layering: Layering | None = field(default=None, kw_only=True)
+    origin: str = field(default="", kw_only=True)  # how its file was read, for the report
+
+    @property
+    def names(self) -> list[str]:
+        return [self.layering.site if self.layering else self.site]
 
     @cached_property
     def basis(self) -> Tensor:

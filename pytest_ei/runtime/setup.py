@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pytest_ei.errors import ClaimError, Unknown
-from pytest_ei.files.functions import UserFunction, loaded
+from pytest_ei.files.functions import loaded
 from pytest_ei.runtime import splits
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.across import Basis
 from pytest_ei.spec.claims.claim import Claim
-from pytest_ei.spec.claims.metric import metric_of
+from pytest_ei.spec.claims.metric import AnyMetric, Generated, metric_of
 from pytest_ei.spec.claims.targets import TargetSpec
 from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.data.items import Items
@@ -27,6 +27,7 @@ from pytest_ei.stats.design import Floats
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from pytest_ei.runtime.engine.decoding import Continuations, Decoder
     from pytest_ei.runtime.engine.evaluation import ModelEngine
     from pytest_ei.runtime.engine.passes import Condition
     from pytest_ei.runtime.engine.readouts import Readout
@@ -52,7 +53,7 @@ class Setup:
     data: Data | None = None
     at: str | None = None
     bos: bool | None = None
-    metric: str | UserFunction | None = None
+    metric: AnyMetric | None = None
     fitting_seed: int | None = None
     basis: Basis | None = None
     readable_only: bool = False  # a subspace is cut down to what the next linear map reads
@@ -113,8 +114,8 @@ class Setup:
         return self.at or self.target.at
 
     @cached_property
-    def measure(self) -> str | UserFunction:
-        """The metric's name, or the user's function."""
+    def measure(self) -> AnyMetric:
+        """The metric's name, the user's function, or how generated text is judged."""
         metric = self.metric or self.claim.metric
         if self.study.model.is_source:
             if metric is not None and not metric_of(metric).needs_a_source:
@@ -171,7 +172,36 @@ class Setup:
             and not any(map(items.has, ("answer", "counterfactual", "label")))
         )
         columns, study = metric.scored_columns if metric else (), self.study
-        return TextExamples(items, self.tokeniser, study.once, study.read, columns, is_corpus)
+        continued = self.continued if metric and metric.is_generated else None
+        return TextExamples(
+            items, self.tokeniser, study.once, study.read, columns, is_corpus, continued
+        )
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        """As the metric generates; if it does not, greedily."""
+        from pytest_ei.runtime.engine.decoding import Decoder
+
+        metric, options = self.metric or self.claim.metric, self.study.options
+        how = metric if isinstance(metric, Generated) else Generated.model_construct()
+        settings = how.tokens, how.temperature, how.samples, self.claim.seed
+        return Decoder(self.study.traces, *settings, options.batch_size, options.progress)
+
+    def unedited(self, prompts: Sequence[Prompt]) -> Continuations:
+        """What the model writes after these prompts, once for all checks."""
+
+        def write() -> Continuations:
+            self.progress("generating without edits")
+            return self.decoder.continuations(prompts, [()])[0]
+
+        return self.study.once((self.decoder, *(prompt.tokens for prompt in prompts)), write)
+
+    def continued(self, prompts: Sequence[Prompt]) -> list[Tokens]:
+        """The first sample of that. An edit needs a token to go on into, so none is left empty."""
+        return [
+            first.tokens or prompt.tokens[-1:]
+            for (first, *_), prompt in zip(self.unedited(prompts), prompts, strict=True)
+        ]
 
     @cached_property
     def uses_bos(self) -> bool:
@@ -273,6 +303,11 @@ class Setup:
         """For the metric on the prompts or the counterfactuals."""
         from pytest_ei.runtime.engine.readouts import readout_for
 
+        if isinstance(self.measure, Generated):
+            raise Unknown(
+                "this needs the metric's gradient or its logits, and generated text has neither",
+                "give this check a `metric` such as `logit_diff`",
+            )
         return self.engine_reading(readout_for(self.measure, self.text_examples, prompts))
 
     def engine_reading(self, readout: Readout) -> ModelEngine:

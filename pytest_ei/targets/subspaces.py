@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PlainValidator, field_validator
+from pydantic import Field, NonNegativeInt, PlainValidator, TypeAdapter, field_validator
 
 from pytest_ei.files.paths import Paths
 from pytest_ei.frozen import OneOrMore, Text
@@ -57,30 +57,53 @@ class Layer(Target):
         return [anatomy.whole(self.site)]
 
 
+_VECTOR_FILES = (".npy", ".safetensors", ".pt", ".gguf")
+_LAYERS: TypeAdapter[tuple[int, ...]] = TypeAdapter(
+    Annotated[tuple[NonNegativeInt, ...], OneOrMore, Distinct], config={"defer_build": True}
+)
+
+
+def _layers(value: Any) -> Literal["all"] | tuple[int, ...] | None:
+    if value is None or str(value).casefold() == "all":
+        return None if value is None else "all"
+    try:
+        return _LAYERS.validate_python(value)
+    except ValueError:
+        raise ValueError("write `all`, or a list of distinct layers such as [10, 11]") from None
+
+
 def _direction(value: Any) -> Path | Fit | Vectors:
     if isinstance(value, Fit | Mapping):
         return Fit.parse(value)
     if isinstance(value, str | Path):
-        if Path(value).suffix != ".npy":
-            raise ValueError("give a .npy file, or a rule such as {fit: mean_difference}")
+        if Path(value).suffix.casefold() not in _VECTOR_FILES:
+            files = ", ".join(_VECTOR_FILES)
+            raise ValueError(f"give a file ({files}), or a rule such as {{fit: mean_difference}}")
         return Path(value)
     numbers = value.tolist() if hasattr(value, "tolist") else value
     try:
         rows = numbers if isinstance(numbers[0], list | tuple) else [numbers]
         return tuple(tuple(map(float, row)) for row in rows)
     except (TypeError, IndexError):
-        raise ValueError("give a .npy file, a fitting rule, or an array [d] or [k, d]") from None
+        raise ValueError("give a file, a fitting rule, or an array [d] or [k, d]") from None
 
 
 @TARGETS.add
 class Direction(Target):
-    """A direction or subspace at a site."""
+    """A direction or subspace at a site, and perhaps at the same hook of other `layers`."""
 
     kind, positional = "direction", "site"
     level = "a linear subspace of activations"
 
     site: Text
     direction: Annotated[Path | Fit | Vectors, PlainValidator(_direction), Field(repr=False)]
+    layers: Annotated[Literal["all"] | tuple[int, ...] | None, PlainValidator(_layers)] = None
+    per_layer: bool | None = None
+
+    @property
+    def observed(self) -> Target:
+        """The stream carries one value through many layers, and a sum would count it in each."""
+        return self if self.layers is None else self.but(layers=None)
 
     @property
     def is_fitted(self) -> bool:
@@ -108,7 +131,7 @@ class Direction(Target):
         return not self.is_fitted
 
     def given_vectors(self, paths: Paths) -> Floats | None:
-        if isinstance(self.direction, Path):
+        if isinstance(self.direction, Path) and self.direction.suffix == ".npy":
             # A file that holds no array is a finding of the check that uses it.
             with suppress(ValueError, TypeError, EOFError):
                 return np.asarray(np.load(paths.find(self.direction)), dtype=np.float64).ravel()
@@ -117,12 +140,17 @@ class Direction(Target):
     @property
     def label(self) -> str:
         how = self.direction.fit if isinstance(self.direction, Fit) else "given"
-        return f"a direction ({how}) at {self.site}"
+        label = f"a direction ({how}) at {self.site}"
+        if self.layers is None:
+            return label
+        named = "every layer" if self.layers == "all" else f"layers {list(self.layers)}"
+        return f"{label}, used in {named}"
 
     def parts(self, anatomy: Anatomy) -> list[Part]:
+        site, sites = Site(self.site), anatomy.sites_in(self.site, self.layers)
         if isinstance(self.direction, Fit):
-            return [anatomy.fitted(self.site, self.direction)]
-        return [anatomy.span(self.site, self.direction)]
+            return [*anatomy.fitted_across(site, sites, self.direction, bool(self.per_layer))]
+        return [*anatomy.given(site, sites, self.direction, self.per_layer)]
 
 
 @TARGETS.add

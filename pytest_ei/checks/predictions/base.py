@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import PositiveFloat, model_validator
 
 from pytest_ei import stats
+from pytest_ei.checks.predictions import texts
 from pytest_ei.checks.predictions.controls import against_controls
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.claims.checks import PredictionSpec
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 # Rounding that is under this share of the bar cannot matter to the verdict.
 _NEGLIGIBLE = 0.01
+_NEGLIGIBLE_BESIDE_THE_MEAN = 0.1
 
 
 @dataclass(frozen=True)
@@ -80,12 +82,16 @@ class Prediction(PredictionSpec):
             )
 
     def mean(self, values: Floats, setup: Setup, design: Design) -> Estimate:
-        return stats.mean(values, design, method=self.interval, seed=setup.claim.seed)
+        estimate = stats.mean(values, design, method=self.interval, seed=setup.claim.seed)
+        if metric_of(setup.measure).is_generated:
+            return texts.allowing_for_unseen(estimate, values, design)
+        return estimate
 
     def judge(self, setup: Setup, trial: Trial) -> Finding:
+        from pytest_ei.runtime.interventions.breakdown import text_change
         from pytest_ei.runtime.interventions.unembedding import readout_cosine
 
-        design = setup.design
+        design, written = setup.design, text_change(trial)
         with np.errstate(invalid="ignore"):
             changes = trial.values - trial.baseline
         has_unread_part = any(part.readable for part in trial.setup.parts)
@@ -105,10 +111,12 @@ class Prediction(PredictionSpec):
         cosine = None if setup.is_repeat else readout_cosine(trial.setup.parts, trial.engine)
         if cosine is not None:
             details["readout_cosine"] = cosine
-            notes.append(f"its cosine with the readout of answer against foil is {cosine:.2f}")
+            read = "its nearest token" if written else "answer against foil"
+            notes.append(f"its cosine with the readout of {read} is {cosine:.2f}")
+        notes += {part.span.origin for part in trial.setup.parts if part.span} - {""}
         if trial.engine.slowed:
             notes.append(f"on this model and length the engine {trial.engine.slowed}")
-        finding = EditFinding(
+        finding: Finding = EditFinding(
             self.kind,
             Status.UNKNOWN,
             "",
@@ -119,10 +127,15 @@ class Prediction(PredictionSpec):
             has_unread_part=has_unread_part,
         )
         try:
+            if written:
+                finding = texts.with_texts(finding, trial, written)
+                texts.require_scored(written)
             change = self.expected(setup, trial, design) if self.within is None else None
             estimate = change.estimate if change else self.mean(changes, setup, design)
             interval = estimate.interval(setup.levels.alpha)
             finding = replace(finding, estimate=estimate.value, interval=interval)
+            if written and change:
+                finding = with_wrong_way(finding, change.scale * changes, design, trial.noise)
             design.require_enough()
             if trial.comes_too_late:
                 raise _no_path(setup)
@@ -139,6 +152,8 @@ class Prediction(PredictionSpec):
             return replace(finding, reason=unknown.reason, next_step=unknown.next_step)
 
     def _changes(self, finding: Finding, setup: Setup, trial: Trial, change: Change) -> Finding:
+        from pytest_ei.runtime.interventions.breakdown import text_change
+
         noise, observed = trial.noise * abs(change.scale), change.sign * change.estimate.value
         _require_resolved(abs(observed), noise, change.bar, setup)
         status = stats.exceeds(
@@ -151,6 +166,16 @@ class Prediction(PredictionSpec):
         finding = finding if change.ceiling is None else _with(finding, ceiling=change.ceiling)
         if status is Status.FAIL:
             return replace(finding, status=status, reason=change.text)
+        if (written := text_change(trial)) and written.broken.any():
+            trial = written.without_credit_for_breakdown(trial, change.scale)
+            earned = self.expected(setup, trial, setup.design).estimate
+            if (
+                stats.exceeds(earned.times(change.sign), change.bar, setup.levels)
+                is not Status.PASS
+            ):
+                rest = with_interval(earned, setup.levels, signed=True)
+                unknown = texts.broke_down(written, f"{change.text}; by the intact texts, {rest}")
+                return replace(finding, reason=unknown.reason, next_step=unknown.next_step)
         if not self.controls:
             raise Unknown(f"{change.text}; no controls were run", "remove `controls: 0`")
         advice = more_data(setup.design) if status is Status.UNKNOWN else ""
@@ -160,10 +185,13 @@ class Prediction(PredictionSpec):
     def _stays(
         self, finding: Finding, setup: Setup, trial: Trial, design: Design, changes: Floats
     ) -> Finding:
+        from pytest_ei.runtime.interventions.breakdown import text_change
+
         assert self.within is not None
         if not trial.reached:
             raise _no_path(setup)
-        if not changes.any():
+        # A judge may well score every text as it did before.
+        if not ((written := text_change(trial)) or changes.any()):
             raise Unknown("the model's output moved and the metric did not", "check the metric")
         status, size = stats.equivalent(
             changes,
@@ -174,6 +202,12 @@ class Prediction(PredictionSpec):
             method=self.interval,
             seed=setup.claim.seed,
         )
+        if written:
+            size = texts.allowing_for_unseen(size, changes, design).clipped(0, np.inf)
+            if status is Status.PASS:
+                status = stats.stays_under(size, self.within, setup.levels)
+            if status is Status.PASS and written.broken.mean() > texts.MOST_BROKEN:
+                raise texts.broke_down(written, "the score stays")
         _require_resolved(size.value, trial.noise, self.within, setup)
         moved = _moved_beyond(self.within, changes, design, setup.levels.alpha)
         text = (
@@ -226,6 +260,16 @@ class SignedPrediction(Prediction):
         shown = with_interval(estimate, setup.levels, signed=True)
         text = f"{shown}; predicted a {word} of {bar:g} or more"
         return Change(estimate, self.sign, bar, self.sign, text)
+
+
+def with_wrong_way(finding: Finding, gains: Floats, design: Design, noise: float) -> Finding:
+    """A mean can hide items that go the other way. `gains` are positive as predicted."""
+    by_item = design.item_means(gains)
+    least = max(noise, _NEGLIGIBLE_BESIDE_THE_MEAN * abs(by_item.mean()))
+    count, total = int((by_item < -least).sum()), len(by_item)
+    note = f"{count} of {total} items ({count / total:.0%}) moved the wrong way"
+    finding = _with(finding, wrong_way={"count": count, "of": total})
+    return replace(finding, notes=[*finding.notes, note])
 
 
 def _moved_beyond(margin: float, changes: Floats, design: Design, alpha: float) -> dict[str, Any]:

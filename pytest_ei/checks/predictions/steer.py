@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
 from pytest_ei import stats
-from pytest_ei.checks.predictions.base import SignedPrediction
+from pytest_ei.checks.predictions import texts
+from pytest_ei.checks.predictions.base import SignedPrediction, with_wrong_way
 from pytest_ei.errors import Unknown
-from pytest_ei.frozen import OneOrMore
+from pytest_ei.frozen import AnyCase, OneOrMore
 from pytest_ei.spec.claims.checks import PREDICTIONS
+from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.stats.design import Floats
 from pytest_ei.stats.phrases import more_data, number
 from pytest_ei.verdict import Finding, Status, combine
@@ -33,6 +35,14 @@ class Steer(SignedPrediction):
 
     doses: Annotated[tuple[float, ...], OneOrMore] = (0.5, 1.0, 2.0)
     along: Literal["direction", "counterfactual"] = "direction"
+    how: Annotated[Literal["add", "clamp"], AnyCase] = "add"
+    units: Annotated[Literal["vector", "absolute", "stream"], AnyCase] = "vector"
+
+    @model_validator(mode="after")
+    def _its_own_direction(self) -> Self:
+        if self.uses_counterfactual and (self.how, self.units) != ("add", "vector"):
+            raise ValueError("`how` and `units` are for the target's own direction; remove them")
+        return self
 
     @field_validator("doses")
     @classmethod
@@ -47,7 +57,8 @@ class Steer(SignedPrediction):
 
     @property
     def title(self) -> str:
-        return f"steer (dose {self.top_dose:g})"
+        units = {"vector": "", "absolute": ", absolute", "stream": " of the stream"}[self.units]
+        return f"steer ({'dose' if self.how == 'add' else 'clamp to'} {self.top_dose:g}{units})"
 
     @property
     def uses_counterfactual(self) -> bool:
@@ -64,7 +75,7 @@ class Steer(SignedPrediction):
         if self.uses_counterfactual:
             steered = moves.interchange(setup, dose=dose)
         else:
-            steered = moves.pushing(setup, dose)
+            steered = moves.pushing(setup, dose, self.units, clamps=self.how == "clamp")
         return metrics.effect_of(setup, setup.prompts, steered)
 
     def run(self, setup: Setup) -> Finding:
@@ -73,9 +84,14 @@ class Steer(SignedPrediction):
         finding = self.judge(setup, top)
         if finding.estimate is None:
             return finding
-        by_dose = {0.0: top.baseline} | {dose: each.values for dose, each in effects.items()}
+        by_dose, design = {dose: each.values for dose, each in effects.items()}, setup.design
+        if self.how == "add":  # to clamp at 0 is an edit too
+            by_dose[0.0] = top.baseline
         curve = dict(sorted(by_dose.items()))
-        design = setup.design
+        is_generated = metric_of(setup.measure).is_generated
+        if self.within is None and not is_generated:
+            gains = self.sign * (top.values - top.baseline)
+            finding = with_wrong_way(finding, gains, design, top.noise)
         try:
             means = {dose: self.mean(x - top.baseline, setup, design) for dose, x in curve.items()}
             design.require_enough()
@@ -83,13 +99,16 @@ class Steer(SignedPrediction):
             return replace(finding, status=Status.UNKNOWN, reason=unknown.reason)
         if self.within is None:
             shape, verdict = "monotonic", self._monotonic(setup, curve, top.noise)
+            # A judge's score jumps, so a level stretch of its curve could never be shown level.
+            if is_generated and verdict is Status.UNKNOWN:
+                shape, verdict = "no reversal was found", Status.PASS
         else:
             each_dose = setup.using(levels=self._shared_levels(setup))
             shape = f"within {self.within:g} at every dose"
             verdict = combine(self.judge(each_dose, each).status for each in effects.values())
         said = {Status.PASS: shape, Status.FAIL: f"not {shape}"}.get(verdict, f"not shown {shape}")
         steps = ", ".join(f"{d:g}: {number(m.value, signed=True)}" for d, m in means.items() if d)
-        points = [
+        points: list[dict[str, Any]] = [
             {
                 "dose": d,
                 "estimate": m.value,
@@ -98,11 +117,14 @@ class Steer(SignedPrediction):
             }
             for d, m in means.items()
         ]
+        notes = [*finding.notes, f"by dose, {steps}: {said}"]
+        if is_generated:
+            notes.append(_add_damage(points, effects))
         status = combine([finding.status, verdict])
         return replace(
             finding,
             status=status,
-            notes=[*finding.notes, f"by dose, {steps}: {said}"],
+            notes=notes,
             next_step=(finding.next_step or more_data(design)) if status is Status.UNKNOWN else "",
             details={**finding.details, "dose_response": points},
         )
@@ -116,3 +138,19 @@ class Steer(SignedPrediction):
         floor = -_ALLOWED_REVERSAL * (self.drops or self.rises or 0)
         steps = (self.mean(sign * (b - a), setup, design) for a, b in pairwise(curve.values()))
         return combine(stats.exceeds(step, floor, levels, noise=noise) for step in steps)
+
+
+def _add_damage(points: list[dict[str, Any]], effects: dict[float, Effect]) -> str:
+    """Gives each point of the curve its damage, and returns a note on it."""
+    from pytest_ei.runtime.interventions.breakdown import text_change
+
+    for point in points:
+        effect = effects.get(point["dose"])
+        change = text_change(effect or next(iter(effects.values())))
+        assert change is not None
+        if effect:
+            point["damage"] = texts.damage_under(effect, change)
+        else:
+            point["damage"] = texts.damage_of(change.unedited_quality) | {"ordinary_loss": 0.0}
+    shares = (f"{x['dose']:g}: {x['damage']['broken']:.0%}" for x in points if x["dose"])
+    return f"texts that broke down, by dose, {', '.join(shares)}"

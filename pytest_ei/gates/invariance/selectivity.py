@@ -16,8 +16,10 @@ import numpy as np
 from pytest_ei import stats
 from pytest_ei.checks.predictions.ablate import Ablate
 from pytest_ei.checks.predictions.base import Prediction
+from pytest_ei.checks.predictions.steer import Steer
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.guard import guarded, guarded_if_any
+from pytest_ei.gates.measured import run_check, with_controls
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import Ablation, PredictionSpec
@@ -78,7 +80,11 @@ def _edit_of_the_logits(study: Study) -> Finding | None:
     if study.model.is_source or is_a_table(study.subject.as_language_model()):
         return None
     advice = "claim what writes there, or an earlier site"
-    if sites := after_last_block(study.subject.as_language_model(), Setup.of(study).parts):
+    parts = Setup.of(study).parts
+    sites = after_last_block(study.subject.as_language_model(), parts)
+    earlier = [part.site.layer for part in parts if part.site not in sites]
+    is_layered = hasattr(study.claim.target, "layers") and parts[0].span and parts[0].span.layering
+    if sites and not (is_layered and earlier):
         reason = (
             f"nothing but the readout follows `{sites[0]}`, so an edit there is an edit of the "
             "logits, and shows no computation"
@@ -95,6 +101,25 @@ def _edit_of_the_logits(study: Study) -> Finding | None:
                 "is an edit of the logits, and shows no computation"
             )
             return Finding("", Status.FAIL, reason, next_step=advice, estimate=cosine)
+    return _without_the_last(study, sites[0], earlier) if sites else None
+
+
+def _without_the_last(study: Study, last: str, earlier: list[int]) -> Finding | None:
+    """Of a direction in many layers, the last only edits the logits. The rest must do without."""
+    claim = study.claim
+    edits, rest = _edits(claim).values(), claim.target.but(layers=earlier)
+    levels = stats.Levels(claim.alpha, len(edits))
+    setup = partial(Setup.of(study).using, target=rest, levels=levels, is_repeat=True)
+    for check in edits:
+        again = run_check(study, with_controls(claim, check), setup)
+        if again.status is not Status.PASS:
+            reason = (
+                f"an edit at `{last}` is an edit of the logits, and without that layer "
+                f"{again.title} gives {again.reason}"
+            )
+            return Finding(
+                "", again.status, reason, next_step=again.next_step, crashed=again.crashed
+            )
     return None
 
 
@@ -134,6 +159,20 @@ def _selective(study: Study, check: Prediction, levels: stats.Levels) -> Finding
     ratio, is_mild = task.over(ordinary), stats.stays_under(ordinary, MOST_DAMAGE, levels)
     if stays and is_mild is Status.PASS:
         return stays
+    details = {"task_kl": task.value, "ordinary_kl": ordinary.value}
+    # A steering vector is meant to act on any text, and gate 5 has seen that its texts are whole.
+    is_steering = isinstance(check, Steer) and not check.uses_counterfactual
+    if is_steering and metric_of(setup.measure).is_generated:
+        return Finding(
+            "",
+            is_mild,
+            f"the edit moves ordinary text by a KL of {with_interval(ordinary, levels)}, and the "
+            f"task by {number(task.value)}; ordinary text must move by under {MOST_DAMAGE}",
+            next_step="" if is_mild is Status.PASS else "predict a lower dose",
+            estimate=ratio.value,
+            interval=ratio.interval(levels.alpha),
+            details=details,
+        )
     status = combine([stats.exceeds(ratio, SELECTIVE_RATIO, levels), is_mild])
     reason = (
         f"the edit moves the task {with_interval(ratio, levels)} times as far as ordinary text "
@@ -150,7 +189,7 @@ def _selective(study: Study, check: Prediction, levels: stats.Levels) -> Finding
         next_step="" if status is Status.PASS else advice,
         estimate=ratio.value,
         interval=ratio.interval(levels.alpha),
-        details={"task_kl": task.value, "ordinary_kl": ordinary.value, "bar": SELECTIVE_RATIO},
+        details=details | {"bar": SELECTIVE_RATIO},
     )
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from torch import Tensor
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.runtime import features, moves
+from pytest_ei.runtime.inputs.responses import Responses
 from pytest_ei.runtime.metrics import engine_for
 from pytest_ei.runtime.parts import Span, Whole
 from pytest_ei.runtime.setup import Setup
@@ -28,7 +31,7 @@ _DAS_ROWS = 64
 class Classes:
     """What a direction is fitted to. Rows of one unit depend on each other."""
 
-    activations: Floats
+    activations: list[Floats]  # at each site
     labels: Labels
     units: NDArray[np.intp]
 
@@ -37,31 +40,45 @@ def fit_vectors(setup: Setup, site: Site, rule: Fit, frame: Tensor) -> Tensor:
     """[rank, width]. The rule sees the site only along the axes that are the columns of `frame`."""
     discovery = setup.on_resampled_discovery()
     if rule.fit == "das":
-        return _distributed_alignment(discovery, site, rule, frame)
+        return _distributed_alignment(discovery.using(at=rule.at), site, rule, frame)
     axes = frame.double().cpu().numpy()
     if rule.fit == "principal":
+        discovery = _at_its_tokens(discovery, rule)
         kept = features.ordinary_rows(discovery, Whole(setup.subject, site))
         x = _seen(discovery, site)[kept] @ axes
         vectors = principal(x - x.mean(axis=0), rule.rank or 1)
     else:
-        found = classes(discovery, site, rule)
-        vectors = between_classes(found.activations @ axes, found.labels, rule)
+        found = classes(discovery, [site], rule)
+        vectors = between_classes(found.activations[0] @ axes, found.labels, rule)
     return torch.tensor(vectors @ axes.T, dtype=torch.float32, device=frame.device)
 
 
-def classes(setup: Setup, site: Site, rule: Fit) -> Classes:
+def classes(setup: Setup, sites: Sequence[Site], rule: Fit) -> Classes:
     """By the rule's column; with no labels, prompts against their counterfactuals."""
-    x, items, design = _seen(setup, site), setup.items, setup.design
-    ordinary_rows = partial(features.ordinary_rows, setup, Whole(setup.subject, site))
+    setup = _at_its_tokens(setup, rule)
+    seen, items, design = [_seen(setup, site) for site in sites], setup.items, setup.design
+
+    def ordinary_rows(labels: Labels | None = None, *, counterfactual: bool = False) -> Any:
+        of_part = partial(features.ordinary_rows, classes=labels, counterfactual=counterfactual)
+        return np.all([of_part(setup, Whole(setup.subject, site)) for site in sites], axis=0)
+
     if items.has(rule.label) or rule.label != "label" or not items.has("counterfactual"):
         kept = ordinary_rows(labels := features.labels(setup, rule.label))
         units = np.unique(design.unit_of_row[kept], return_inverse=True)[1]
-        return Classes(x[kept], labels[kept], units)
+        return Classes([x[kept] for x in seen], labels[kept], units)
     kept = ordinary_rows() & ordinary_rows(counterfactual=True)
-    if not kept.any():
+    if not (count := kept.sum()):
         raise Unknown("each pair has a token of huge norm at this position", "try another")
-    both, count = np.vstack([x[kept], _seen(setup, site, counterfactual=True)[kept]]), kept.sum()
+    others = (_seen(setup, site, counterfactual=True) for site in sites)
+    both = [np.vstack([x[kept], other[kept]]) for x, other in zip(seen, others, strict=True)]
     return Classes(both, np.repeat(["1", "0"], count), np.tile(np.arange(count), 2))
+
+
+def _at_its_tokens(setup: Setup, rule: Fit) -> Setup:
+    here = setup.using(at=rule.at)
+    if rule.at != "response" or not here.examples.goes_on(rule.at):
+        return here
+    return here.using(given_examples=Responses.to(here.text_examples, here.continued))
 
 
 def _seen(setup: Setup, site: Site, *, counterfactual: bool = False) -> Floats:

@@ -23,6 +23,19 @@ from pytest_ei.spec.site import Hook, Site
 
 
 @dataclass(frozen=True, eq=False)
+class Onward:
+    """How an edit goes on into generated text, whose tokens no table can hold beforehand.
+
+    `change` gets the activations at some tokens, and those that the `donors` have there if they go
+    on with the same text. Both are [tokens, width].
+    """
+
+    change: Callable[[Tensor, Tensor], Tensor]
+    donors: Sequence[tuple[int, ...]] = ()  # a sequence for each prompt
+    is_constant: bool = False  # it adds one vector, whatever is there
+
+
+@dataclass(frozen=True, eq=False)
 class Edit:
     """Adds `change(activations, prompts)` at `site`.
 
@@ -36,6 +49,7 @@ class Edit:
     named: Sequence[tuple[int, ...]] | None = None  # the positions, before any was left out
     # In place of `change`, if it must know which of the [n, P] positions these sequences hold.
     change_among: Callable[[Tensor, Tensor, Tensor], Tensor] | None = None
+    onward: Onward | None = None
 
 
 Condition = Sequence[Edit]
@@ -61,6 +75,23 @@ def positions_on_host(conditions: Iterable[Condition]) -> dict[int, Ints]:
     return {
         key: part.view_as(distinct[key]).numpy() for key, part in zip(distinct, parts, strict=True)
     }
+
+
+def apply_edits(edits: Iterable[tuple[Edit, Ints, Ints]], x: Tensor) -> None:
+    """Each edit has its prompts, and the places of its positions among the tokens of `x`."""
+    send = partial(sent, device=x.device)
+    for edit, prompts, places in edits:
+        at = send(places.clip(0).ravel())
+        here = x.index_select(0, at).unflatten(0, places.shape).float()
+        if edit.change_among:
+            change = edit.change_among(here, send(prompts), send(places >= 0))
+        else:
+            change = edit.change(here, send(prompts))
+        change = change.expand_as(here).flatten(0, 1)
+        if (places < 0).any():
+            present = send(np.flatnonzero(places >= 0))
+            at, change = at[present], change.index_select(0, present)
+        x.index_add_(0, at, change.to(x.dtype))
 
 
 @dataclass
@@ -116,7 +147,7 @@ class PartialPass:
             subject.token_subset.selection = after
             # Here the block keeps this very tensor as its residual. Elsewhere it may keep it too.
             own = activation if site.hook == Hook.RESID_MID else activation.clone()
-            self._apply(edits[site] if edited else [], own.view(live.numel(), -1))
+            apply_edits(edits[site] if edited else [], own.view(live.numel(), -1))
             return own
 
         def note(site: Site, activation: Tensor) -> None:
@@ -178,20 +209,6 @@ class PartialPass:
                     places = layout.places(self._positions[id(edit.positions)][rows], copies)
                     found[edit.site].append((edit, self.prompts[rows], places))
         return found
-
-    def _apply(self, edits: list[tuple[Edit, Ints, Ints]], x: Tensor) -> None:
-        for edit, prompts, places in edits:
-            at = self.send(places.clip(0).ravel())
-            here = x.index_select(0, at).unflatten(0, places.shape).float()
-            if edit.change_among:
-                change = edit.change_among(here, self.send(prompts), self.send(places >= 0))
-            else:
-                change = edit.change(here, self.send(prompts))
-            change = change.expand_as(here).flatten(0, 1)
-            if (places < 0).any():
-                present = self.send(np.flatnonzero(places >= 0))
-                at, change = at[present], change.index_select(0, present)
-            x.index_add_(0, at, change.to(x.dtype))
 
     def _selections(
         self, layout: Layout, read: Ints, edits: dict[Site, list[tuple[Edit, Ints, Ints]]]

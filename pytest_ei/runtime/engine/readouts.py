@@ -160,14 +160,19 @@ class ProbabilityDifference(Answers):
 
 
 class Loss(Readout):
-    """The mean negative log-probability of the prompt's scored tokens."""
+    """The mean negative log-probability of the prompts' tokens at some positions."""
 
-    def __init__(self, examples: TextExamples, prompts: Sequence[Prompt]) -> None:
-        subject = examples.tokeniser.subject
-        spans = [scored(examples.tokeniser, prompt, examples.items.span) for prompt in prompts]
+    def __init__(
+        self, subject: LanguageModel, prompts: Sequence[Prompt], spans: Sequence[Tokens]
+    ) -> None:
         super().__init__(subject, prompts, _own(prompts), [[p - 1 for p in at] for at in spans])
         tokens = [[p.tokens[i] for i in at] for p, at in zip(prompts, spans, strict=True)]
         self.tokens = on_host(tokens)
+
+    @classmethod
+    def of_the_span(cls, examples: TextExamples, prompts: Sequence[Prompt]) -> Loss:
+        spans = [scored(examples.tokeniser, prompt, examples.items.span) for prompt in prompts]
+        return cls(examples.tokeniser.subject, prompts, spans)
 
     def terms(self, final: Tensor, sequences: Ints, slots: Ints) -> Tensor:
         tokens = self._sent(self.tokens[sequences, slots, None])
@@ -249,7 +254,7 @@ _BY_NAME: dict[str, Callable[[TextExamples, Sequence[Prompt]], Readout]] = {
     "logit_diff": LogitDifference,
     "log_prob": LogProbability,
     "prob_diff": ProbabilityDifference,
-    "loss": Loss,
+    "loss": Loss.of_the_span,
     "kl": Divergence.from_the_prompts,
 }
 

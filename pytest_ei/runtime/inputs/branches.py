@@ -3,7 +3,8 @@
 A prompt whose answers run to several tokens is scored on several sequences, its *branches*: the
 prompt, and then a *stem*, which is an answer without its last token. Edits and activations still
 have one row for each prompt. So a position in a stem also holds the number of its branch, from 1,
-and a plain position lies in all branches.
+and a plain position lies in all branches. Where the metric is generated text, a prompt's one stem
+is what the unedited model writes.
 """
 
 from __future__ import annotations
@@ -31,6 +32,11 @@ def in_stems(prompt: Prompt, stems: Stems) -> Tokens:
         for number, stem in enumerate(stems, 1)
         for offset in range(len(stem))
     )
+
+
+def past_the_prompt(length: int) -> int:
+    """The first position of the first stem."""
+    return _BRANCH + length
 
 
 def reach_stems(at: Sequence[Tokens]) -> bool:

@@ -125,6 +125,8 @@ class TextExamples(Examples):
     read: Callable[[tuple[Tokens, ...], Wanted], list[Table]]  # a row for each sequence
     scored_columns: tuple[str, ...] = ()  # the answers on which the metric runs
     is_corpus: bool = False  # a long passage is then cut into windows
+    # Where the metric is generated text: what the unedited model writes after each prompt.
+    continued: Callable[[Sequence[Prompt]], list[Tokens]] | None = None
 
     @cached_property
     def prompts(self) -> list[Prompt]:
@@ -142,10 +144,14 @@ class TextExamples(Examples):
 
     @cached_property
     def _stems(self) -> list[Stems]:
+        if self.continued:
+            return [[each] for each in self.continued(self.prompts)]
         return list(map(self._stems_of, self.prompts))
 
     @cached_property
     def _counterfactual_stems(self) -> list[Stems]:
+        if self.continued:
+            return self._stems
         for other, stems in zip(self.counterfactuals, self._stems, strict=True):
             if any(stems) and self._stems_of(other) != stems:
                 raise other.row.error(
@@ -221,6 +227,10 @@ class Places:
     @cached_property
     def edited(self) -> list[Tokens]:
         return self._with_answers(self.own, self.examples.prompts)
+
+    @cached_property
+    def edited_in_counterfactual(self) -> list[Tokens]:
+        return self._with_answers(self.counterfactual, self.examples.counterfactuals)
 
     @cached_property
     def differing(self) -> tuple[list[Tokens], list[Tokens]]:

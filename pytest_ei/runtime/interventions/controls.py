@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from pytest_ei.runtime.compute.devices import sent
 from pytest_ei.runtime.compute.tables import Table, blocks, mapped
 from pytest_ei.runtime.engine.passes import Condition, Edit
 from pytest_ei.runtime.moves import Intervention
-from pytest_ei.runtime.parts import Part, Whole
+from pytest_ei.runtime.parts import Layering, Part, Span, Whole
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.stats.pools import Pool
 
@@ -72,11 +72,14 @@ class ControlTemplate:
 
     @cached_property
     def spread(self) -> Tensor:
+        return self.spread_among(self.counted)
+
+    def spread_among(self, counted: Tensor) -> Tensor:
         """Centred activations, so that a normal mixture of the rows has their covariance."""
         keys = list(zip(self.prompts, self.intervention.positions, strict=True))
         # By content, so that the order of the rows changes no draw.
         order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
-        rows, slots = np.nonzero(self.counted.cpu().numpy()[order])
+        rows, slots = np.nonzero(counted.cpu().numpy()[order])
         chosen = np.random.default_rng(0).permutation(len(rows))[:_COVARIANCE_SAMPLE]
         sample = self.activations[order[rows[chosen]], slots[chosen]]
         return sample - sample.mean(0)
@@ -93,9 +96,37 @@ class ControlTemplate:
             total += written.where(self.counted[some], 0).sum()
         return total
 
-    def drawn_like(self, span: Part, rank: int, rng: np.random.Generator) -> Tensor:
-        """[rank, width]: directions that follow the covariance, and are not the span again."""
-        return _apart(_normal(rng, span, rank, len(self.spread)) @ self.spread, span)
+
+@dataclass(frozen=True)
+class LookAlikes:
+    """Draws random directions for one direction, in all the layers that it is used in.
+
+    Drawn apart, the layers' edits would not add up as the real ones do, and be easy to beat.
+    """
+
+    templates: Sequence[ControlTemplate]
+
+    @cached_property
+    def spans(self) -> list[Span]:
+        return [cast(Span, each.intervention.part) for each in self.templates]
+
+    @cached_property
+    def spreads(self) -> list[Tensor]:
+        """For each layer. Their rows are the same tokens, so one mixture is one contrast."""
+        templates, layering = self.templates, self.spans[0].layering
+        if layering is None or layering.is_shared:
+            own = layering.site.layer if layering else 0
+            gaps = [abs(span.site.layer - own) if layering else 0 for span in self.spans]
+            return [templates[int(np.argmin(gaps))].spread] * len(templates)
+        common = torch.stack([each.counted for each in templates]).all(0)
+        common = common if common.any() else templates[0].counted
+        return [each.spread_among(common) for each in templates]
+
+    def drawn(self, rng: np.random.Generator) -> list[Tensor]:
+        first = self.spans[0]
+        mixture = _normal(rng, first, len(first.vectors), len(self.spreads[0]))
+        pairs = zip(self.spreads, self.spans, strict=True)
+        return [_apart(mixture @ spread, span) for spread, span in pairs]
 
 
 MakeTemplates = Callable[[Sequence[Intervention]], list[ControlTemplate]]
@@ -107,15 +138,27 @@ def random_directions(
     """`sizes` is what each intervention writes to the residual stream, as [prompts, positions]."""
     rng = np.random.default_rng(setup.seed)
 
+    layered: dict[Layering, list[ControlTemplate]] = {}
+    for each in templates:
+        if (span := each.intervention.part.span) and span.layering:
+            layered.setdefault(span.layering, []).append(each)
+    together = list(map(LookAlikes, layered.values()))
+
     def draws() -> Iterator[Control]:
         while True:
-            yield Control([_random(*each, rng) for each in zip(templates, sizes, strict=True)])
+            drawn: dict[ControlTemplate, Tensor] = {}
+            for each in together:
+                drawn |= zip(each.templates, each.drawn(rng), strict=True)
+            pairs = zip(templates, sizes, strict=True)
+            yield Control([_random(clean, size, rng, drawn.get(clean)) for clean, size in pairs])
 
     pool = "random directions that follow the activations' covariance"
     return Controls(pool, draws(), is_signed=False)
 
 
-def _random(clean: ControlTemplate, sizes: Tensor, rng: np.random.Generator) -> Edit:
+def _random(
+    clean: ControlTemplate, sizes: Tensor, rng: np.random.Generator, drawn: Tensor | None
+) -> Edit:
     """Sends each of the target's coordinates along a direction drawn from the covariance.
 
     The edit is then as consistent across rows as the real one. One scale serves all tokens:
@@ -123,8 +166,10 @@ def _random(clean: ControlTemplate, sizes: Tensor, rng: np.random.Generator) -> 
     """
     part, wanted, positions = clean.intervention.part, clean.wanted, clean.positions
     site, count = Whole(part.subject, part.site), len(part.coordinates(wanted[:1][0, 0]))
-    if (subspace := part.subspace) is not None:
-        steps = [clean.drawn_like(subspace, count, rng)]
+    if drawn is not None:
+        steps = [drawn]
+    elif (subspace := part.subspace) is not None:
+        steps = [_apart(_normal(rng, part, count, len(clean.spread)) @ clean.spread, subspace)]
     else:  # kept as two factors, since their product is width by width
         steps = [_normal(rng, part, count, len(clean.spread)), clean.spread]
 
@@ -143,7 +188,12 @@ def _random(clean: ControlTemplate, sizes: Tensor, rng: np.random.Generator) -> 
     def change(_x: Tensor, prompts: Tensor) -> Tensor:
         return torch.where(is_flat, sizes[prompts, :, None] * spare, scale * scrambled(prompts))
 
-    return Edit(part.site, positions, change, clean.intervention.positions)
+    def at_a_new_token(coordinates: Tensor) -> Tensor:
+        flat = part.written(coordinates).norm(dim=-1, keepdim=True) * spare
+        return torch.where(is_flat, flat, scale * reduce(torch.matmul, steps, coordinates))
+
+    onward = clean.intervention.onward_as(at_a_new_token)
+    return Edit(part.site, positions, change, clean.intervention.positions, onward=onward)
 
 
 def _apart(directions: Tensor, target: Part) -> Tensor:

@@ -9,18 +9,18 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.resources import files
 
 import numpy as np
 
 from pytest_ei.errors import Unknown
 from pytest_ei.runtime import moves
-from pytest_ei.runtime.engine.readouts import UnroundedDivergence
+from pytest_ei.runtime.engine.readouts import Loss, UnroundedDivergence
 from pytest_ei.runtime.inputs.branches import Stems
 from pytest_ei.runtime.inputs.examples import TextExamples
 from pytest_ei.runtime.inputs.tokens import Prompt, Tokens
-from pytest_ei.runtime.interventions.effects import Effect
+from pytest_ei.runtime.interventions.effects import Effect, Trial
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.runtime.subjects.protocol import Subject
@@ -32,6 +32,7 @@ from pytest_ei.stats.design import Floats
 _USUAL_LENGTHS, _LONGEST = range(8, 20), 256
 # Where the metric reads many tokens of a prompt, fewer passages tell as much.
 _ENOUGH_READS, _FEWEST_PAIRS = 384, 16
+_PAIRS_FOR_A_LOSS = 6  # which is shown at each dose, and decides nothing
 # Models of natural language have 30,000 tokens or more, or else spell every word.
 _VOCABULARY_OF_A_LANGUAGE = 16_384
 _MOST_UNKNOWN_TOKENS = 0.1
@@ -80,14 +81,7 @@ def divergences(effect: Effect) -> tuple[Floats, Floats]:
 
     pairs = int(np.clip(_ENOUGH_READS / 2 // np.mean(list(map(len, reads))), _FEWEST_PAIRS, None))
     text = OrdinaryText.like(setup.text_examples, min(pairs, len(passages()) // 2))
-    on_text = Setup(
-        setup.study, setup.target, at=setup.at, given_items=text.items, given_examples=text
-    )
-    if recipe := effect.interventions[0].recipe:
-        edits = recipe(on_text, [each.part for each in effect.interventions])
-    else:
-        edits = moves.ablation(on_text, "mean", setup.parts)
-    prompts = text.prompts if readout.prompts is setup.prompts else text.counterfactuals
+    on_text, edits, prompts = _made_on(text, effect)
     longer, there = [], []
     for prompt, mirrored, (stem,) in zip(
         prompts, text.mirrored, text.stems_after(prompts), strict=True
@@ -96,6 +90,49 @@ def divergences(effect: Effect) -> tuple[Floats, Floats]:
         shift = len(prompt.tokens) - len(readout.prompts[mirrored].tokens)
         there.append(_shifted(reads[mirrored], shift, 0))
     return on_task, _divergence(on_text, prompts, longer, there, edits)
+
+
+def loss_on_ordinary_text(trial: Trial) -> float | None:
+    """How far the edit raises it, over as many tokens as are generated. None if it cannot tell."""
+    if not isinstance(trial, Effect) or trial.router or not reads_text(trial.setup.subject):
+        return None
+    setup = trial.setup
+    text = setup.study.once(
+        ("ordinary text", setup.decoder, *(prompt.tokens for prompt in setup.prompts)),
+        partial(OrdinaryText.like, setup.text_examples, _PAIRS_FOR_A_LOSS),
+    )
+    try:
+        on_text, edits, prompts = _made_on(text, trial)
+    except Unknown:
+        return None
+    whole, spans = [], []
+    for prompt, (stem,) in zip(prompts, text.stems_after(prompts), strict=True):
+        whole.append(replace(prompt, tokens=prompt.tokens + stem))
+        spans.append(tuple(range(len(prompt.tokens), len(prompt.tokens + stem))))
+    engine = on_text.engine_reading(Loss(setup.language_model, whole, spans))
+    before, after = engine.values([(), [each.edit() for each in edits]])
+    return float(np.mean(after - before))
+
+
+def _made_on(
+    text: OrdinaryText, effect: Effect
+) -> tuple[Setup, list[moves.Intervention], list[Prompt]]:
+    """The same edit on the passages, and the side of them on which it is made."""
+    setup = effect.setup
+    on_text = Setup(
+        setup.study,
+        setup.target,
+        at=setup.at,
+        metric=setup.metric,
+        given_items=text.items,
+        given_examples=text,
+    )
+    if recipe := effect.interventions[0].recipe:
+        edits = recipe(on_text, [each.part for each in effect.interventions])
+    else:
+        edits = moves.ablation(on_text, "mean", setup.parts)
+    is_on_prompts = effect.engine.prompts is setup.prompts
+    return on_text, edits, text.prompts if is_on_prompts else text.counterfactuals
 
 
 def _divergence(

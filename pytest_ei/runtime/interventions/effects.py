@@ -57,6 +57,7 @@ class Trial(ABC):
 
     baseline: Floats
     values: Floats
+    conditions: Sequence[Condition] = ()  # those that gave the two
     moved = reached = True
     comes_too_late = False
 
@@ -139,7 +140,7 @@ class Comparison(Trial):
         others: Callable[[], Controls],
     ) -> None:
         super().__init__(setup, engine)
-        self.others = others
+        self.others, self.conditions = others, conditions
         self.baseline, self.values = engine.values(conditions)
 
     def controls(self) -> Controls:
@@ -162,7 +163,8 @@ class Effect(Trial):
         self._positions = list(map(self._in_reach, interventions))
         self._sizes = [torch.zeros(each.shape, device=each.device) for each in self._positions]
         measuring = list(map(self._measuring, range(len(interventions))))
-        self.baseline, self.values, self.reached = engine.compare(self.route([measuring])[0])
+        self.conditions = (), self.route([measuring])[0]
+        self.baseline, self.values, self.reached = engine.compare(self.conditions[1])
         self.moved = bool(self._moved)
         named = any(any(each.positions) for each in interventions)
         self.comes_too_late = named and not any((each >= 0).any() for each in self._positions)

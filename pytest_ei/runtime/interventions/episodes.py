@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
 
 import numpy as np
-import torch
-from transformers import GenerationConfig
 
 from pytest_ei.errors import Unknown
 from pytest_ei.files.functions import loaded
-from pytest_ei.runtime.inputs.batches import chunks
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.spec.data.rows import Row
 from pytest_ei.spec.models.system import OUTPUT_PARTS
@@ -66,43 +60,17 @@ def _yes_or_no(judged: object, row: Row) -> bool:
     raise row.error(f"the judge must return True or False, not {judged!r:.60}")
 
 
-@torch.no_grad()
 def _proposals(setup: Setup, length: int) -> list[str]:
     """Greedy continuations."""
-    subject, texts = setup.language_model, dict[int, str]()
     for prompt in setup.prompts:
-        if prompt.text is None or len(prompt.tokens) + length > subject.context:
+        if prompt.text is None:
             raise prompt.row.error(
-                f"a claim with `system` generates {length} tokens after the prompt, so the "
-                "prompt must be text and leave room for them in the context of "
-                f"{subject.context}; write it as text, or shorten it"
+                "a claim with `system` generates text, so write the prompt as text"
             )
-    sequences = [prompt.tokens for prompt in setup.prompts]
-    for chunk in chunks(subject, sequences, setup.study.options.batch_size):
-        setup.progress(f"generating, {len(texts)} of {len(sequences)} done")
-        size = chunk.ids.shape[1]
-        places = torch.arange(size, device=subject.device) - (size - chunk.lengths[:, None])
-        with _greedy(subject.network):
-            written = subject.network.generate(
-                chunk.ids.gather(1, places.clamp(min=0)),
-                attention_mask=(places >= 0).long(),
-                max_new_tokens=length,
-                pad_token_id=subject.tokenizer.eos_token_id or 0,
-            )
-        decoded = subject.tokenizer.batch_decode(written[:, size:], skip_special_tokens=True)
-        texts |= dict(zip(chunk.index.tolist(), decoded, strict=True))
-    return [texts[index] for index in range(len(sequences))]
-
-
-@contextmanager
-def _greedy(network: Any) -> Iterator[None]:
-    """Keeps only where the checkpoint stops.
-
-    A config that is passed to `generate` would still take its penalties, beams and bans.
-    """
-    own = network.generation_config
-    network.generation_config = GenerationConfig(eos_token_id=own.eos_token_id)
-    try:
-        yield
-    finally:
-        network.generation_config = own
+    decoder = replace(setup.decoder, tokens=length, temperature=0, samples=1)
+    setup.progress("generating")
+    (written,) = decoder.continuations(setup.prompts, [()])
+    tokens = [only.tokens for (only,) in written]
+    return [
+        setup.language_model.tokenizer.decode(each, skip_special_tokens=True) for each in tokens
+    ]

@@ -193,6 +193,7 @@ def _edit(clean: ControlTemplate, part: Units) -> Edit:
         clean.positions.where(clean.moving(part), ABSENT),
         lambda _x, prompts: part.embed(part.coordinates(clean.wanted[prompts])),
         clean.intervention.positions,
+        onward=replace(clean.intervention, part=part).onward_as(part.embed),
     )
 
 

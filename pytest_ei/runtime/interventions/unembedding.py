@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 
 import torch
+from torch.nn.functional import normalize
 
 from pytest_ei.runtime.engine.protocol import Engine
+from pytest_ei.runtime.engine.text_engine import TextEngine
 from pytest_ei.runtime.parts import Part
 from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.runtime.subjects.residual_stream import IN_THE_STREAM
@@ -42,13 +44,27 @@ def after_last_block(subject: LanguageModel, parts: Sequence[Part]) -> list[str]
 
 @torch.no_grad()
 def readout_cosine(parts: Sequence[Part], engine: Engine) -> float | None:
-    """A direction's mean cosine, over rows, with the unembedding of answer minus foil."""
+    """A direction's mean cosine, over rows, with the unembedding of answer minus foil.
+
+    Generated text has no answer, so there it is the greatest with any one token's. Of a direction
+    in several layers, the greatest is given.
+    """
     part, readout = parts[0], engine.readout
-    if not (len(parts) == 1 and part.span and readout and part.site.hook in IN_THE_STREAM):
+    is_one = len(parts) == 1 or all(
+        each.span and part.span and each.span.layering is part.span.layering is not None
+        for each in parts
+    )
+    if not (is_one and part.span and readout and part.site.hook in IN_THE_STREAM):
         return None
     pairs, weights = readout.opposed_tokens(), readout.subject.unembedding.weight
-    if not pairs or weights.shape[1] != part.width:
+    if weights.shape[1] != part.width:
+        return None
+    if isinstance(engine, TextEngine):
+        centre = weights.mean(0, dtype=torch.float32)  # which no softmax sees
+        blocks = (normalize(each - centre).to(part.subject.device) for each in weights.split(4096))
+        return max(float(p.coordinates(x).norm(dim=-1).max()) for x in blocks for p in parts)
+    if not pairs:
         return None
     answers, foils = weights[torch.tensor(pairs).T].float().to(part.subject.device)
-    readers = torch.nn.functional.normalize(answers - foils)
-    return float(part.coordinates(readers).norm(dim=-1).mean())
+    readers = normalize(answers - foils)
+    return max(float(each.coordinates(readers).norm(dim=-1).mean()) for each in parts)

@@ -109,6 +109,10 @@ class EvidenceSpec(Check):
             raise ValueError("negative cases need `at_most`: how quiet the target must be on them")
         return self
 
+    def applied_to(self, setup: Any) -> Any:
+        here = super().applied_to(setup)
+        return here.using(target=here.target.observed)
+
     @property
     def floor(self) -> float | None:
         """The value that the measurement must exceed."""
@@ -201,13 +205,20 @@ class Rival(Frozen):
     says: Text | None = None
     measure: EvidenceSpec | None = None
     target: TargetLike | None = None
+    prompt: Text | None = None  # instructions that might do as well as the first predicted edit
     by: PositiveFloat = 0.05
 
     @model_validator(mode="after")
     def _no_bar(self) -> Self:
         if self.measure and self.measure.has_a_bar:
             raise ValueError("a rival has no bar of its own; `by` is the lead needed over it")
+        if self.prompt and (self.measure or self.target):
+            raise ValueError("a `prompt` is a rival of its own; give the others another name")
         return self
+
+    @property
+    def is_measured(self) -> bool:
+        return self.measure is not None or self.prompt is not None
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def _rival(name: Any, account: Any) -> Rival:
         return Rival(name=name, says=account)
     if not isinstance(account, Mapping):
         return Rival(name=name, measure=EVIDENCE.parse_entry(account))
-    own = {key: account[key] for key in ("by", "says", "target") if key in account}
+    own = {key: account[key] for key in ("by", "says", "target", "prompt") if key in account}
     measure = {key: each for key, each in account.items() if key not in own}
     return Rival(name=name, measure=EVIDENCE.parse_entry(measure) if measure else None, **own)
 

@@ -1,14 +1,66 @@
-"""What is measured in each row: a built-in metric, or the user's own function."""
+"""What is measured in each row: a built-in metric, the user's own function, or generated text."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import PlainValidator
+from pydantic import (
+    NonNegativeFloat,
+    PlainValidator,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
-from pytest_ei.files.functions import UserFunction, function_or_name
-from pytest_ei.frozen import suggest
+from pytest_ei.files.functions import Function, UserFunction, function_or_name
+from pytest_ei.frozen import Frozen, Text, suggest
+from pytest_ei.spec.models.model import ModelLike, model_name
+
+
+class Generated(Frozen):
+    """A score of the text that the model writes: by a pattern, a function or a classifier."""
+
+    model_keys: ClassVar[tuple[str, ...]] = ("classifier",)
+
+    matches: re.Pattern[str] | None = None
+    judge: Function | None = None  # (text, row) -> a number, a bool, or None if it cannot tell
+    classifier: ModelLike | None = None
+    label: Text | None = None
+    tokens: PositiveInt = 32
+    temperature: NonNegativeFloat = 0
+    samples: PositiveInt = 1
+
+    @field_validator("judge", mode="wrap")
+    @classmethod
+    def _a_function(cls, judge: Any, parse: Any) -> Any:
+        if isinstance(judge, str) and ".py:" not in judge:
+            raise ValueError("give a function as FILE.py:NAME, or name a model under `classifier`")
+        return parse(judge)
+
+    @model_validator(mode="after")
+    def _one_judge(self) -> Self:
+        if [self.matches, self.judge, self.classifier].count(None) != 2:
+            raise ValueError("give exactly one of `matches`, `judge` and `classifier`")
+        if self.label and self.classifier is None:
+            raise ValueError("`label` is one of a classifier's; add `classifier`, or remove it")
+        if self.samples > 1 and not self.temperature:
+            raise ValueError("greedy samples are all alike; add `temperature`, or remove `samples`")
+        return self
+
+    @property
+    def name(self) -> str:
+        if self.matches:
+            return f"generated text, matching {self.matches.pattern}"
+        if self.classifier is not None:
+            return f"generated text, {self.label or 'scored'} by {model_name(self.classifier)}"
+        named = self.judge if isinstance(self.judge, str) else getattr(self.judge, "__name__", "")
+        return f"generated text, judged by {named.rpartition(':')[2] or 'a function'}"
+
+
+AnyMetric = str | UserFunction | Generated
 
 
 @dataclass(frozen=True)
@@ -25,6 +77,7 @@ class MetricSpec:
     is_in_nats: bool = False
     has_direct_effect: bool = False  # it is linear in the logits, so components add up
     needs_a_source: bool = False  # only an activation source can compute it
+    is_generated: bool = False
 
 
 METRICS = {
@@ -40,14 +93,18 @@ METRICS = {
 }
 
 
-def metric_of(metric: str | UserFunction) -> MetricSpec:
+def metric_of(metric: AnyMetric) -> MetricSpec:
     """Nothing is assumed of the user's function, even if it bears a built-in metric's name."""
+    if isinstance(metric, Generated):
+        return MetricSpec(metric.name, is_generated=True)
     if isinstance(metric, str):
         return METRICS.get(metric) or MetricSpec(metric)
     return MetricSpec(getattr(metric, "__name__", "a function"))
 
 
-def _metric(value: Any) -> str | UserFunction:
+def _metric(value: Any) -> AnyMetric:
+    if isinstance(value, Generated | Mapping):
+        return Generated.parse(value)
     if isinstance(value, str) and value.casefold() in METRICS:
         return value.casefold()
     try:
@@ -56,4 +113,4 @@ def _metric(value: Any) -> str | UserFunction:
         raise ValueError(f"unknown metric; {suggest(value, [*METRICS, 'FILE.py:NAME'])}") from None
 
 
-Metric = Annotated[str | UserFunction, PlainValidator(_metric)]
+Metric = Annotated[AnyMetric, PlainValidator(_metric)]

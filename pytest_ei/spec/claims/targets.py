@@ -29,6 +29,7 @@ class Fit(Frozen):
 
     fit: Literal["mean_difference", "probe", "das", "principal"]
     label: Text = "label"
+    at: Text | None = None  # by default the target's; `response` is the mean over the answer
     rank: PositiveInt | None = None
     steps: PositiveInt = 100
     # Unrelated contrasts that the direction must beat: other label columns, or other items.
@@ -91,6 +92,11 @@ class TargetSpec(Kind):
     def depends_on_basis(self) -> bool:
         """Whether it could be another thing, or be fitted otherwise, if its site were rotated."""
         return False
+
+    @property
+    def observed(self) -> TargetSpec:
+        """What evidence looks at, if that is less than all that is edited."""
+        return self
 
     @property
     def windows(self) -> tuple[str, ...]:

@@ -21,7 +21,7 @@ from pytest_ei.files.functions import FunctionName
 from pytest_ei.frozen import Frozen, Text
 from pytest_ei.spec.claims.checks import EVIDENCE, PREDICTIONS, Rival
 from pytest_ei.spec.claims.kinds import Kind, Registry
-from pytest_ei.spec.claims.metric import METRICS, Metric
+from pytest_ei.spec.claims.metric import METRICS, Generated, Metric
 from pytest_ei.spec.claims.signature import Associate, Exclusion
 from pytest_ei.spec.claims.targets import TARGETS, TargetSpec
 from pytest_ei.spec.data.declared import Data
@@ -101,7 +101,7 @@ class _Builder:
             return self._value(arguments[0], [*arguments[1:], *marks])
         is_parsed = any(isinstance(mark, BeforeValidator | PlainValidator) for mark in marks)
         if get_args(Metric)[1] in marks:
-            return _either({"enum": list(METRICS)}, _FUNCTION)
+            return _either({"enum": list(METRICS)}, _FUNCTION, self._spec(Generated, False))
         if origin in (Union, UnionType):
             return _either(*(self._value(each, marks) for each in arguments))
         if origin is tuple:

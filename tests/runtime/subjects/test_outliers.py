@@ -97,8 +97,8 @@ def test_features_and_trajectories(network):
 def test_a_fitted_direction(network, at, rows):
     target = ei.Direction(SITE, direction={"fit": "mean_difference"}, at=at)
     setup = setup_of(network, target, rows)
-    found = fitting.classes(setup.using(given_items=setup.all_items), SITE, target.direction)
-    (vector,) = fitting.between_classes(found.activations, found.labels, target.direction)
+    found = fitting.classes(setup.using(given_items=setup.all_items), [SITE], target.direction)
+    (vector,) = fitting.between_classes(found.activations[0], found.labels, target.direction)
 
     def class_mean(label):
         own = [row for row in rows if row["label"] == label]
