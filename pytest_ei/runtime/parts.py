@@ -140,11 +140,14 @@ class Part(ABC):
 
     def overlaps(self, other: Part) -> bool:
         """Whether most of either lies within the other."""
-        if self.site != other.site or self.width != other.width:
+        if self.site != other.site or self.width != other.width or other.is_sparse:
             return False
-        axes = torch.eye(self.width, device=self.subject.device)
-        own, theirs = self.coordinates(axes), other.coordinates(axes)
-        return bool((own.T @ theirs).square().sum() > min(own.shape[1], theirs.shape[1]) / 2)
+        if self.is_whole or other.is_whole:
+            return True
+        origin = torch.zeros(self.width, device=self.subject.device)
+        fewer, more = sorted((self, other), key=lambda part: len(part.coordinates(origin)))
+        axes = fewer.embed(torch.eye(len(fewer.coordinates(origin)), device=origin.device))
+        return bool(more.coordinates(axes).square().sum() > len(axes) / 2)
 
     def activity(self, x: Tensor) -> Tensor:
         """One number per token: signed where the part has a direction, else the size it writes."""

@@ -22,7 +22,7 @@ from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.parts import Layering, Span, Units, Whole
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.subjects.protocol import Subject
-from pytest_ei.runtime.subjects.symmetry import rotation
+from pytest_ei.runtime.subjects.symmetry import Frame, rotation
 from pytest_ei.spec.claims.targets import Fit, TargetSpec, Vectors
 from pytest_ei.spec.models.dictionary import Dictionary
 from pytest_ei.spec.site import Hook, Site
@@ -155,8 +155,8 @@ class Anatomy:
         spans = spans if per_layer else [replace(spans[0], site=each) for each in sites]
         return self.layered(site, spans, is_shared=not per_layer)
 
-    def found(self, site: str, find: Callable[[Setup, Site, Tensor], Tensor]) -> Span | Whole:
-        """The subspace that `find` gives, which sees the site along the columns of a frame."""
+    def found(self, site: str, find: Callable[[Setup, Site, Frame], Tensor]) -> Span | Whole:
+        """The subspace that `find` gives, which sees the site along the axes of a frame."""
         whole = self.whole(site)
         if self.setup is None:
             return whole
@@ -164,16 +164,17 @@ class Anatomy:
 
     def coordinates(self, site: str, indices: Sequence[int]) -> Span:
         site = self._units(Site(site), indices, 1, "coordinate").site
-        return Span(self.subject, site, self._frame(site).T[list(indices)])
+        return Span(self.subject, site, self._frame(site).axes(indices))
 
     def for_node(self, node: TargetSpec) -> Anatomy:
         return replace(self, setup=self.setup and self.setup.using(target=node))
 
-    def _frame(self, site: Site) -> torch.Tensor:
-        """Its columns are the axes of the basis in which the target is named or fitted."""
+    def _frame(self, site: Site) -> Frame:
+        """The basis in which the target is named or fitted."""
+        own = Frame(self.subject.width(site), self.subject.device)
         if self.setup is None or self.setup.basis is None or self.subject.why_fixed(site):
-            return torch.eye(self.subject.width(site), device=self.subject.device)
-        return rotation(self.subject, site, self.setup.basis)
+            return own
+        return replace(own, turn=rotation(self.subject, site, self.setup.basis))
 
     def _units(self, site: Site, units: Sequence[int], size: int, noun: str) -> Units:
         count = self.subject.width(site) // size

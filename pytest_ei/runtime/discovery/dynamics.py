@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from pytest_ei import analysis
@@ -17,6 +16,7 @@ from pytest_ei.runtime.discovery.fitting import principal
 from pytest_ei.runtime.discovery.untrained import Untrained
 from pytest_ei.runtime.parts import Part, Whole
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.subjects.symmetry import Frame
 from pytest_ei.spec.site import Site
 from pytest_ei.stats.design import Floats, finite
 
@@ -43,14 +43,14 @@ def trajectories(
 def mode_vectors(
     setup: Setup,
     site: Site,
-    frame: Tensor,
+    frame: Frame,
     mode: str | int,
     rank: int,
     statistic: Literal["gap", "rotation"],
 ) -> Tensor:
-    """[rank, width]. The site is seen only along the axes that are the columns of `frame`."""
-    discovery, axes = along_tokens(setup.on_resampled_discovery()), frame.double().cpu().numpy()
-    x = [finite(each) @ axes for each in trajectories(discovery, [Whole(setup.subject, site)])]
+    """[rank, width]. The site is seen only along the axes of `frame`."""
+    discovery = along_tokens(setup.on_resampled_discovery())
+    x = [frame.seen(finite(each)) for each in trajectories(discovery, [Whole(setup.subject, site)])]
     if isinstance(mode, str):
         basis = fit_directions(x, rank, statistic).basis
     elif len(found := analysis.modes(x, seed=setup.seed)) < mode:
@@ -59,4 +59,4 @@ def mode_vectors(
         basis = found[mode - 1].basis
     inside = np.vstack(x) @ basis.T
     vectors = principal(inside - inside.mean(axis=0), len(basis)) @ basis
-    return torch.tensor(vectors @ axes.T, dtype=torch.float32, device=frame.device)
+    return frame.in_site(vectors)

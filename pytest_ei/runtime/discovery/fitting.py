@@ -19,6 +19,7 @@ from pytest_ei.runtime.inputs.responses import Responses
 from pytest_ei.runtime.metrics import engine_for
 from pytest_ei.runtime.parts import Span, Whole
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.runtime.subjects.symmetry import Frame
 from pytest_ei.spec.claims.targets import Fit
 from pytest_ei.spec.site import Site
 from pytest_ei.stats.classify import Labels, fit_probe
@@ -36,21 +37,20 @@ class Classes:
     units: NDArray[np.intp]
 
 
-def fit_vectors(setup: Setup, site: Site, rule: Fit, frame: Tensor) -> Tensor:
-    """[rank, width]. The rule sees the site only along the axes that are the columns of `frame`."""
+def fit_vectors(setup: Setup, site: Site, rule: Fit, frame: Frame) -> Tensor:
+    """[rank, width]. The rule sees the site only along the axes of `frame`."""
     discovery = setup.on_resampled_discovery()
     if rule.fit == "das":
         return _distributed_alignment(discovery.using(at=rule.at), site, rule, frame)
-    axes = frame.double().cpu().numpy()
     if rule.fit == "principal":
         discovery = _at_its_tokens(discovery, rule)
         kept = features.ordinary_rows(discovery, Whole(setup.subject, site))
-        x = _seen(discovery, site)[kept] @ axes
+        x = frame.seen(_seen(discovery, site)[kept])
         vectors = principal(x - x.mean(axis=0), rule.rank or 1)
     else:
         found = classes(discovery, [site], rule)
-        vectors = between_classes(found.activations[0] @ axes, found.labels, rule)
-    return torch.tensor(vectors @ axes.T, dtype=torch.float32, device=frame.device)
+        vectors = between_classes(frame.seen(found.activations[0]), found.labels, rule)
+    return frame.in_site(vectors)
 
 
 def classes(setup: Setup, sites: Sequence[Site], rule: Fit) -> Classes:
@@ -117,7 +117,7 @@ def _leading(rows: Floats, rank: int) -> Floats:
     return np.linalg.svd(rows, full_matrices=False)[2][:rank]
 
 
-def _distributed_alignment(setup: Setup, site: Site, rule: Fit, frame: Tensor) -> Tensor:
+def _distributed_alignment(setup: Setup, site: Site, rule: Fit, frame: Frame) -> Tensor:
     """The subspace whose exchange brings the metric nearest to the counterfactual's own."""
     subject, items, seed = setup.subject, setup.items, setup.seed
     count = math.ceil(len(items) / _DAS_ROWS)
@@ -139,7 +139,7 @@ def _distributed_alignment(setup: Setup, site: Site, rule: Fit, frame: Tensor) -
         for step in range(rule.steps):
             setup.progress(f"fitting the subspace, step {step + 1} of {rule.steps}")
             engine, intervention, goal = batches[step % len(batches)]
-            edit = replace(intervention, part=Span(subject, site, vectors @ frame.T)).edit()
+            edit = replace(intervention, part=Span(subject, site, frame.in_site(vectors))).edit()
             loss = (engine.differentiable([[edit]])[0] - goal).square().mean()
             if not loss.requires_grad:
                 raise ClaimError(
@@ -150,7 +150,7 @@ def _distributed_alignment(setup: Setup, site: Site, rule: Fit, frame: Tensor) -
             loss.backward()
             optimiser.step()
             schedule.step()
-    basis = Span(subject, site, vectors.detach() @ frame.T).basis
+    basis = Span(subject, site, frame.in_site(vectors.detach())).basis
     if (
         len(basis) == 1
         and items.has(rule.label)
