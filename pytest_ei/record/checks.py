@@ -212,6 +212,11 @@ def judged(check: CheckEntry) -> Estimated:
     return check["details"].get("absolute", check)
 
 
+def examples_of(check: CheckEntry) -> list[Example]:
+    """Some generated texts, before and after the edit."""
+    return check["details"]["generation"]["examples"] if "texts" in check else []
+
+
 def status_of(check: CheckEntry) -> str:
     """A crash is recorded as unknown, and shown as an error."""
     return "error" if check["crashed"] else check["status"]

@@ -159,7 +159,13 @@ def _edit(found: Measured) -> str:
         along = "its own direction"
         if found.keys["along"] == "counterfactual":
             along = "the difference to the counterfactual"
-        return f"moving the activation of {found.target} by {dose:g} times {along}"
+        amount = {
+            "absolute": f"{dose:g} along its own direction",
+            "stream": f"{dose:g} times the residual stream's norm, along its own direction,",
+        }.get(found.keys.get("units", ""), f"{dose:g} times {along}")
+        if found.keys.get("how") == "clamp":
+            return f"holding the activation of {found.target} at {amount}"
+        return f"moving the activation of {found.target} by {amount}"
     receiver, inputs = "the logits", found.about["inputs"]
     if found.about["receiver"]:
         receiver = phrases.target(found.about["receiver"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pytest_ei.record.checks import MISSHAPEN, CheckEntry, Details, judged
 from pytest_ei.record.contents import checks_of
@@ -23,6 +24,18 @@ _AXES = {
     "shape": "share of variance in the first component",
     "subset": "share of the group's effect",
 }
+_DAMAGE = (
+    (
+        "nats a token",
+        "Damage: the unedited model's loss on the texts, and the edit's cost on ordinary text.",
+        {"loss": "generated text", "ordinary_loss": "ordinary text, rise"},
+    ),
+    (
+        "share",
+        "Damage: the texts that broke down, and the pairs of tokens that are repeats.",
+        {"broken": "broke down", "repetition": "repetition"},
+    ),
+)
 _ROWS = {"rival": "lead", "members": "margin", "subset": "subset"}
 
 
@@ -92,7 +105,8 @@ def _forest(rows: Sequence[Row], details: Details, axis: str = "") -> str:
 
 
 def _change(details: Details) -> str:
-    return f"change in {details.get('metric', 'the metric')}"
+    metric = "the text's score" if "generation" in details else details.get("metric")
+    return f"change in {metric or 'the metric'}"
 
 
 def _effect(check: CheckEntry, details: Details) -> Iterator[Drawing]:
@@ -116,8 +130,11 @@ def _effect(check: CheckEntry, details: Details) -> Iterator[Drawing]:
             Row("target", controls["observed"]),
             Row(f"{len(strengths)} controls", null=strengths),
         ]
+        if placebos := details.get("placebos", {}).get("strengths"):
+            ranked.append(Row(f"{len(placebos)} placebos", null=placebos))
         svg = plots.forest(ranked, "predicted effect per unit of edit size")
-        yield Drawing(svg, f"The target among its controls: {controls['pool']}.")
+        others = f" The placebos are {details['placebos']['pool']}." if placebos else ""
+        yield Drawing(svg, f"The target among its controls: {controls['pool']}.{others}")
 
 
 def _doses(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
@@ -126,6 +143,12 @@ def _doses(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
     svg = plots.curve([each["dose"] for each in points], rows, _change(details), details.get("bar"))
     dashed = " The threshold (dashed) applies at the largest dose." if "bar" in details else ""
     yield Drawing(svg, f"Dose-response.{dashed}")
+    if all("damage" in each for each in points):
+        for axis, caption, names in _DAMAGE:
+            lines: dict[str, Any] = {
+                name: [each["damage"].get(key) for each in points] for key, name in names.items()
+            }
+            yield Drawing(plots.damage([each["dose"] for each in points], lines, axis), caption)
 
 
 def _modes(_check: CheckEntry, details: Details) -> Iterator[Drawing]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -86,6 +86,16 @@ def curve(doses: Sequence[float], rows: Sequence[Row], axis: str, bar: Number) -
         if bar is not None:
             axes.axhline(bar, color=_INK, linewidth=1, linestyle="--")
         axes.set(xlabel="dose", ylabel=_short(axis, 24))
+        return _svg(axes)
+
+
+def damage(doses: Sequence[float], lines: Mapping[str, Sequence[Number]], axis: str) -> str:
+    """Measures that share a unit, at each dose."""
+    with _axes(1.1) as axes:
+        for (name, values), marker in zip(lines.items(), ("s-", "o--"), strict=False):
+            axes.plot(doses, np.array(values, dtype=float), marker, color=_GREY, label=name, ms=4)
+        axes.set(xlabel="dose", ylabel=axis)
+        axes.legend(frameon=False, handlelength=3)
         return _svg(axes)
 
 

@@ -38,6 +38,7 @@ def on_a_pass(found: Measured) -> Iterator[str]:
     if (untrained := details.get("untrained")) and found.about:
         yield f"Untrained copies of the model reached {number(sum(untrained) / len(untrained))}."
     yield from _controls(details)
+    yield from _texts(details)
     if carriers := details.get("carried_by"):
         yield f"The effect is carried by {listed(list(map(str, carriers)))}."
 
@@ -86,6 +87,18 @@ def _controls(details: Details) -> Iterator[str]:
     if contrasts := details.get("unrelated"):
         names = listed([quoted(name.strip("`")) for name in contrasts])
         yield f"It did more than the same fit to {names}."
+
+
+def _texts(details: Details) -> Iterator[str]:
+    if not (generation := details.get("generation")):
+        return
+    if wrong := details.get("wrong_way"):
+        yield f"{wrong['count']} of the {wrong['of']} items moved the other way."
+    yield (
+        f"Of the {generation['texts']} edited texts, {percent(generation['edited']['broken'])} "
+        f"broke down, and {generation['cut_off']['edited']} were cut off at "
+        f"{generation['tokens']} tokens."
+    )
 
 
 def elsewhere(claim: ClaimEntry, prediction: int, found: Measured) -> Iterator[str]:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, GPT2Config
+from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers import AutoModelForCausalLM, GPT2Config, PreTrainedTokenizerFast
 from transformers.utils import logging as transformers_logging
 
 from pytest_ei.spec.models.dictionary import Dictionary
@@ -58,6 +59,13 @@ def random_model(folder: Path, vocabulary: int, width: int, heads: int, seed: in
     network = _gpt2(vocabulary, width, 2, heads, seed=seed, initializer_range=0.1)
     network.transformer.wte.weight *= 30 / torch.arange(1, width + 1).sqrt()
     return _saved(network, folder)
+
+
+def save_numerals(folder: Path, vocabulary: int) -> None:
+    """A tokenizer that spells each token as its number."""
+    core = Tokenizer(models.WordLevel({str(n): n for n in range(vocabulary)}, "0"))
+    core.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    PreTrainedTokenizerFast(tokenizer_object=core, unk_token="0").save_pretrained(folder)
 
 
 def coordinate_dictionary(folder: Path, site: str, width: int, latents: int) -> Dictionary:
