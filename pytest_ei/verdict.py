@@ -97,7 +97,11 @@ class Finding:
         object.__setattr__(self, "status", Status.UNKNOWN if self.crashed else status)
 
     def to_record(self) -> dict[str, Any]:
-        return strict_json({each.name: getattr(self, each.name) for each in fields(Finding)})
+        entry = strict_json({each.name: getattr(self, each.name) for each in fields(Finding)})
+        # Generated texts stand beside the rows' values, which a check cannot put there itself.
+        if "generation" in entry["details"] and "texts" in entry["details"]:
+            entry["texts"] = entry["details"].pop("texts")
+        return entry
 
 
 def missing(kind: str, reason: str, next_step: str) -> Finding:

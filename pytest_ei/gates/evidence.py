@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pytest_ei.checks.evidence.base import Evidence
+from pytest_ei.checks.evidence.base import Evidence, built_in_rivals, is_only_a_monitor
+from pytest_ei.checks.predictions import prompting
 from pytest_ei.errors import Unknown
 from pytest_ei.gates.guard import guarded
 from pytest_ei.gates.measured import refuting_setup, run_check
@@ -58,15 +59,20 @@ def _implied(study: Study, check: Callable[[Setup], Finding]) -> Finding:
 def measured_rivals(claim: Claim) -> list[Rival]:
     """All but those that the author's own checks tell apart."""
     in_code = {own.rival for own in claim.own_checks if own.gate is Gate.EVIDENCE}
-    return [each for each in claim.rivals if each.measure is not None or each.name not in in_code]
+    return [each for each in claim.rivals if each.is_measured or each.name not in in_code]
 
 
 def _told_apart(study: Study, rival: Rival) -> Finding:
+    if rival.prompt:
+        return prompting.against_prompt(rival, refuting_setup(study))
     return opponent(study.claim, rival).versus(rival, refuting_setup(study))
 
 
 def _require_real(study: Study, rival: Rival) -> None:
-    opponent(study.claim, rival).require_real(rival, study)
+    if rival.prompt:
+        prompting.edit_to_match(study.claim)
+    else:
+        opponent(study.claim, rival).require_real(rival, study)
 
 
 def opponent(claim: Claim, rival: Rival) -> Evidence:
@@ -87,11 +93,12 @@ def gaps(claim: Claim) -> list[Finding]:
     families = {check.family for check in claim.evidence if check.supports}
     families |= {check.family for check in own if not check.rival and not check.negative}
     found = []
-    if len(families) < 2:
+    # A monitor is claimed to do just what is measured, so no second measure need agree.
+    if len(families) < 2 and not is_only_a_monitor(claim):
         reason = f"only {min(families)} is measured" if families else "nothing is measured"
         advice = "under `evidence`, use two kinds, such as `attends` and `contrast`"
         found.append(missing("families", f"{reason}; two families must agree", advice))
-    if not claim.rivals:
+    if not claim.rivals and not built_in_rivals(claim):
         found.append(missing("rival", "no rival was told apart", "add one under `rivals`"))
     if not any(e.has_negatives for e in claim.evidence) and not any(c.negative for c in own):
         advice = "add a `contrast`, a `probe`, or a check with `cases: negative`"

@@ -21,7 +21,7 @@ from pytest_ei.verdict import Finding, Status
 def refuting_setup(study: Study) -> Setup:
     """Any one check of gates 4 and 5 can refute the claim, so they share one chance of error."""
     claim = study.claim
-    rivals = sum(rival.measure is not None for rival in claim.rivals)
+    rivals = sum(rival.is_measured for rival in claim.rivals)
     signature = claim.signature
     related = len(signature.associates or ()) + len(signature.exclusions or ()) if signature else 0
     implied = len(as_target(claim.target).implied_evidence)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from pytest_ei.checks.evidence.base import Evidence
 from pytest_ei.errors import Unknown
 from pytest_ei.gates.guard import from_error
 from pytest_ei.runtime import splits
@@ -47,6 +48,8 @@ def obstacles_to(
         _require_classes_to_fit(study)
         check.check_items(items)
         check.require_runnable(study)
+        if isinstance(check, Evidence):
+            check.require_sample(items, design_of(items), study.claim.alpha)
 
     title = f"{check.full_title}, on {data.name}" if data else check.full_title
     return unmet(count, title=title) + unmet(read, title=title)

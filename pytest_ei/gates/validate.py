@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
+from pytest_ei.checks.evidence.base import Evidence
 from pytest_ei.checks.predictions.controls import first_look
 from pytest_ei.gates import evidence, intervention
 from pytest_ei.gates.declared import boundary
@@ -14,7 +15,7 @@ from pytest_ei.gates.judge import judge
 from pytest_ei.gates.ladder import ladder
 from pytest_ei.gates.measured import with_controls
 from pytest_ei.gates.replication import on_other_items
-from pytest_ei.gates.requirements import design_of, items_tested, unmet
+from pytest_ei.gates.requirements import design_of, items_tested, obstacles_to, unmet
 from pytest_ei.record.checks import check_entries
 from pytest_ei.record.entries import DesignReview
 from pytest_ei.registration.fingerprint import models_of
@@ -69,7 +70,13 @@ def _power(study: Study) -> Iterator[str]:
     for check in (*claim.evidence, *claim.predicts):
         if unmet(partial(items_tested, study, check)):
             continue
-        design = design_of(items_tested(study, check))
+        items = items_tested(study, check)
+        design = design_of(items)
+        if isinstance(check, Evidence) and check.is_an_alarm:
+            if not obstacles_to(study, check):
+                allowed = check.what_its_sample_allows(items, design, claim.alpha)
+                yield f"{check.full_title}: {allowed}"
+            continue
         units = f"{design.n_units} {'groups' if design.grouped else 'items'}"
         said = f"{check.full_title}: on {units}, "
         said += f"80% power for an effect {detectable(design.n_units, claim.alpha):.2g} standard "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import torch
@@ -11,12 +12,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pytest_ei.errors import Unknown
-from pytest_ei.runtime.compute.tables import Table
+from pytest_ei.runtime.compute.devices import sent
+from pytest_ei.runtime.compute.tables import Table, blocks, present
 from pytest_ei.runtime.engine.passes import Condition
 from pytest_ei.runtime.inputs.examples import Sample
 from pytest_ei.runtime.parts import Part
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.stats.design import Design, Floats
+
+Pool = Literal["last", "mean", "max"]
 
 
 def coordinates(
@@ -25,6 +29,47 @@ def coordinates(
     parts = parts or setup.parts
     seen = setup.sites_of(parts, counterfactual=counterfactual)
     return _joined(setup, parts, seen, counterfactual)
+
+
+def pooled_coordinates(setup: Setup, pool: Pool, parts: Sequence[Part] | None = None) -> Floats:
+    """What a probe learns from: the last token's coordinates, or else their mean."""
+    if pool != "last":
+        return coordinates(setup, parts)
+    parts, found = parts or setup.parts, []
+    for part, seen in zip(parts, setup.sites_of(parts), strict=True):
+        # A long passage has several prompts, of which the last one counts.
+        final = {prompt.index: number for number, prompt in enumerate(setup.prompts)}
+        prompts = np.array(list(final.values()))
+        ends = np.array(list(map(len, setup.places(part).own)))[prompts] - 1
+        x = seen.table[sent(prompts, seen.table.device), sent(ends, seen.table.device)]
+        found.append(part.coordinates_at_site(x).double().cpu().numpy())
+    return np.hstack(found)
+
+
+def pooled(
+    setup: Setup, weights: Floats, pool: Pool, parts: Sequence[Part] | None = None
+) -> Floats:
+    """For each row, `coordinates @ weights` at its last token, or their mean or maximum."""
+    parts = parts or setup.parts
+    if pool != "max":
+        return pooled_coordinates(setup, pool, parts) @ weights
+    _require_the_same_tokens(setup, parts)
+    seen, rows = setup.sites_of(parts), [prompt.index for prompt in setup.prompts]
+    sides, first = list(zip(parts, seen, strict=True)), seen[0]
+    own = torch.tensor(weights, dtype=torch.float32, device=first.table.device)
+    scores = torch.cat(
+        [
+            torch.cat([part.coordinates_at_site(x.table[some]) for part, x in sides], -1) @ own
+            for some in blocks(first.table)
+        ]
+    )
+    ordinary = torch.stack([each.ordinary for each in seen]).all(0)
+    has_ordinary = setup.examples.rows_with_ordinary(replace(first, ordinary=ordinary))
+    every = present(first.table, setup.places(parts[0]).own)
+    counted = ordinary.where(sent(has_ordinary[rows, None], every.device), every)
+    highest = np.full(len(setup.items), -np.inf)
+    np.maximum.at(highest, rows, scores.where(counted, -torch.inf).amax(1).cpu().numpy())
+    return highest
 
 
 def activity(setup: Setup, *, counterfactual: bool = False) -> Floats:
@@ -65,8 +110,7 @@ def trajectories(setup: Setup, parts: Sequence[Part], seen: Sequence[Tensor]) ->
 
     A token of huge norm keeps its place in time, and takes the mean of the prompt's others.
     """
-    if len({tuple(setup.places(part).own) for part in parts}) > 1:
-        raise Unknown("the target's parts lie at different tokens", "name one `node`, or an `at`")
+    _require_the_same_tokens(setup, parts)
     sides = zip(parts, seen, setup.sites_of(parts), strict=True)
     x = torch.cat([_levelled(p.coordinates(each), own.ordinary) for p, each, own in sides], dim=-1)
     lengths = map(len, setup.places(parts[0]).own)
@@ -88,6 +132,11 @@ def labels(setup: Setup, column: str = "label") -> NDArray[np.str_]:
     if len(set(found)) < 2:
         raise Unknown(f"`{column}` has one value in {items.name}", "add rows of another class")
     return found
+
+
+def _require_the_same_tokens(setup: Setup, parts: Sequence[Part]) -> None:
+    if len({tuple(setup.places(part).own) for part in parts}) > 1:
+        raise Unknown("the target's parts lie at different tokens", "name one `node`, or an `at`")
 
 
 def _levelled(x: Tensor, ordinary: Tensor) -> Tensor:

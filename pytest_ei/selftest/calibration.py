@@ -20,8 +20,10 @@ from pytest_ei.selftest.worlds import (
     arrays,
     coalitions,
     evidence,
+    generated,
     interventions,
     labels,
+    monitors,
     repeats,
     signatures,
     sources,
@@ -33,7 +35,7 @@ from pytest_ei.selftest.worlds import (
 def all_worlds(folder: Path) -> list[World]:
     """A world saves its model under `folder` when it is first tried."""
     on_heads = interventions, untrained, unequal_heads, evidence, signatures, repeats
-    modules = *on_heads, coalitions, labels, arrays, sources
+    modules = *on_heads, coalitions, labels, arrays, sources, generated, monitors
     return [world for module in modules for world in module.worlds(folder)]
 
 

@@ -93,7 +93,9 @@ class Aligns(Evidence):
 
     def _other(self, setup: Setup) -> Setup:
         study, target = setup.study, self.target or setup.target
-        model = beside(study.claim.model, self.model, study.paths) if self.model else study.model
+        if not self.model:
+            return setup.using(target=target)
+        model = beside(study.claim.model, self.model, study.paths)
         if weights_digest(model) == weights_digest(study.model):
             return setup.using(target=target)
         if not (self.target or target.carries_over):

@@ -14,6 +14,7 @@ from pytest_ei import stats
 from pytest_ei.checks.evidence import mirrors
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.spec.claims.checks import EvidenceSpec, Rival
+from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.data.items import Items
 from pytest_ei.stats import Design, Estimate, classify
 from pytest_ei.stats.design import Floats
@@ -58,6 +59,27 @@ class Evidence(EvidenceSpec):
         """Where it is set against `claimed`, and must not lose by a mere convention."""
         return self.measure(setup)
 
+    @property
+    def built_in_rivals(self) -> tuple[str, ...]:
+        """The accounts that it tells apart by itself, though the claim does not list them."""
+        return ()
+
+    @property
+    def is_an_alarm(self) -> bool:
+        """Whether it tests a thing to be deployed. That can be a whole claim, with no cause."""
+        return False
+
+    def require_sample(self, items: Items, design: Design, alpha: float) -> None:
+        """Raise if it could not pass on these items, for a reason that their number hides."""
+
+    def what_its_sample_allows(self, items: Items, design: Design, alpha: float) -> str | None:
+        """For `ei validate`, if the power to show a mean does not say."""
+        return None
+
+    def in_another_model(self) -> Self:
+        """Without the keys that mean something only in the claim's own model."""
+        return self
+
     def sides(self, items: Items) -> list[tuple[Hashable, Hashable]]:
         """For each row, what counts for the measurement and what counts against it, if anything."""
         return []
@@ -79,7 +101,9 @@ class Evidence(EvidenceSpec):
             bar, status = self.floor, stats.exceeds(estimate, self.floor, levels)
         side = "more" if self.at_most is None else "less"
         text = f"{self.quantity} {with_interval(estimate, levels)}; predicted {bar:g} or {side}"
-        details = {"family": self.family, "bar": bar}
+        details: dict[str, object] = {"family": self.family, "bar": bar}
+        if len(measured.values) == len(measured.design.item_of_row):
+            details["by_unit"] = measured.design.unit_means(measured.values).tolist()
         return finding_on(self.kind, status, text, estimate, measured.design, levels, details)
 
     def as_rival(self, rival: Rival) -> Self:
@@ -151,3 +175,17 @@ class Evidence(EvidenceSpec):
             return
         if mirrors.are_alike(ours, -theirs, is_paired=is_paired):
             raise mirrors.negated_measurement()
+
+
+def alarms_of(claim: Claim) -> list[Evidence]:
+    return [each for each in claim.evidence if isinstance(each, Evidence) and each.is_an_alarm]
+
+
+def is_only_a_monitor(claim: Claim) -> bool:
+    """Whether it says what the target detects, and nothing of what the model does with that."""
+    return not claim.predicts and any(each.supports for each in alarms_of(claim))
+
+
+def built_in_rivals(claim: Claim) -> list[str]:
+    checks = (each for each in claim.evidence if isinstance(each, Evidence) and each.supports)
+    return list(dict.fromkeys(name for each in checks for name in each.built_in_rivals))

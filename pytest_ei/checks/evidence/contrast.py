@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Self
 import numpy as np
 from pydantic import Field
 
+from pytest_ei.checks.evidence import classes
 from pytest_ei.checks.evidence.base import Evidence, Measurement
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.frozen import Text
 from pytest_ei.spec.claims.checks import EVIDENCE
 from pytest_ei.spec.data.items import Items
-from pytest_ei.spec.data.rows import Row
 from pytest_ei.stats import classify
 
 if TYPE_CHECKING:
@@ -60,23 +60,13 @@ class Contrast(Evidence):
             self.marks(items)
 
     def marks(self, items: Items) -> list[bool]:
-        labels = [row.category(self.against) for row in items.rows]
-        present = Row("`present`", 1, {"it": self.present or "1"}).category("it")
-        if present not in labels or not (self.present or set(labels) <= {"0", "1"}):
-            raise ClaimError(
-                f"`{self.against}` holds {', '.join(sorted(set(labels))[:5])}; "
-                "name the one that marks the construct, as `present: ...`"
-            )
-        return [label == present for label in labels]
+        return classes.marks(items, self.against, self.present)
 
     def sides(self, items: Items) -> list[tuple[Hashable, Hashable]]:
-        prompts = items.identities(["prompt"])
         if self.against == "counterfactual":
+            prompts = items.identities(["prompt"])
             return list(zip(prompts, items.identities(["counterfactual"]), strict=True))
-        if not items.has(self.against):
-            return []
-        marked = zip(prompts, self.marks(items), strict=True)
-        return [(prompt, None) if is_present else (None, prompt) for prompt, is_present in marked]
+        return classes.sides(items, self.against, self.present)
 
     def measure(self, setup: Setup) -> Measurement:
         if not _is_a_direction(setup):
@@ -98,7 +88,9 @@ class Contrast(Evidence):
 
     def _fitted_sign(self, setup: Setup) -> int:
         """No author chose which way a fitted direction points, so the discovery items do."""
-        discovery = setup.on_discovery()
+        from pytest_ei.runtime.discovery.pinned import on_pinned
+
+        discovery = on_pinned(setup).on_discovery()
         with suppress(ClaimError, Unknown):  # they need not hold this contrast
             return 1 if self._signed(discovery, 1).estimate.value >= 0.5 else -1
         return 1

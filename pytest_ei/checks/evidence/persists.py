@@ -154,10 +154,13 @@ class Persists(Evidence):
     ) -> tuple[list[Floats], list[Floats], stats.Design]:
         from pytest_ei.runtime import features
         from pytest_ei.runtime.discovery import dynamics
+        from pytest_ei.runtime.discovery.pinned import on_pinned
 
         setup = dynamics.along_tokens(setup)
-        sides = setup.on_resampled_discovery(), setup.on_held_out()
-        train, test = (dynamics.trajectories(s, dynamics.surroundings(setup), copy) for s in sides)
+        fitted_on = on_pinned(setup) if copy is None else setup
+        sides = fitted_on.on_resampled_discovery(), setup.on_held_out()
+        parts = map(dynamics.surroundings, (fitted_on, setup))
+        train, test = (dynamics.trajectories(s, p, copy) for s, p in zip(sides, parts, strict=True))
         return train, test, features.prompt_design(sides[1])
 
     def _form(self, setup: Setup) -> tuple[int, Any]:

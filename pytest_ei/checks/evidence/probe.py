@@ -124,8 +124,10 @@ class Probe(Evidence):
 
     def _predictions(self, setup: Setup, untrained: Untrained | None = None) -> Labels:
         from pytest_ei.runtime import features
+        from pytest_ei.runtime.discovery.pinned import on_pinned
 
-        splits = setup.on_discovery(), setup.on_held_out()
+        fitted_on = on_pinned(setup) if untrained is None else setup
+        splits = fitted_on.on_discovery(), setup.on_held_out()
         known, tested = (features.labels(each, self.label) for each in splits)
         if unseen := sorted(set(tested) - set(known)):
             raise Unknown(f"no discovery item has the label `{unseen[0]}`", "add some")

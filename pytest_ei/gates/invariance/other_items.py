@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 from pytest_ei.errors import Unknown
 from pytest_ei.runtime import splits
 from pytest_ei.runtime.study import Study
-from pytest_ei.spec.claims.checks import PredictionSpec
+from pytest_ei.spec.claims.checks import Check, PredictionSpec
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.data.items import Items, load_items
@@ -31,13 +31,16 @@ class _OtherItems(Axis):
         if not _takes_other_items(claim, check):
             return
         for number, data in enumerate(getattr(claim.across, self.name), 1):
-            setting = self.prefix + (data.path.name if data.path else f"rows {number}")
+            setting = self.setting(data, number)
             if check.data is not None and check.data.has_source:
                 vary = partial(_tested_in_place_of, check.data, data)
                 yield Variation(setting, vary, check.but(data=None), data)
             else:
                 data = claim.with_own_span(data)
                 yield replace(Variation.using(setting, data=data), data=data)
+
+    def setting(self, data: Data, number: int) -> str:
+        return self.prefix + (data.path.name if data.path else f"rows {number}")
 
     def require_possible(self, study: Study, check: PredictionSpec, variation: Variation) -> None:
         assert variation.data is not None
@@ -48,8 +51,11 @@ class _OtherItems(Axis):
                 "make the file that they stand in for the claim's `data`, and take it off its "
                 "prediction",
             )
-        own, other = study.items(check.data), standing_in(study, check, variation.data)
-        key = "other items", self.name, check.data, variation.data
+        self.require_new(study, check, variation.data)
+
+    def require_new(self, study: Study, check: Check, data: Data) -> None:
+        own, other = study.items(check.data), standing_in(study, check, data)
+        key = "other items", self.name, check.data, data
         if fault := study.once(key, partial(self.why_not_new, study, own, other)):
             raise Unknown(fault, "under `across`, give other items")
 
@@ -95,11 +101,11 @@ class ChangedObject(_OtherItems):
         return super().why_not_new(study, own, other)
 
 
-def has_own_items(check: PredictionSpec) -> bool:
+def has_own_items(check: Check) -> bool:
     return check.data is not None and check.data.has_source
 
 
-def standing_in(study: Study, check: PredictionSpec, other: Data) -> Items:
+def standing_in(study: Study, check: Check, other: Data) -> Items:
     """All rows of `other` as the prediction reads them, before any are set aside for discovery."""
     if check.data and check.data.has_source:
         return _in_place_of(check.data, other, study)
@@ -112,6 +118,11 @@ def _file(data: Data | None) -> object:
 
 def _files_of_changes(claim: Claim) -> set[object]:
     return {_file(check.data) or _file(claim.data) for check in claim.predicted_changes}
+
+
+def stand_in_for_its_data(claim: Claim) -> bool:
+    """Whether other items are like the claim's `data`, and not like some prediction's own."""
+    return not claim.predicted_changes or _file(claim.data) in _files_of_changes(claim)
 
 
 def _takes_other_items(claim: Claim, check: PredictionSpec) -> bool:

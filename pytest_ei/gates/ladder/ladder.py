@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from pytest_ei.checks.evidence.base import Evidence
 from pytest_ei.errors import NoSuchPartError, Unknown
 from pytest_ei.gates.guard import guarded
 from pytest_ei.gates.ladder import admission
@@ -206,6 +207,8 @@ def _require_a_fair_search(study: Study, checks: list[EvidenceSpec]) -> None:
 
 def _seen_from(there: Study, check: EvidenceSpec, own: Study) -> EvidenceSpec:
     """A comparison with the rung's own model is made from the other side."""
+    if isinstance(check, Evidence):
+        check = check.in_another_model()
     if not (named := getattr(check, "model", None)):
         return check
     if (model := beside(own.claim.model, named, own.paths)) == there.model:

@@ -38,7 +38,10 @@ _Targets = Annotated[tuple[TargetLike, ...], OneOrMore]
 
 
 class Across(Frozen):
-    """What gate 6 varies. Each prediction is repeated once for each value that is listed."""
+    """What gate 6 varies. Each prediction is repeated once for each value that is listed.
+
+    On `data`, the evidence is repeated too.
+    """
 
     data: _Data = ()
     kept_back: _Data = ()
