@@ -117,9 +117,9 @@ def models_of(located: Located) -> list[Model]:
 def _model(model: str | Model, paths: Paths, cover: int) -> list[Any]:
     exact = resolve_model(model, paths)
     if cover < 2:
-        return [own_weights_digest(exact), exact.dtype, exact.bos, *exact.checkpoints]
+        return [own_weights_digest(exact), exact.registered_dtype, exact.bos, *exact.checkpoints]
     code = map(describe_values, _source_classes(model) if isinstance(model, Model) else ())
-    return [weights_digest(exact), exact.dtype, exact.bos, *exact.checkpoints, *code]
+    return [weights_digest(exact), exact.registered_dtype, exact.bos, *exact.checkpoints, *code]
 
 
 def _source_classes(model: Model) -> Iterator[type]:
