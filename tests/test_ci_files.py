@@ -1,13 +1,12 @@
 """What CI sees: JUnit XML, and the files that are there to be copied."""
 
-import glob
-import os
 import re
-import shlex
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+import toys
 import yaml
 from label_lab import Lab
 
@@ -88,21 +87,21 @@ def test_junit_shows_an_unknown_label_with_its_own_text(project):
     assert message.startswith('unknown: 0 "=<script>|": ')
 
 
-def run_workflow(project, monkeypatch, shards=(1, 2)):
+def run_workflow(project, monkeypatch, shards=(1, 2), card="Check the model card"):
     """The workflow's own commands, as a shell would expand them, and each one's exit code."""
     jobs = yaml.safe_load((ROOT / "docs/workflows/claims.yml").read_text())["jobs"]
     commands = {s["name"]: s["run"] for job in jobs.values() for s in job["steps"] if "run" in s}
 
     def arguments(step):
-        words = shlex.split(os.path.expandvars(commands[step]))[1:]
-        return [each for word in words for each in (glob.glob(word) if "*" in word else [word])]
+        shell = ["sh", "-c", f"printf '%s\\n' {commands[step]}"]
+        return subprocess.check_output(shell, text=True).splitlines()[1:]
 
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
     monkeypatch.setenv("SHARDS", "2")
     for shard in shards:
         monkeypatch.setenv("SHARD", str(shard))
         project.pytester.runpytest_inprocess(*arguments("Judge the claims"))
-    return [main(arguments(step)) for step in ("Join the shards", "Report", "Check the model card")]
+    return [main(arguments(step)) for step in ("Join the shards", "Report", card)]
 
 
 @pytest.mark.slow
@@ -119,6 +118,16 @@ def test_the_workflow_takes_shards_to_a_checked_card(project, monkeypatch, capsy
     Path("shards/2.json").unlink()
     assert run_workflow(project, monkeypatch, shards=()) == [1, 0, 1]
     assert "shard 2/2: no record" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_the_workflow_judges_a_checkpoint(project, monkeypatch):
+    (project.path / "claims").mkdir()
+    project.claim("claims/a", across=None, expect="causal")
+    toys.twin_model(-1).save_pretrained("step 5")
+    monkeypatch.setenv("CHECKPOINT", "toy=step 5")
+    assert run_workflow(project, monkeypatch, card="Write the checkpoint's card") == [1, 0, 0]
+    assert re.search("refuted.*judged on step 5@", Path("card.md").read_text(), re.DOTALL)
 
 
 def test_the_files_to_copy_pin_the_same_torch():

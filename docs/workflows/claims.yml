@@ -6,6 +6,11 @@ on:
   pull_request:
   push:
     branches: [main]
+  workflow_dispatch:
+    inputs:
+      checkpoint:
+        description: Judge the claims on other weights, as NAME=SOURCE[@REVISION]
+        required: false
 
 permissions:
   contents: read
@@ -55,14 +60,15 @@ jobs:
       - name: Judge the claims
         env:
           SHARDS: ${{ strategy.job-total }}
+          CHECKPOINT: ${{ inputs.checkpoint }}
           EI_CACHE: ${{ runner.temp }}/ei-cache
           HF_TOKEN: ${{ secrets.HF_TOKEN }} # only for gated models
         run: >-
-          pytest claims/ --ei-shard "$SHARD/$SHARDS"
+          pytest claims/ --ei-shard "$SHARD/$SHARDS" ${CHECKPOINT:+"--ei-model=$CHECKPOINT"}
           --ei-json "shards/$SHARD.json" --junitxml "shards/$SHARD.xml"
       # A red run keeps its caches and its record too.
       - uses: actions/cache/save@v5
-        if: ${{ !cancelled() && steps.models.outputs.cache-hit != 'true' }}
+        if: ${{ !cancelled() && !inputs.checkpoint && steps.models.outputs.cache-hit != 'true' }}
         with:
           path: ~/.cache/huggingface/hub
           key: ${{ steps.models.outputs.cache-primary-key }}
@@ -109,8 +115,12 @@ jobs:
         if: ${{ !cancelled() }}
         run: ei report record.json --html report.html --markdown "$GITHUB_STEP_SUMMARY"
       - name: Check the model card
-        if: ${{ !cancelled() }}
+        if: ${{ !cancelled() && !inputs.checkpoint }}
         run: ei card record.json README.md --check
+      # README.md is the pinned model's card.
+      - name: Write the checkpoint's card
+        if: ${{ !cancelled() && inputs.checkpoint }}
+        run: ei card record.json card.md
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
@@ -118,4 +128,5 @@ jobs:
           path: |
             record.json
             report.html
+            card.md
           overwrite: true

@@ -25,6 +25,7 @@ from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.labels.suite import Suite
 from pytest_ei.spec.models.dictionary import Dictionary, folder_of, resolve_dictionary
 from pytest_ei.spec.models.model import Model, checkpoint_of, resolve_model
+from pytest_ei.spec.models.override import Override
 
 _WEIGHTS = (".safetensors", ".bin")
 _MOST_BYTES_READ = 256 << 20
@@ -76,6 +77,12 @@ class KeyBuilder:
         checkpoints = [self._checkpoint(named, each, paths) for each in model.checkpoints]
         settings = model.model_dump(exclude={"source", "tokenizer"})
         return [where, settings, weights_digest(model), checkpoints]
+
+    def override(self, override: Override | None, paths: Paths) -> list[Any]:
+        if override is None:
+            return []
+        model = override.model.but(checkpoints=())
+        return [self.model(model, paths), sorted(model.model_fields_set), override.refit]
 
     def options(self, options: Any) -> dict[str, str]:
         """Those of a run's options that can change a result, if only by rounding."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,26 @@ if TYPE_CHECKING:
 
 def add_paths(parser: ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a claim file, folder or id")
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--model",
+        "--ei-model",
+        action="append",
+        default=[],
+        metavar="NAME=SOURCE[@REVISION]",
+        help="judge the claims and suites that name this model on other weights",
+    )
+    parser.add_argument(
+        "--refit", "--ei-refit", action="store_true", help="there, find targets and probes afresh"
+    )
+
+
+def model_arguments(models: Sequence[str], refit: bool) -> list[str]:
+    """As pytest takes them."""
+    arguments = [f"--ei-model={each}" for each in models]
+    return [*arguments, "--ei-refit"] if refit else arguments
 
 
 def say(line: str) -> None:

@@ -8,9 +8,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from pytest_ei.errors import ClaimError, Unknown
+from pytest_ei.files.digests import digest
 from pytest_ei.spec.claims.checks import Check, Rival
 from pytest_ei.spec.claims.metric import metric_of
+from pytest_ei.spec.data.messages import as_text
 from pytest_ei.verdict import Finding
 
 if TYPE_CHECKING:
@@ -18,6 +22,7 @@ if TYPE_CHECKING:
 
 _LONGEST_TEXT = 120
 _EXAMPLE_COLUMNS = ("prompt", "counterfactual", "answer", "foil")
+_PAIRED = (*_EXAMPLE_COLUMNS, "label")
 
 
 def with_about(finding: Finding, check: Check, setup: Setup) -> Finding:
@@ -31,13 +36,34 @@ def with_about(finding: Finding, check: Check, setup: Setup) -> Finding:
     if metric := setup.metric or setup.claim.metric:
         about["metric"] = metric_of(metric).name
     about |= check.what_it_edits(setup)
+    paired = {}
     # A check of weights alone has no items.
     with suppress(ClaimError, Unknown):
         tested = setup.on_held_out() if check.holds_out else setup
         about |= {"data": tested.items.name, "example": _example(tested)}
         if finding.baseline is not None and len(finding.baseline) == len(tested.items):
             about["unedited"] = float(tested.design.row_weights() @ finding.baseline)
-    return replace(finding, details={**finding.details, "about": about})
+        paired = _for_pairing(finding, tested)
+    return replace(finding, details={**finding.details, **paired, "about": about})
+
+
+def _for_pairing(finding: Finding, setup: Setup) -> dict[str, Any]:
+    """Each unit's part in the estimate, in an order that neither the file nor the model decides."""
+    by_unit, rows = finding.details.get("by_unit"), (finding.values, finding.baseline)
+    has_rows = all(each is not None and len(each) == len(setup.items) for each in rows)
+    if finding.estimate is None or (by_unit is None and not has_rows):
+        return {}
+    design = setup.design
+    if by_unit is None:
+        with np.errstate(invalid="ignore"):
+            changes = np.subtract(*map(np.asarray, rows))
+        by_unit = design.unit_means(abs(changes) if "absolute" in finding.details else changes)
+    members: list[list[str]] = [[] for _ in range(design.n_units)]
+    for key, unit in sorted(zip(setup.items.identities(_PAIRED), design.unit_of_row, strict=True)):
+        members[unit].append(key)
+    if len(by_unit) == len(members):
+        by_unit = [float(value) for _, value in sorted(zip(members, by_unit, strict=True))]
+    return {"by_unit": by_unit, "pairs_with": digest(sorted(members))}
 
 
 def about_rival(rival: Rival) -> dict[str, Any]:
@@ -68,6 +94,7 @@ def _example(setup: Setup) -> dict[str, str]:
 
 
 def _text(cell: Any, setup: Setup) -> str:
+    cell = as_text(cell)
     if not isinstance(cell, list):
         return str(cell)
     if not all(isinstance(each, int) for each in cell):

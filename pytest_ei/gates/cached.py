@@ -72,6 +72,7 @@ def describe_claim(located: Located, options: Options, key: KeyBuilder) -> list[
         [located.id, located.is_collected],
         key.code_around(located.file, paths),
         key.options(options),
+        key.override(located.override, paths),
     ]
 
 
@@ -84,14 +85,16 @@ def _measured(given: Study, step: Step) -> Any:
 
 
 def _private(given: Study) -> Study:
-    def describe_model(key: KeyBuilder) -> list[Any]:
-        paths = given.paths
-        code = key.code_around(given.located.file, paths)
-        return [key.model(given.claim.model, paths), code, key.options(given.options)]
-
     study = Study(given.located, given.options)
-    study.once(ACTIVATIONS, partial(CacheNamespace.open, describe_model))
+    for each in (study, study.pinned):
+        each.once(ACTIVATIONS, partial(CacheNamespace.open, partial(_describe_model, each)))
     return study
+
+
+def _describe_model(study: Study, key: KeyBuilder) -> list[Any]:
+    located, paths = study.located, study.paths
+    model = [key.model(study.claim.model, paths), key.override(located.override, paths)]
+    return [model, key.code_around(located.file, paths), key.options(study.options)]
 
 
 def _has_no_crash(result: Any) -> bool:

@@ -23,6 +23,7 @@ from pytest_ei.registration.weights import weights_digest
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.models.model import Model, model_name
+from pytest_ei.spec.models.override import Override
 from pytest_ei.verdict import REFUTING_GATES, Beyond, Finding, Gate, Step, missing
 
 _JUDGES: dict[Step, Callable[[Study], list[Finding]]] = {
@@ -54,10 +55,12 @@ def facts(study: Study, gate: Step) -> dict[str, Any]:
     with suppress(ClaimError):
         if study.is_loaded:
             known["model"] = {"name": study.subject.name, "bos": _bos(study)} | _pin(study.model)
+            known["model"] |= in_place_of(study.pinned_model, study.located.override)
         if gate is Gate.INVARIANCE:
             known["not_tried"] = _not_tried(study)
         if gate in REFUTING_GATES:
-            known["models"] = list(map(_pin, models_of(study.located)))
+            models = dict.fromkeys([study.model, *models_of(study.located)])
+            known["models"] = list(map(_pin, models))
     return known | registration_facts(study, gate)
 
 
@@ -72,6 +75,14 @@ def _bos(study: Study) -> bool:
     with suppress(ClaimError, Unknown):
         return Setup.of(study).uses_bos
     return study.model.bos
+
+
+def in_place_of(pinned: Model, override: Override | None) -> Any:
+    """What the record adds to its entry for the model, if that is not the pinned one."""
+    if override is None:
+        return {}
+    name = f"{model_name(pinned) or 'in memory'}@{weights_digest(pinned)[:7]}"
+    return {"pinned": {"name": name} | _pin(pinned), "refit": override.refit}
 
 
 def _pin(model: Model) -> dict[str, Any]:

@@ -44,4 +44,5 @@ def _describe(
         vars(located.origin),
         key.code_around(None, located.paths),
         key.options(options),
+        key.override(located.override, located.paths),
     ]

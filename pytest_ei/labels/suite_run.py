@@ -7,6 +7,7 @@ from functools import cached_property
 
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.files.writing import locked
+from pytest_ei.gates.judge import in_place_of
 from pytest_ei.labels.changes import Change, Features, output_change
 from pytest_ei.labels.entries import entry, quoted
 from pytest_ei.labels.meaning_run import meanings_of
@@ -18,6 +19,7 @@ from pytest_ei.runtime.labelling.labelled import labelled
 from pytest_ei.runtime.labelling.survey import Survey, survey
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.subjects.loading import load_subject
+from pytest_ei.runtime.subjects.stand_in import judged_model
 from pytest_ei.spec.data.declared import Data
 from pytest_ei.spec.data.items import load_items
 from pytest_ei.spec.labels.baseline import (
@@ -52,10 +54,11 @@ class SuiteRun:
         self.located, self.suite = located, located.suite
         self.chosen, self.options = chosen, options
         self.baseline = read_baseline(baseline_path(located.file))
-        self.model = resolve_model(self.suite.model, located.paths)
+        self.pinned = resolve_model(self.suite.model, located.paths)
+        self.model = judged_model(self.pinned, located.override)
         self.subject = load_subject(self.model, options)
         self.features = labelled(self.suite, located.paths, self.subject, options)
-        require_own_labels(located.origin, self.suite, self.model, self.subject, self.features)
+        require_own_labels(located.origin, self.suite, self.pinned, self.subject, self.features)
         self.corpus = self._corpus(self.suite.data)
         self.indices = sorted(
             {each.index for each in located.labels if each.index < self.features.size}
@@ -87,6 +90,7 @@ class SuiteRun:
             "held_out": suite.meaning.data.name if suite.meaning else None,
             "judge": _judge_name(suite.meaning) if suite.meaning else None,
         }
+        scope["model"] |= in_place_of(self.pinned, self.located.override)
         return under_the_ceiling(scope)
 
     def update(self) -> list[LabelResult]:
@@ -246,7 +250,8 @@ class SuiteRun:
             found |= {"status": Status.FAIL, "red": True, "now": change.now}
             found |= {"before": list(map(quoted, old.examples))}
             found |= {"after": [quoted(self.corpus.show(site)) for site in sites]}
-            found |= {"next_step": "mend the label, then run pytest with --ei-update"}
+            then = "pin these weights and " if self.located.override else ""
+            found |= {"next_step": f"mend the label, then {then}run pytest with --ei-update"}
         return found
 
     def _corpus(self, data: Data) -> Corpus:

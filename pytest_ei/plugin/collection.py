@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import pytest_ei.checks  # noqa: F401  (defines the built-in kinds)
 from pytest_ei.errors import ClaimError
 from pytest_ei.plugin.judging import LINKS, Judging, Link
+from pytest_ei.plugin.overriding import override_of
 from pytest_ei.spec.claims.checks import EVIDENCE, PREDICTIONS
 from pytest_ei.spec.claims.claim import Claim, named_claims
 from pytest_ei.spec.claims.located import Located, load_claim
@@ -35,8 +37,7 @@ class ClaimFile(pytest.File):
             claim = load_claim(self.path)
         except ClaimError as error:
             raise self.CollectError(str(error)) from None
-        located = Located(claim, self.config.rootpath, self.path, None, is_collected=True)
-        Judging.of(self.config).claims[self.nodeid] = located
+        _place(self, claim, None)
         return _gate_items(self, claim)
 
 
@@ -45,9 +46,7 @@ class ClaimVariable(pytest.Collector):
         super().__init__(**keys)
         self.claim = claim
         Judging.of(self.config).require_own_id(self, claim)
-        name = self.nodeid.partition("::")[2]
-        located = Located(claim, self.config.rootpath, self.path, name, is_collected=True)
-        Judging.of(self.config).claims[self.nodeid] = located
+        _place(self, claim, self.nodeid.partition("::")[2])
 
     def collect(self) -> Iterable[pytest.Item]:
         return _gate_items(self, self.claim)
@@ -75,6 +74,15 @@ def link_own_checks(function: Any, made: Any) -> None:
             item.add_marker(pytest.mark.filterwarnings("error::pytest.PytestReturnNotNoneWarning"))
             item.extra_keyword_matches.update(filter(None, [str(own.gate), claim.origin[1]]))
             Judging.of(item.config).own_tests.setdefault(id(own), {})[item.nodeid] = None
+
+
+def _place(node: pytest.Collector, claim: Claim, name: str | None) -> None:
+    located = Located(claim, node.config.rootpath, node.path, name, is_collected=True)
+    try:
+        override = override_of(node.config, claim.model, located.paths)
+    except ClaimError as error:
+        raise node.CollectError(f"--ei-model: {error}") from None
+    Judging.of(node.config).claims[node.nodeid] = replace(located, override=override)
 
 
 def _gate_items(parent: pytest.Collector, claim: Claim) -> list[pytest.Item]:

@@ -36,6 +36,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("ei", "interpretability claims").addoption
     add("--ei-json", metavar="FILE", help="write the record of all claims to FILE")
     add("--ei-update", action="store_true", help="record the labels' baselines anew")
+    add(
+        "--ei-model",
+        action="append",
+        metavar="NAME=SOURCE[@REVISION]",
+        help="judge the claims and suites that name this model on other weights",
+    )
+    add("--ei-refit", action="store_true", help="with --ei-model: find targets and probes afresh")
     add("--ei-fast", action="store_true", help="a quick look, not for publishing")
     add("--ei-no-cache", action="store_true", help="neither read nor write the cache")
     add("--ei-device", metavar="DEVICE", help="default: a GPU if there is one")
@@ -84,6 +91,12 @@ def pytest_configure(config: pytest.Config) -> None:
     """The order matters: pytest calls the hooks of a later plugin first."""
     register, option = config.pluginmanager.register, config.option
     is_worker = hasattr(config, "workerinput")
+    if option.ei_model:
+        from pytest_ei.plugin.overriding import Overriding
+
+        register(Overriding(config), "ei-overriding")
+    elif option.ei_refit:
+        raise pytest.UsageError("--ei-refit is for other weights; add --ei-model NAME=SOURCE")
     if option.ei_shard:
         from pytest_ei.plugin.sharding import Sharding
 

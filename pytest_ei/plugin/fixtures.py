@@ -15,8 +15,11 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from pytest_ei.files.paths import Paths
+    from pytest_ei.runtime.options import Options
     from pytest_ei.runtime.setup import Setup
     from pytest_ei.runtime.study import Study
+    from pytest_ei.spec.models.override import Override
 
 
 @pytest.fixture
@@ -59,12 +62,31 @@ def load_model(request: pytest.FixtureRequest) -> Iterator[Callable[[Any], Any]]
     """`load_model("gpt2")`: any model as a TransformerBridge, in any test."""
     from pytest_ei.files.paths import Paths
     from pytest_ei.plugin.judging import Judging
-    from pytest_ei.runtime.model_sandbox import load_sandboxed
+    from pytest_ei.plugin.overriding import override_of
 
     judging, paths = Judging.of(request.config), Paths(request.path.parent, request.config.rootpath)
     with ExitStack() as stack:
-        yield partial(load_sandboxed, stack, paths, judging.options)
+        stand_in = partial(override_of, request.config, paths=paths)
+        yield partial(load_judged, stack, paths, judging.options, stand_in)
     judging.forget_study()
+
+
+def load_judged(
+    stack: ExitStack,
+    paths: Paths,
+    options: Options,
+    override_of: Callable[[Any], Override | None],
+    model: Any,
+) -> Any:
+    """A check that loads the pinned model by name must meet the weights that are judged."""
+    from pytest_ei.runtime.model_sandbox import load_sandboxed
+    from pytest_ei.runtime.subjects.stand_in import judged_model
+    from pytest_ei.spec.models.model import Model, resolve_model
+
+    named = model if isinstance(model, str) else Model.parse(model)
+    if override := override_of(named):
+        named = judged_model(resolve_model(named, paths), override)
+    return load_sandboxed(stack, paths, options, named)
 
 
 _FIXTURES = {each.__name__: each for each in (activations, load_model, model)}

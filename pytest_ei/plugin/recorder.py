@@ -76,7 +76,9 @@ class Recorder:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
-            self.errors.append(f"{report.nodeid}: not collected")
+            is_an_option = report.nodeid.startswith("--ei-")
+            fault = report.longreprtext if is_an_option else "not collected"
+            self.errors.append(f"{report.nodeid}: {fault}")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:

@@ -67,6 +67,8 @@ class Sharding:
             "--ei-fast": self.config.getoption("ei_fast"),
             "--ei-update": self.config.getoption("ei_update"),
         }
+        if overriding := self.config.pluginmanager.get_plugin("ei-overriding"):
+            settings |= overriding.settings
         self.config.hook.pytest_deselected(
             items=[item for item in items if shards[item.nodeid] != self.index]
         )

@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,7 +18,7 @@ from pytest_ei.cache.isolation import models_exposed
 from pytest_ei.errors import ClaimError, Unknown
 from pytest_ei.gates.cached import judged
 from pytest_ei.gates.record import facts_of, header
-from pytest_ei.plugin.fixtures import sandboxed_setup
+from pytest_ei.plugin.fixtures import load_judged, sandboxed_setup
 from pytest_ei.plugin.outcomes import OwnRun
 from pytest_ei.record.checks import check_entries
 from pytest_ei.record.claims import ClaimRecord
@@ -35,6 +35,8 @@ from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import OwnCheck
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.located import locate
+from pytest_ei.spec.models.model import Model, resolve_model
+from pytest_ei.spec.models.override import Override, override_for
 from pytest_ei.verdict import Disposition, Finding, Status
 
 
@@ -75,9 +77,19 @@ def run(
     root: str | Path | None = None,
     cache: bool = True,
     fast: bool = False,
+    model: Any = None,
+    refit: bool = False,
 ) -> Result:
-    """Judge a claim, or a `*.claim.yaml` file, as pytest would."""
+    """Judge a claim, or a `*.claim.yaml` file, as pytest would.
+
+    `model` gives other weights to judge it on: [NAME=]SOURCE[@REVISION], or a model in memory.
+    """
     located = locate(claim, root)
+    if model is not None:
+        override = override_for(located.claim.model, located.paths, model, refit=refit)
+        located = replace(located, override=override)
+    elif refit:
+        raise ClaimError("`refit` is for other weights; give them as `model`")
     options = Options(device, batch_size, Progress(partial(print, file=sys.stderr)), cache, fast)
     study, own_checks = Study(located, options), located.claim.own_checks
     tests = {
@@ -111,6 +123,11 @@ def _run_own(own: OwnCheck, study: Study) -> list[Finding]:
     parameters = inspect.signature(own.function).parameters.values()
     wanted = [each.name for each in parameters if each.default is each.empty]
     own_run = OwnRun(own.name, [study.claim])
+
+    def override_of(named: str | Model) -> Override | None:
+        is_own = resolve_model(named, study.paths) == study.pinned_model
+        return study.located.override if is_own else None
+
     try:
         with models_exposed(), ExitStack() as stack:
             setup = lru_cache(lambda: stack.enter_context(sandboxed_setup(study)))
@@ -119,7 +136,7 @@ def _run_own(own: OwnCheck, study: Study) -> list[Finding]:
                 "activations": lambda: partial(model_sandbox.activations, setup()),
                 "model": lambda: setup().language_model.bridge,
                 "load_model": lambda: partial(
-                    model_sandbox.load_sandboxed, stack, study.paths, study.options
+                    load_judged, stack, study.paths, study.options, override_of
                 ),
             }
             if set(wanted) - set(fixtures) or hasattr(own.function, "pytestmark"):

@@ -23,6 +23,7 @@ from pytest_ei.labels.entries import dropped_entry, dropped_labels, entry
 from pytest_ei.plugin.handover import hand_over
 from pytest_ei.plugin.judging import Judging
 from pytest_ei.plugin.outcomes import set_outcome
+from pytest_ei.plugin.overriding import override_of
 from pytest_ei.record.entries import LabelEntry, LabelResult
 from pytest_ei.report.labels import describe_label
 from pytest_ei.spec.labels.baseline import baseline_path, read_baseline
@@ -41,6 +42,7 @@ class SuiteFile(pytest.File):
         self.paths = Paths(self.path.parent, self.config.rootpath)
         try:
             written = load_yaml(self.path, Suite)
+            self.override = override_of(self.config, written.model, self.paths)
             self.listing = read_listing(written, self.paths)
         except ClaimError as error:
             raise self.CollectError(str(error)) from None
@@ -80,7 +82,7 @@ class SuiteFile(pytest.File):
         options.progress.begin(self.nodeid)
         try:
             located = LocatedSuite(
-                self.suite, self.path, self.paths, listing.labels, listing.origin
+                self.suite, self.path, self.paths, listing.labels, listing.origin, self.override
             )
             update = self.config.getoption("ei_update")
             entries = judged_labels(located, chosen, options, update=update)

@@ -31,9 +31,16 @@ class Pin(TypedDict):
     dtype: str
 
 
-class ModelEntry(Pin):
+class NamedPin(Pin):
     name: str
+
+
+class ModelEntry(NamedPin):
+    """The model that was judged."""
+
     bos: NotRequired[bool]
+    pinned: NotRequired[NamedPin]  # the one that the claim or suite names, if that is another
+    refit: NotRequired[bool]  # with `pinned`: targets and probes were found afresh
 
 
 class Amendment(TypedDict):

@@ -152,9 +152,10 @@ def _difference(one: Shard, other: Shard) -> str:
     ours, theirs = one.stamp["plan"], other.stamp["plan"]
     assert ours
     assert theirs
-    for name, value in ours["settings"].items():
-        if (second := theirs["settings"].get(name)) != value:
-            return f"{name} is {value} in one and {second} in the other"
+    for name in ours["settings"] | theirs["settings"]:
+        first, second = (each["settings"].get(name, "not given") for each in (ours, theirs))
+        if first != second:
+            return f"{name} is {first} in one and {second} in the other"
     for name in sorted(ours["members"] | theirs["members"]):
         if name not in ours["members"] or name not in theirs["members"]:
             return f"only {(one if name in ours['members'] else other).path} collected {name}"

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final
 
-from pytest_ei.record.checks import CheckEntry, judged, status_of
+from pytest_ei.record.checks import CheckEntry, status_of
 from pytest_ei.record.contents import DECLARED_GATES, WORST_FIRST, steps, suites, tried
 from pytest_ei.record.entries import ClaimEntry, GateEntry, LabelEntry, Record, RegistrationEntry
 from pytest_ei.report import history, labels
+from pytest_ei.report.shifts import moved, shift_between
 from pytest_ei.report.words import amendment, describe, outcome, printable
 from pytest_ei.verdict import STEPS, Disposition, Step, at_least
 
@@ -23,6 +23,7 @@ _MOST_LABELS = 20
 class Change:
     text: str
     worse: bool = False
+    note: str = ""
 
 
 def differences(old: Record, new: Record) -> dict[str, list[Change]]:
@@ -39,7 +40,11 @@ def differences(old: Record, new: Record) -> dict[str, list[Change]]:
 def render(changes: Mapping[str, Sequence[Change]]) -> str:
     lines = []
     for name, own in changes.items():
-        lines += [name, *(f"  {'WORSE' if c.worse else '     '}  {c.text}" for c in own)]
+        lines.append(name)
+        for change in own:
+            lines.append(f"  {'WORSE' if change.worse else '     '}  {change.text}")
+            if change.note:
+                lines.append(f"           {change.note}")
     worse = sum(any(change.worse for change in own) for own in changes.values())
     total = f"{len(changes)} changed, {worse} for the worse" if changes else "no differences"
     return printable("\n".join([*lines, total])) + "\n"
@@ -73,7 +78,7 @@ def _claim(old: ClaimEntry | None, new: ClaimEntry | None) -> Iterator[Change]:
         yield from _registration(old["registration"], new["registration"])
         yield from _history(old, new)
         for step in STEPS:
-            yield from _step(step, steps(old).get(step), steps(new).get(step))
+            yield from _step(step, steps(old).get(step), steps(new).get(step), new["alpha"])
     elif new:
         yield Change(f"added: {outcome(new)}", worse=new["red"])
     elif old:
@@ -98,7 +103,7 @@ def _scope(old: ClaimEntry, new: ClaimEntry) -> Iterator[Change]:
     if was != now:
         yield Change(f"attributed to: {was} -> {now}", worse=was == "model" or now == "not settled")
     for key, before, after in _paired(old["model"] or {}, new["model"] or {}):
-        if before != after:
+        if before != after and key not in ("pinned", "refit"):  # the history tells of those
             yield Change(f"model {key}: {before} -> {after}")
     yield from (Change(f"{k}: {old[k]!r} -> {new[k]!r}") for k in _SCOPE if old[k] != new[k])
 
@@ -122,19 +127,23 @@ def _registration(old: RegistrationEntry | None, new: RegistrationEntry | None) 
         yield Change("registered anew with other content, and no amendment says why", worse=True)
 
 
-def _step(step: Step, old: GateEntry | None, new: GateEntry | None) -> Iterator[Change]:
+def _step(
+    step: Step, old: GateEntry | None, new: GateEntry | None, alpha: float
+) -> Iterator[Change]:
     was, now = (each["status"] if each else "unknown" for each in (old, new))
     if was != now:
         yield Change(f"{step}: {was} -> {now}", _fell(was, now))
-    for (kind, *_), before, after in _paired(_checks(old), _checks(new)):
+    for (kind, *_), before, after in _paired(named_checks(old), named_checks(new)):
         # A declaration that is no longer needed is no loss.
         counts = kind != "surrogates" and bool(after or step not in DECLARED_GATES)
-        if change := _check(before, after):
+        if change := _check(before, after, alpha):
             crashed = bool(after and after["crashed"] and not (before and before["crashed"]))
-            yield Change(f"{step}, {change.text}", crashed or (change.worse and counts))
+            yield Change(
+                f"{step}, {change.text}", crashed or (change.worse and counts), change.note
+            )
 
 
-def _checks(step: GateEntry | None) -> dict[tuple[str, str, int], CheckEntry]:
+def named_checks(step: GateEntry | None) -> dict[tuple[str, str, int], CheckEntry]:
     """Each check under a name that the same check has in another run."""
     seen, named = Counter[tuple[str, str]](), {}
     for check in tried(step):
@@ -145,28 +154,21 @@ def _checks(step: GateEntry | None) -> dict[tuple[str, str, int], CheckEntry]:
     return {name: check for name, check in named.items() if check["kind"] != "registration"}
 
 
-def _check(old: CheckEntry | None, new: CheckEntry | None) -> Change | None:
+def _check(old: CheckEntry | None, new: CheckEntry | None, alpha: float) -> Change | None:
     if old and new:
-        was, now = status_of(old), status_of(new)
+        was, now, has_moved = status_of(old), status_of(new), moved(old, new)
+        shift = shift_between(old, new, alpha) if has_moved else None
+        note = str(shift) if shift else ""
         if was != now:
             worse = _fell(old["status"], new["status"])
-            return Change(f"{was} -> {now}: {describe(new)[0]}", worse)
-        if _moved(old, new):
-            return Change(f"still {now}: {describe(new)[0]}; it was {old['reason']}")
+            return Change(f"{was} -> {now}: {describe(new)[0]}", worse, note)
+        if has_moved:
+            return Change(f"still {now}: {describe(new)[0]}; it was {old['reason']}", note=note)
     elif new:
         return Change(f"new {new['status']}: {describe(new)[0]}", new["status"] == "fail")
     elif old:
         return Change(f"{old['status']} gone: {describe(old)[0]}", old["status"] == "pass")
     return None
-
-
-def _moved(old: CheckEntry, new: CheckEntry) -> bool:
-    """By more than the rounding that differs between machines."""
-    before, after = judged(old)["estimate"], judged(new)["estimate"]
-    if before is None or after is None:
-        return before != after
-    noise = max(1e-4, *(each["details"].get("noise") or 0 for each in (old, new)))
-    return not math.isclose(before, after, rel_tol=1e-3, abs_tol=noise)
 
 
 def _suite(old: Sequence[LabelEntry], new: Sequence[LabelEntry]) -> Iterator[Change]:

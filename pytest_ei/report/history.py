@@ -1,4 +1,4 @@
-"""What the lock files know that a run's results do not show."""
+"""What a run's results do not show: the lock files' history, and weights that stood in."""
 
 from __future__ import annotations
 
@@ -24,6 +24,13 @@ def of_record(record: Record) -> Iterator[str]:
 
 
 def of_claim(claim: ClaimEntry) -> Iterator[str]:
+    if (model := claim["model"]) and "pinned" in model:
+        pinned = model["pinned"]["name"]
+        fitted = "was found afresh" if model.get("refit") else f"is still that of {pinned}"
+        yield (
+            f"It names {pinned}, and was judged on {model['name']} in its place. "
+            f"Any target or probe that is fitted or found {fitted}."
+        )
     if not (registration := claim["registration"]):
         return
     if date := registration.get("run_before"):

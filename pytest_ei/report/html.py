@@ -22,6 +22,11 @@ _MARKED_TOKEN = re.compile(r"«([^«»]*)»")
 
 
 def render(record: Record) -> str:
+    columns = [step for step in STEPS if any(step in steps(c) for c in record["claims"])]
+    return page("report.html.jinja", record=record, columns=columns)
+
+
+def page(template: str, **values: object) -> str:
     style, script = (
         (files(__package__) / "templates" / name).read_text(encoding="utf-8")
         for name in ("report.css", "labels.js")
@@ -33,12 +38,8 @@ def render(record: Record) -> str:
     made = environment(html=True)
     made.filters |= {"as_image": _as_image, "highlighted": _highlighted, "number": _number}
     made.globals |= {"figures": figures, "grid": _grid, "DECLARED": DECLARED_GATES}
-    return made.get_template("report.html.jinja").render(
-        record=record,
-        columns=[step for step in STEPS if any(step in steps(c) for c in record["claims"])],
-        policy=policy,
-        style=Markup(style),
-        script=Markup(script),
+    return made.get_template(template).render(
+        policy=policy, style=Markup(style), script=Markup(script), **values
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pytest_ei.record.contents import WORST_FIRST
 from pytest_ei.record.entries import LabelEntry, MeaningTest, SuiteScope
 from pytest_ei.record.redaction import WITHHELD
-from pytest_ei.report.words import printable
+from pytest_ei.report.words import printable, weights
 
 MEANINGS: dict[MeaningTest, str] = {
     "tracks_the_text": "tracks the text",
@@ -49,7 +49,7 @@ def scope(labels: Sequence[LabelEntry]) -> str:
     cut = f" (long passages were cut into windows: {of['cut']:,} of {of['passages']:,})"
     parts = [
         f"{of['features']}, at {of['site']}",
-        f"{of['model']['name']} {of['model']['dtype']}",
+        weights(of["model"]),
         f"{of['passages']:,} passages of {of['corpus']}" + (cut if of["cut"] else ""),
     ]
     if of["judge"]:

@@ -16,7 +16,13 @@ _METRICS = {
     "kl": "the KL divergence from the unedited model",
     "behaviour": "the source's own score",
 }
-_TOKENS = {"last": "the last token", "all": "every token but the first"}
+_TOKENS = {
+    "last": "the last token",
+    "all": "every token but the first",
+    "response": "the prompt's last token and all after it",
+}
+_ROLES = ("user", "assistant", "system")
+_GENERATED = "generated text, "
 _UNITS = re.compile(r"(head|neuron|mlp|latent|coordinate)s ((?:[LHN\d]+ )*[LHN\d]+)( of .*)?")
 
 
@@ -54,11 +60,13 @@ def placed(about: About) -> str:
 
 def marked(place: str) -> str:
     """A column, or a choice among its tokens such as `last of subject` or `name[0]+1`."""
-    form = "in column" if re.fullmatch(r"\w+", place) else "given by"
+    form = "in column" if re.fullmatch(r"\w+", place) and place not in _ROLES else "given by"
     return f"the tokens {form} {quoted(place)}"
 
 
 def metric(name: str) -> str:
+    if name.startswith(_GENERATED):
+        return f"the score of the generated text ({quoted(name.removeprefix(_GENERATED))})"
     return _METRICS.get(name) or f"the authors' metric {quoted(name)}"
 
 

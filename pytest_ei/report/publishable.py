@@ -52,8 +52,9 @@ def selected(record: Record, models: Sequence[str], suite_files: Sequence[str]) 
 def _model_names(subject: ClaimEntry | SuiteScope | None) -> set[str]:
     if not subject or not (model := subject["model"]):
         return set()
-    name = model["name"]
-    return {name, name.rpartition("@")[0], model.get("source", "")} - {""}
+    pins = (model, model.get("pinned", model))
+    names = ((p["name"], p["name"].rpartition("@")[0], p.get("source", "")) for p in pins)
+    return set[str]().union(*names) - {""}
 
 
 def _obstacles(record: Record) -> Iterator[str]:

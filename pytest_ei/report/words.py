@@ -6,7 +6,7 @@ import re
 
 from pytest_ei.record.checks import CheckEntry, Details
 from pytest_ei.record.contents import checks_of
-from pytest_ei.record.entries import Amendment, ClaimEntry
+from pytest_ei.record.entries import Amendment, ClaimEntry, ModelEntry
 from pytest_ei.verdict import Gate
 
 CIRCUIT = "a circuit of "
@@ -70,12 +70,17 @@ def outcome(claim: ClaimEntry) -> str:
 def scope(claim: ClaimEntry) -> str:
     parts = [f"{_whole_target(claim)}, at {claim['at']}"]
     if model := claim["model"]:
-        parts.append(f"{model['name']} {model['dtype']}")
+        parts.append(weights(model))
     checks = checks_of(claim, Gate.INTERVENTION, Gate.EVIDENCE)
     sized = (check["details"] for check in checks if "items" in check["details"])
     if details := next(sized, None):
         parts.append(sample(details))
     return "; ".join(parts)
+
+
+def weights(model: ModelEntry) -> str:
+    instead = f", in place of {model['pinned']['name']}" if "pinned" in model else ""
+    return f"{model['name']} {model['dtype']}{instead}"
 
 
 def _whole_target(claim: ClaimEntry) -> str:

@@ -44,10 +44,15 @@ class Study:
         self._memo: dict[Hashable, Any] = {}
 
     @cached_property
+    def pinned_model(self) -> Model:
+        """The one that the claim names."""
+        return resolve_model(self.claim.model, self.paths)
+
+    @cached_property
     def model(self) -> Model:
         """The one that is judged."""
-        pinned, override = resolve_model(self.claim.model, self.paths), self.located.override
-        return override.instead_of(pinned) if override else pinned
+        override = self.located.override
+        return override.instead_of(self.pinned_model) if override else self.pinned_model
 
     @property
     def pinned(self) -> Study:
@@ -72,13 +77,18 @@ class Study:
 
     @cached_property
     def subject(self) -> Subject:
-        if self.model.is_source:
+        if self.pinned_model.is_source:
+            if not self.model.is_source:
+                raise ClaimError(
+                    "a language model cannot stand in for an activation source; give another source"
+                )
             from pytest_ei.runtime.subjects.activation_source import SourceSubject
 
             return SourceSubject(self.model.source, lambda: self.items().rows[0])
         from pytest_ei.runtime.subjects.loading import load_subject
+        from pytest_ei.runtime.subjects.stand_in import judged_model
 
-        return load_subject(self.model, self.options)
+        return load_subject(judged_model(self.pinned_model, self.located.override), self.options)
 
     @property
     def source_subject(self) -> SourceSubject:

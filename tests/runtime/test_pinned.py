@@ -1,10 +1,16 @@
 """What was fitted or found on the pinned model stays as it is on other weights."""
 
+import json
 from dataclasses import replace
 
+import pytest
+import torch
 import toys
+from tokenizers import Tokenizer, pre_tokenizers
+from transformers import PreTrainedTokenizerFast
 
 import pytest_ei as ei
+from pytest_ei.gates.judge import judge
 from pytest_ei.runtime.discovery.pinned import on_pinned
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
@@ -27,3 +33,104 @@ def test_fits_go_to_the_pinned_model_unless_a_refit_is_asked_for(tmp_path):
     assert (fitting.study.model.source, fitting.at) == (tmp_path, "all")
     for same in (on_other_weights(claim, other, refit=True), toys.study_of(claim)):
         assert on_pinned(Setup.of(same)) is Setup.of(same)
+
+
+@pytest.fixture(scope="module")
+def turned(tmp_path_factory):
+    """The planted model with its signal in two other coordinates, from where it is read as well."""
+    model, basis = toys.planted_model(), torch.eye(toys.WIDTH)
+    other = basis[10] - basis[11]
+    with torch.no_grad():
+        model.transformer.wte.weight[:, 10:12] = 0
+        model.transformer.h[0].attn.c_proj.weight[0] = other / 2
+        model.lm_head.weight[toys.ids("yes no")] = torch.stack([other, -other]) / 2
+    return ei.Model(toys.save(model, tmp_path_factory.mktemp("turned")))
+
+
+def fitted_claim(model, **changes):
+    target = {"site": "blocks.0.hook_attn_out", "direction": {"fit": "mean_difference"}}
+    return ei.Claim(**toys.true_claim(model, target=target) | changes)
+
+
+@pytest.mark.parametrize(("refit", "along"), [(False, (4, 5)), (True, (10, 11))])
+def test_a_direction_stays_where_it_was_fitted(planted, turned, refit, along):
+    study = on_other_weights(fitted_claim(planted), turned, refit)
+    (part,) = Setup.of(study).parts
+    assert part.subject is study.subject
+    assert (part.basis[0, along[0]] - part.basis[0, along[1]]) / 2**0.5 > 0.95
+    found = judge(study, ei.Gate.INTERVENTION)[0]
+    assert found.status == ("pass" if refit else "fail")
+
+
+@pytest.mark.parametrize(("refit", "head"), [(False, "L0H0"), (True, "L0H3")])
+def test_a_sweep_keeps_the_head_that_it_found(planted, refit, head):
+    model = toys.planted_model()
+    attention, order = model.transformer.h[0].attn, torch.arange(toys.WIDTH).roll(3 * 8)
+    columns = torch.cat([order + n * toys.WIDTH for n in range(3)])
+    attention.c_attn.weight.data = attention.c_attn.weight.data[:, columns]
+    attention.c_attn.bias.data = attention.c_attn.bias.data[columns]
+    attention.c_proj.weight.data = attention.c_proj.weight.data[order]
+    claim = fitted_claim(planted, target={"sweep": "heads"})
+    (part,) = Setup.of(on_other_weights(claim, ei.Model(model), refit)).parts
+    assert part.names == [head]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", [{"latents": {"top": 1}}, {"coalition": "loudest", "k": 3}])
+def test_latents_stay_those_that_were_chosen(planted, turned, tmp_path, rule):
+    toys.exact_dictionary(tmp_path, site="blocks.0.hook_attn_out")
+    claim = fitted_claim(planted, target={"dictionary": {"source": tmp_path}, "at": "last"} | rule)
+    frozen, afresh = (on_other_weights(claim, turned, refit) for refit in (False, True))
+    own, kept, found = (
+        Setup.of(s).parts[0].latents for s in (toys.study_of(claim), frozen, afresh)
+    )
+    assert own == kept != found
+    if "coalition" in rule:
+        groups = (claim.target.groups(Setup.of(s)) for s in (toys.study_of(claim), frozen))
+        assert next(groups) == next(groups)
+
+
+def test_a_pinned_model_is_not_loaded_where_nothing_is_fitted(planted, turned):
+    study = on_other_weights(ei.Claim(**toys.true_claim(planted)), turned)
+    assert judge(study, ei.Gate.INTERVENTION)[0].status == "pass"
+    assert not study.pinned.is_loaded
+
+
+def reordered_words():
+    words = json.loads(toys.tokenizer().backend_tokenizer.to_str())
+    words["model"]["vocab"] |= {"yes": 3, "no": 2}
+    return PreTrainedTokenizerFast(tokenizer_object=Tokenizer.from_str(json.dumps(words)))
+
+
+def cut_at_punctuation():
+    tokenizer = toys.tokenizer()
+    tokenizer.backend_tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    return tokenizer
+
+
+@pytest.mark.parametrize(
+    ("shape", "words", "message"),
+    [
+        ({"num_hidden_layers": 3}, toys.tokenizer, "shape: its number of layers is 3, not 2"),
+        ({"num_attention_heads": 4}, toys.tokenizer, "its number of heads is 4, not 8"),
+        ({"architecture": "llama"}, toys.tokenizer, "its architecture is llama, not gpt2"),
+        ({}, reordered_words, "another tokenizer: token 2 is 'yes' in the pinned one"),
+        ({}, cut_at_punctuation, "another tokenizer: it cuts the same text into other tokens"),
+    ],
+)
+def test_another_shape_or_tokenizer_is_refused(planted, tmp_path, shape, words, message):
+    network = toys.random_model(**{"num_hidden_layers": 2, "num_attention_heads": 8} | shape)
+    other = ei.Model(toys.save(network, tmp_path, words()))
+    study = on_other_weights(ei.Claim(**toys.true_claim(planted)), other)
+    (found,) = judge(study, ei.Gate.BOUNDARY)
+    assert (found.status, found.crashed) == ("unknown", True)
+    assert message in found.reason
+
+
+def test_added_tokens_are_no_other_tokenizer(planted, tmp_path):
+    network, words = toys.planted_model(), toys.tokenizer()
+    words.add_tokens(["<tool>"])
+    network.resize_token_embeddings(len(words), mean_resizing=False)
+    other = ei.Model(toys.save(network, tmp_path, words))
+    study = on_other_weights(ei.Claim(**toys.true_claim(planted)), other)
+    assert judge(study, ei.Gate.INTERVENTION)[0].status == "pass"

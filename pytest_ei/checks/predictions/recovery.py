@@ -52,4 +52,7 @@ class Recovery(Prediction):
         top = float(design.unit_means(clean).mean())
         means = {"clean": top, "floor": top - gap, "edited": top - gap * (1 - estimate.value)}
         ceiling = 2 - bar if capped else None
-        return Change(estimate, 1, bar, 1 / gap, text, ceiling, {"means": means})
+        # The ratio, linearised: each unit's part in it, for comparing two runs in pairs.
+        by_unit = estimate.value + design.unit_means(regained - estimate.value * lost) / gap
+        details = {"means": means, "by_unit": by_unit.tolist()}
+        return Change(estimate, 1, bar, 1 / gap, text, ceiling, details)

@@ -13,6 +13,7 @@ from pytest_ei import stats
 from pytest_ei.checks.predictions.on_groups import OnGroup, best_of
 from pytest_ei.errors import Unknown
 from pytest_ei.frozen import Share
+from pytest_ei.runtime.discovery.pinned import on_pinned
 from pytest_ei.spec.claims.checks import PREDICTIONS
 from pytest_ei.stats.phrases import percent
 from pytest_ei.verdict import Finding, Status
@@ -35,7 +36,8 @@ class Subset(OnGroup):
         from pytest_ei.runtime.discovery import grouping
         from pytest_ei.runtime.interventions import members
 
-        search = members.Members.of_target(setup, grouping.sampled(setup.on_resampled_discovery()))
+        discovery = grouping.sampled(on_pinned(setup).on_resampled_discovery())
+        search = members.Members.of_target(on_pinned(setup), discovery)
         subsets, held_out = self._candidates(search), setup.on_held_out()
         design, group = held_out.design, members.Members.of_target(setup, held_out)
         design.require_enough()

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pytest_ei.cli.conventions import add_paths, say, show_merged
+from pytest_ei.cli.conventions import add_model, add_paths, model_arguments, say, show_merged
 from pytest_ei.distributed import MOST_SHARDS
 from pytest_ei.errors import ClaimError
 
@@ -38,6 +38,7 @@ def _from(least: int) -> Callable[[str], int]:
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "ei launch PATH... --shards N [options] [-- pytest's options]"
     add_paths(parser)
+    add_model(parser)
     add = parser.add_argument
     add("--shards", required=True, type=_from(1), metavar="N", help="how many parts to run")
     add("--on", choices=("local", *_CLUSTERS), help="default: the one that is present")
@@ -79,7 +80,8 @@ def run(options: Namespace) -> int:
     request = Request(**keys)
     on, why = (options.on, "--on") if options.on else detect(request)
     _refuse_misfits(options, list(given), f"{on} ({why})", on)
-    shard = partial(Task, count=options.shards, arguments=[*options.paths, *options.pytest])
+    arguments = [*options.paths, *model_arguments(options.model, options.refit), *options.pytest]
+    shard = partial(Task, count=options.shards, arguments=arguments)
     indices = range(1, options.shards + 1)
     if on == "kubernetes":
         name = new_name()
@@ -108,7 +110,13 @@ def _flags(entries: Sequence[str]) -> dict[str, str | bool]:
 
 def _refuse_misfits(options: Namespace, given: Sequence[str], place: str, on: str) -> None:
     from pytest_ei.report.destinations import check_file
+    from pytest_ei.spec.models.override import repeated_names
 
+    if repeated := repeated_names(options.model):
+        raise ClaimError(
+            f"--model: `{repeated[0]}` is given twice; launch once for each checkpoint, "
+            "and give their records to `ei checkpoints`"
+        )
     for key in given:
         if on not in _TAKEN_BY[key]:
             raise ClaimError(

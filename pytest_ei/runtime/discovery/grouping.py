@@ -14,6 +14,7 @@ import torch
 from pytest_ei import analysis
 from pytest_ei.errors import Unknown
 from pytest_ei.runtime.dictionaries.coder import Coder
+from pytest_ei.runtime.discovery.pinned import on_pinned
 from pytest_ei.runtime.interventions.members import Members
 from pytest_ei.runtime.latents import reconstruction
 from pytest_ei.runtime.setup import Setup
@@ -92,6 +93,7 @@ def in_base(setup: Setup, base: str | Model) -> Setup:
 def classes(setup: Setup, rule: GroupingRule) -> dict[str, list[int]]:
     """On the discovery split. A latent that hardly fires in either model has no class."""
     assert rule.base is not None
+    setup = on_pinned(setup)
     here, coder = setup.on_resampled_discovery(), setup.study.coder(rule.dictionary)
     tuned, base = activity(here, coder), activity(in_base(here, rule.base), coder)
     now, before = tuned.counts.sum(axis=0), base.counts.sum(axis=0)
@@ -114,6 +116,8 @@ def classes(setup: Setup, rule: GroupingRule) -> dict[str, list[int]]:
 
 def clustering(setup: Setup, rule: GroupingRule, *, tested: bool = False) -> analysis.Coalitions:
     """The groups on the discovery split, as latents. Only if `tested` is their null drawn."""
+    if not tested:  # a test is of the weights that are judged
+        setup = on_pinned(setup)
 
     def find() -> analysis.Coalitions:
         coder = setup.study.coder(rule.dictionary)

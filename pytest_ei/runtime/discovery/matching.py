@@ -10,6 +10,7 @@ import torch
 
 from pytest_ei.errors import NoSuchPartError, Unknown
 from pytest_ei.runtime.dictionaries.coder import Coder
+from pytest_ei.runtime.discovery.pinned import on_pinned
 from pytest_ei.runtime.latents import LatentUnits, all_tokens, reconstruction
 from pytest_ei.runtime.parts import Span
 from pytest_ei.runtime.setup import Setup
@@ -76,7 +77,7 @@ def match(setup: Setup, coder: Coder, latent: int, other: Coder) -> Match:
 
 def span_with(setup: Setup, own: LatentUnits, others: Iterable[Coder]) -> Span:
     """The subspace that these latents and their matches in the other dictionaries write to."""
-    rows = [own.rows]
+    setup, rows = on_pinned(setup), [own.rows]
     for other in others:
         found = [i for each in own.latents for i in match(setup, own.coder, each, other).latents]
         rows.append(other.rows(torch.tensor(found, dtype=torch.long, device=own.rows.device)))

@@ -18,6 +18,7 @@ from pytest_ei.files.paths import Paths
 from pytest_ei.files.tables import FORMATS_WITH_COLUMNS, format_of, read_records
 from pytest_ei.spec.data.rows import Row, category, row_of
 from pytest_ei.spec.labels.suite import MODEL_COLUMNS, Suite
+from pytest_ei.spec.models.override import Override
 
 MAX_LABELS = 200_000
 # Rows that differ in one of these columns label different dictionaries.
@@ -68,6 +69,7 @@ class LocatedSuite:
     paths: Paths
     labels: Sequence[Label]
     origin: Origin = field(default_factory=Origin)
+    override: Override | None = None  # the weights on which it is judged, if not its own
 
 
 def read_listing(suite: Suite, paths: Paths) -> Listing:
