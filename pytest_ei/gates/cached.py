@@ -10,6 +10,7 @@ from pytest_ei.cache.key import KeyBuilder
 from pytest_ei.cache.namespace import ACTIVATIONS, CacheNamespace
 from pytest_ei.gates.intervention import registration_finding
 from pytest_ei.gates.judge import facts, judge, registration_facts
+from pytest_ei.record.checks import as_finding_keys
 from pytest_ei.registration.earlier_runs import note_run
 from pytest_ei.runtime.options import Options
 from pytest_ei.runtime.study import Study
@@ -58,7 +59,9 @@ def _fresh_or_cached(study: Study, step: Step) -> tuple[list[Finding], dict[str,
     checks, known = namespace.get_or_compute(step, partial(_measured, study, step), _has_no_crash)
     # Registering, or changing `expect`, alters no measurement, so that part is always fresh.
     findings = [
-        registration_finding(study) if check["kind"] == "registration" else Finding(**check)
+        registration_finding(study)
+        if check["kind"] == "registration"
+        else Finding(**as_finding_keys(check))
         for check in checks
     ]
     return findings, known | registration_facts(study, step)

@@ -29,6 +29,7 @@ def environment(*, html: bool) -> Environment:
         "scope": words.scope,
         "steps": contents.steps,
         "judged": checks.judged,
+        "examples_of": checks.examples_of,
         "traceback_of": checks.traceback_of,
         "suites": contents.suites,
         "labels": labels,

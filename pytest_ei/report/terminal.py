@@ -14,7 +14,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from pytest_ei.record.checks import CheckEntry, judged
+from pytest_ei.record.checks import CheckEntry, examples_of, judged
 from pytest_ei.record.contents import (
     amendments,
     by_setting_and_prediction,
@@ -30,6 +30,7 @@ from pytest_ei.report.words import (
     describe,
     outcome,
     printable,
+    quoted,
     scope,
     without_commands,
 )
@@ -154,7 +155,15 @@ def _row(check: CheckEntry) -> tuple[str, str, list[str]]:
         return "ERROR", "fail", describe(check)
     if check["kind"] == "surrogates":
         return "SHOWN", "unknown", describe(check)
-    return check["status"].upper(), check["status"], describe(check)
+    return check["status"].upper(), check["status"], [*describe(check), *_texts(check)]
+
+
+def _texts(check: CheckEntry) -> Iterator[str]:
+    """The item with the median change."""
+    for each in examples_of(check)[:1]:
+        yield f"prompt: {quoted(each['prompt'])}"
+        yield f"unedited: {quoted(each['baseline'])}"
+        yield f"edited: {quoted(each['edited'])}"
 
 
 def _findings(rows: Iterable[tuple[str, str, list[str]]]) -> Padding:
