@@ -77,12 +77,14 @@ class Groups(OnGroup):
         from pytest_ei import analysis
         from pytest_ei.runtime import metrics, moves
         from pytest_ei.runtime.discovery import grouping
-        from pytest_ei.runtime.interventions import effects
+        from pytest_ei.runtime.interventions import breakdown, effects
 
         target = grouping_of(setup).of_latents(group, setup.where)
         here, design = replace(setup, target=target, given_items=setup.items), setup.design
         engine = metrics.engine_for(here, here.prompts)
-        effect = effects.Effect(here, engine, moves.ablation(here, "zero"))
+        effect: effects.Trial = effects.Effect(here, engine, moves.ablation(here, "zero"))
+        if written := breakdown.text_change(effect):
+            effect = written.without_credit_for_breakdown(effect, 1)
         estimate = stats.mean(effect.values - effect.baseline, design, seed=setup.seed)
         null = list(strengths(effect, effect.controls(), self.controls, 1)) if effect.moved else []
         rank = ranked(estimate.value, null, self.controls, setup.levels, effect.noise)
