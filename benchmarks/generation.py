@@ -64,7 +64,7 @@ def with_nnsight(network, ids, vectors, tokens):
         for _ in tracer.iter[:tokens]:
             model.model.layers[LAYER].output[:, -1] += vectors
         written = tracer.result.save()
-    return written
+    return written  # noqa: RET504  # nnsight hands back saved values by name
 
 
 def greedily(ids, tokens):

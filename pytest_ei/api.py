@@ -5,6 +5,7 @@ from pytest_ei.checks.evidence.attends import Attends
 from pytest_ei.checks.evidence.base import Evidence, Measurement
 from pytest_ei.checks.evidence.contrast import Contrast
 from pytest_ei.checks.evidence.direct_effect import DirectEffect
+from pytest_ei.checks.evidence.monitor import Monitor
 from pytest_ei.checks.evidence.persists import Persists
 from pytest_ei.checks.evidence.probe import Probe
 from pytest_ei.checks.evidence.shape import Shape
@@ -88,6 +89,7 @@ __all__ = [
     "Minimal",
     "Mode",
     "Model",
+    "Monitor",
     "Neurons",
     "Patch",
     "Path",

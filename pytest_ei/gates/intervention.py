@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from pytest_ei.checks import relations
+from pytest_ei.checks.evidence.base import is_only_a_monitor
 from pytest_ei.errors import Unknown
 from pytest_ei.gates.guard import guarded
 from pytest_ei.gates.measured import predictions, refuting_setup
@@ -59,6 +60,9 @@ def _related(study: Study) -> list[Finding]:
 def gaps(claim: Claim) -> list[Finding]:
     if not (changes := claim.predicted_changes):
         advice = "under `predicts`, add one such as `ablate: {with: mean, drops: 1.0}`"
+        if is_only_a_monitor(claim):
+            advice = "a monitor needs none, and reaches `expect: correlate`; to claim a cause, "
+            advice += "add one under `predicts`"
         return [missing("fingerprint", "no change is predicted", advice)]
     return list(as_target(claim.target).left_untested(changes))
 

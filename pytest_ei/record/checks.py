@@ -140,6 +140,40 @@ class LatentClass(TypedDict):
     carries: float
 
 
+class Rate(Estimated):
+    bar: float
+    items: int
+
+
+class Lead(Estimated):
+    """A monitor's recall less that of a baseline, which has `recall` and `roc`."""
+
+    bar: float
+    status: Status
+    recall: float
+    roc: list[tuple[float, float]]
+
+
+class Histogram(TypedDict):
+    """The share of each class in equal bins."""
+
+    range: tuple[float, float]
+    negatives: NotRequired[list[float]]
+    positives: NotRequired[list[float]]
+
+
+class Monitored(TypedDict):
+    threshold: float
+    chosen: bool  # on the discovery items, and not given
+    pool: str
+    recall: Rate
+    false_alarms: Rate
+    baselines: dict[str, Lead]
+    scores: Histogram
+    auroc: NotRequired[float]
+    roc: NotRequired[list[tuple[float, float]]]  # false alarms, and recall
+
+
 class Details(TypedDict, total=False):
     """What sentences, figures and tables may show of a check. No verdict depends on any of it."""
 
@@ -170,6 +204,7 @@ class Details(TypedDict, total=False):
     modes: list[Mode]
     measures: dict[str, Similarity]
     spectrum: list[float]
+    monitor: Monitored
     # What it was compared with
     controls: Rank
     placebos: Rank
@@ -187,6 +222,7 @@ class Details(TypedDict, total=False):
     classes: dict[str, LatentClass]
     # A prediction that was tried elsewhere
     prediction: int  # its place in the claim's `predicts`
+    evidence: int  # or that of an observation, in its `evidence`
     axis: str
     setting: str
     task_kl: float

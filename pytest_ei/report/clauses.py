@@ -10,7 +10,7 @@ from typing import Any, TypedDict, cast
 from pytest_ei.record.checks import About, CheckEntry, Details, judged
 from pytest_ei.record.contents import checks_of
 from pytest_ei.record.entries import ClaimEntry
-from pytest_ei.report import phrases
+from pytest_ei.report import monitors, phrases
 from pytest_ei.report.phrases import number, percent
 from pytest_ei.report.words import quoted
 from pytest_ei.verdict import Gate
@@ -315,6 +315,8 @@ def quantity(about: About, target: str) -> str:
         case "probe":
             column = quoted(keys["label"])
             return f"the balanced accuracy of a linear probe for column {column} on {target}"
+        case "monitor":
+            return f"the recall of a monitor for column {quoted(keys['label'])} on {target}"
         case "persists":
             return f"the persistence from token to token of {target}"
         case "aligns":
@@ -325,6 +327,10 @@ def quantity(about: About, target: str) -> str:
 
 def _observed(found: Measured) -> str:
     return f"{quantity(found.about, found.target)} was {found.size()}"
+
+
+def _monitor(found: Measured) -> str:
+    return monitors.clause(found.details["monitor"], found.keys, found.target, found.level)
 
 
 def _rival(found: Measured) -> str:
@@ -385,6 +391,7 @@ _BY_KIND: dict[str, Callable[[Measured], str]] = {
     "loudness": _loudness,
     "groups": _groups,
     "shape": _shape,
+    "monitor": _monitor,
     "rival": _rival,
     "associate": _associate,
     "exclusion": _exclusion,

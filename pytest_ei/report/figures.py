@@ -10,7 +10,7 @@ from typing import Any
 from pytest_ei.record.checks import MISSHAPEN, CheckEntry, Details, judged
 from pytest_ei.record.contents import checks_of
 from pytest_ei.record.entries import ClaimEntry
-from pytest_ei.report import plots
+from pytest_ei.report import monitor_plots, plots
 from pytest_ei.report.plots import Row
 from pytest_ei.verdict import REFUTING_GATES
 
@@ -111,7 +111,7 @@ def _change(details: Details) -> str:
 
 def _effect(check: CheckEntry, details: Details) -> Iterator[Drawing]:
     # Of several groups, the largest need not be the one that gave the status.
-    if check["estimate"] is None or "by_group" in details:
+    if check["estimate"] is None or "by_group" in details or "monitor" in details:
         return
     rows = [_row(_ROWS.get(check["kind"], "target"), check)]
     controls = details.get("controls", {})
@@ -211,6 +211,14 @@ def _classes(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
     yield Drawing(svg, "What each class of latent carries.")
 
 
+def _monitor(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
+    found = details["monitor"]
+    yield Drawing(monitor_plots.scores(found), "Scores. The alarm sounds above the threshold.")
+    if "roc" in found:
+        caption = "ROC curve. The dot is the frozen threshold; the claim is the shaded corner."
+        yield Drawing(monitor_plots.roc(found), caption)
+
+
 _BY_KEYS: dict[tuple[str, ...], Callable[[CheckEntry, Details], Iterator[Drawing]]] = {
     ("bar", "within", "controls", "untrained"): _effect,
     ("dose_response",): _doses,
@@ -222,4 +230,5 @@ _BY_KEYS: dict[tuple[str, ...], Callable[[CheckEntry, Details], Iterator[Drawing
     ("by_node",): _nodes,
     ("classes",): _classes,
     ("adds",): _adds,
+    ("monitor",): _monitor,
 }

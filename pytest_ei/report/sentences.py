@@ -10,7 +10,7 @@ from functools import partial
 from pytest_ei.record.checks import MISSHAPEN, CheckEntry
 from pytest_ei.record.contents import DECLARED_GATES, checks_of, tried
 from pytest_ei.record.entries import ClaimEntry, Record
-from pytest_ei.report import phrases, remarks
+from pytest_ei.report import monitors, phrases, remarks
 from pytest_ei.report.clauses import Measured, clause
 from pytest_ei.report.phrases import number
 from pytest_ei.report.words import quoted
@@ -86,7 +86,7 @@ def _standing(claim: ClaimEntry) -> str:
             return "An error kept the claim from being judged."
         if all(check["status"] == Status.PASS or check["reason"] == "not run" for check in checks):
             return "Its first gates were not all run, so the claim was not judged."
-    return _STANDING[claim["disposition"]]
+    return monitors.standing(claim) or _STANDING[claim["disposition"]]
 
 
 def may_quote(claim: ClaimEntry, text: str) -> bool:
@@ -127,13 +127,15 @@ class _Teller:
             words = f"in {system}{name}, {words}"
         self.is_first = False
         text = f"{words[0].upper()}{words[1:]}."
+        text = " ".join([text, *_as_far_as_known(partial(monitors.against_baselines, check))])
         if check["status"] != Status.PASS:
             return text
         return " ".join([text, *_as_far_as_known(partial(remarks.on_a_pass, found))])
 
     def _specific(self, found: Measured) -> str:
         # A check can fail though its estimate clears the bar, and then only its reason says why.
-        if found.check["status"] == Status.FAIL and not found.misses_its_bar:
+        is_failed = found.check["status"] == Status.FAIL and found.kind != "monitor"
+        if is_failed and not found.misses_its_bar:
             return self._generic(found)
         return clause(found) + self._items(found)
 
@@ -231,8 +233,12 @@ def _others(claim: ClaimEntry, teller: _Teller) -> Iterator[str]:
         *(check for check in declared if check["kind"] == "own"),
     ]
     for check in checks:
-        if check["status"] == Status.PASS and check["kind"] not in _NOT_TOLD_ALONE:
-            yield teller.sentence(check)
+        is_alone = not (
+            check["kind"] in _NOT_TOLD_ALONE or monitors.is_told_with_its_evidence(check)
+        )
+        if check["status"] == Status.PASS and is_alone:
+            held = _as_far_as_known(partial(monitors.where_it_held, claim, check))
+            yield " ".join([teller.sentence(check), *held])
 
 
 def _ladder(claim: ClaimEntry) -> Iterator[str]:
@@ -246,6 +252,7 @@ def _ladder(claim: ClaimEntry) -> Iterator[str]:
 def _limits(claim: ClaimEntry) -> Iterator[str]:
     if claim["disposition"] == Disposition.REFUTED:
         return
+    yield from _as_far_as_known(partial(monitors.where_it_failed, claim))
     reasons: dict[str, list[str]] = {}
     for check in checks_of(claim, Gate.INTERVENTION, Gate.INVARIANCE):
         if (limit := _LIMITS.get((check["kind"], check["status"]))) and not check["crashed"]:

@@ -192,7 +192,9 @@ class Setup:
 
         def write() -> Continuations:
             self.progress("generating without edits")
-            return self.decoder.continuations(prompts, [()])[0]
+            (written,) = self.decoder.continuations(prompts, [()])
+            self.progress("measuring")
+            return written
 
         return self.study.once((self.decoder, *(prompt.tokens for prompt in prompts)), write)
 
