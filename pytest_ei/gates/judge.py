@@ -17,6 +17,7 @@ from pytest_ei.gates.evidence import evidence
 from pytest_ei.gates.intervention import intervention
 from pytest_ei.gates.invariance.gate import invariance
 from pytest_ei.gates.invariance.selectivity import can_be_damaged
+from pytest_ei.gates.invariance.transfer import passed_over
 from pytest_ei.gates.ladder.ladder import ladder
 from pytest_ei.registration.fingerprint import models_of
 from pytest_ei.registration.weights import weights_digest
@@ -96,6 +97,7 @@ def _not_tried(study: Study) -> list[str]:
     left = [f"checkpoint {c}" for c in study.checkpoints if c not in claim.across.checkpoints]
     if claim.predicted_changes and not can_be_damaged(study) and study.is_loaded:
         left.append("damage to ordinary text, which this model does not read")
+    left += passed_over(study)
     if borrowed_label(claim):
         controls = {
             "tasks kept back": claim.across.kept_back,

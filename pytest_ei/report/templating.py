@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pytest_ei.record import checks, contents
-from pytest_ei.report import history, labels, limits, markdown, sentences, words
+from pytest_ei.report import history, labels, limits, markdown, monitors, sentences, words
 
 
 def environment(*, html: bool) -> Environment:
@@ -35,6 +35,7 @@ def environment(*, html: bool) -> Environment:
         "labels": labels,
         "limits": limits,
         "history": history,
+        "monitors": monitors,
         "sentences": sentences,
         "amendment": words.amendment,
         "READING": words.READING,

@@ -23,7 +23,7 @@ from pytest_ei.record.contents import (
     tried,
 )
 from pytest_ei.record.entries import ClaimEntry, GateEntry, Record
-from pytest_ei.report import history, labels, sentences
+from pytest_ei.report import history, labels, monitors, sentences
 from pytest_ei.report.words import (
     READING,
     amendment,
@@ -138,6 +138,8 @@ def _gate(claim: ClaimEntry, gate: Gate) -> Iterator[RenderableType]:
         yield _text(f"  {gate}" + ("" if gate in MEASURED_GATES else " (declared)"), "bold")
     if repeats:
         yield Padding(_grid(claim, repeats), (0, 0, 0, 4))
+    if gate is Gate.INVARIANCE:
+        yield from map(_transfer, monitors.transfer_tables(claim))
     if shown:
         yield _findings(map(_row, shown))
 
@@ -197,6 +199,15 @@ def _grid(claim: ClaimEntry, repeats: Sequence[CheckEntry]) -> Table:
     for setting in dict.fromkeys(setting for setting, _ in cells):
         table.add_row(_text(setting), *(_cell(cells.get((setting, p))) for p in predictions))
     return table
+
+
+def _transfer(found: monitors.TransferTable) -> Padding:
+    table = Table(box=None, pad_edge=False, padding=(0, 2, 0, 0), header_style="")
+    for title in found.header:
+        table.add_column(_text(title), overflow="fold")
+    for status, (name, *cells) in found.rows:
+        table.add_row(_text(name), _text(_MARKS[status], _STYLES[status]), *map(_text, cells))
+    return Padding(table, (0, 0, 0, 4))
 
 
 def _cell(check: CheckEntry | None) -> Text:

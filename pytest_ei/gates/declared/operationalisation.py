@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pytest_ei.checks.evidence.base import built_in_rivals
 from pytest_ei.gates.declared.borrowing import borrowed_label, loaded_term, or_waive
 from pytest_ei.gates.guard import RESTATE
 from pytest_ei.runtime.study import Study
@@ -44,11 +45,11 @@ def _measure(claim: Claim) -> Finding:
 
 
 def _rivals(claim: Claim) -> Finding:
-    if not claim.rivals:
+    if not (names := [*(rival.name for rival in claim.rivals), *built_in_rivals(claim)]):
         return missing(
             "rival", "no rival is named", "under `rivals`, name what could mimic the role"
         )
-    return Finding("rival", Status.PASS, ", ".join(rival.name for rival in claim.rivals))
+    return Finding("rival", Status.PASS, ", ".join(names))
 
 
 def _signature(claim: Claim) -> Finding:
