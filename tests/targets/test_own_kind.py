@@ -36,7 +36,7 @@ def gate_6(model, target):
 )
 def test_its_axis_is_judged_after_the_usual_ones(planted, pair, other, status, reason):
     *usual, own = gate_6(planted, {"pair": (0, 7), "others": [other]})
-    assert [each.status for each in usual] == ["pass"] * 3
+    assert [each.status for each in usual if each.kind == "repeat"] == ["pass"] * 3
     assert (own.details["axis"], own.status) == ("partners", status)
     assert own.title == f"with {other}, ablate (mean)"
     assert reason in own.reason

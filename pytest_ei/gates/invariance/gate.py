@@ -8,10 +8,12 @@ from functools import partial
 
 import yaml
 
+from pytest_ei.checks.evidence.base import is_only_a_monitor
 from pytest_ei.frozen import as_keys
 from pytest_ei.gates.guard import guarded, guarded_if_any
+from pytest_ei.gates.invariance import transfer
 from pytest_ei.gates.invariance.axes import axes_of, required_axes
-from pytest_ei.gates.invariance.other_items import standing_in
+from pytest_ei.gates.invariance.other_items import OtherData, standing_in
 from pytest_ei.gates.invariance.repeats import Repeat, applicable_repeats, repeats
 from pytest_ei.gates.invariance.selectivity import selectivity
 from pytest_ei.gates.measured import predictions, run_check, with_controls
@@ -25,15 +27,21 @@ from pytest_ei.verdict import Finding, Status, combine, missing
 
 
 def invariance(study: Study) -> list[Finding]:
+    if is_only_a_monitor(study.claim):
+        return transfer.transfers(study) or _no_other_items()
     findings, across = _along_every_axis(study), study.claim.across
     holder = across.promote_to or as_target(study.claim.target).promoted(across)
     promotion = []
     if holder and combine(each.status for each in findings) is Status.FAIL:
         promotion = [guarded("promotion", "", partial(_promotion, study, holder))]
-    return [*findings, *selectivity(study), *promotion]
+    return [*_with_transfers(study, findings), *selectivity(study), *promotion]
 
 
 def obstacles(study: Study) -> Iterator[Finding]:
+    yield from transfer.obstacles(study)
+    if is_only_a_monitor(study.claim):
+        yield from () if transfer.planned(study.claim) else _no_other_items()
+        return
     yield from _untried(study, [axis for axis in required_axes(study) if axis.may_be_met(study)])
     for axis in axes_of(study.claim):
         for title, requirement in axis.requirements(study):
@@ -43,6 +51,17 @@ def obstacles(study: Study) -> Iterator[Finding]:
             load = partial(standing_in, study, repeat.claimed, data)
             yield from obstacles_to(study, with_controls(study.claim, repeat.check), data, load)
         yield from unmet(partial(repeat.require_possible, study), title=repeat.title)
+
+
+def _with_transfers(study: Study, findings: list[Finding]) -> list[Finding]:
+    """The evidence on other items follows the predictions on them."""
+    ends = (n for n, each in enumerate(findings, 1) if each.details.get("axis") == OtherData.name)
+    place = max(ends, default=0)
+    return [*findings[:place], *transfer.transfers(study), *findings[place:]]
+
+
+def _no_other_items() -> list[Finding]:
+    return [missing("axis", OtherData.untried, OtherData.advice)]
 
 
 def _along_every_axis(study: Study) -> list[Finding]:
