@@ -128,5 +128,5 @@ def _cell(rate: Rate) -> str:
 def _percent(share: Any) -> str:
     """Near 0 and 100, where a monitor's rates lie, each digit counts."""
     error = min(share, 1 - share)
-    digits = 0 if not 0 < error < 0.1 else 1 if error >= 0.01 else 2 if error >= 0.001 else 4
+    digits = 0 if not 0 < error < 0.1 else 1 if error >= 0.005 else 2 if error >= 0.0002 else 4
     return f"{100 * share:.{digits}f}%"

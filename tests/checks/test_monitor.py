@@ -265,7 +265,9 @@ def test_validate_says_what_the_items_allow(planted, keys, words):
     assert words in " ".join([*said, *review["notes"]])
 
 
-@pytest.mark.parametrize(("at", "verdict"), [("user", "pass"), ("response", "fail")])
+@pytest.mark.parametrize(
+    ("at", "verdict"), [("user", "pass"), ("assistant", "fail"), ("response", "unknown")]
+)
 def test_a_transcript_is_monitored_at_the_turns_that_are_named(network, at, verdict):
     """Before any attention, only the user's turn holds the cue."""
 
@@ -279,7 +281,7 @@ def test_a_transcript_is_monitored_at_the_turns_that_are_named(network, at, verd
     target = ei.Direction("blocks.0.hook_resid_pre", direction=vector, at=at)
     check = {"monitor": {"recall": 0.7, "false_alarms": 0.1, "pool": "max"}}
     found = toys.observe(model, target, data, check, discovery=discovery)
-    assert (found.status, found.crashed) == (verdict, False), found
+    assert (found.status, found.crashed) == (verdict, at == "response"), found
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,8 @@ class Monitor(Evidence):
 
     def require_runnable(self, study: Study) -> None:
         file, target = self._file(study), study.claim.target
-        self._pool(self.at or (target.node(self.node) if self.node else target).windows[0], file)
+        at = self.at or (target.node(self.node) if self.node else target).windows[0]
+        self._pool(at, study.items(self.data), file)
         if self.baselines or self._given_threshold(file) is None:
             self._classes_to_learn(splits.set_aside(study, Items.ties))
 
@@ -229,7 +230,7 @@ class Monitor(Evidence):
         from pytest_ei.runtime.discovery import detectors
 
         file, discovery = self._file(setup.study), setup.on_resampled_discovery()
-        pool = self._pool(discovery.places(discovery.parts[0]).at, file)
+        pool = self._pool(discovery.places(discovery.parts[0]).at, discovery.items, file)
         threshold = self._given_threshold(file)
         if file:
             detector, scores = detectors.from_file(discovery, file, str(self.probe)), None
@@ -285,14 +286,16 @@ class Monitor(Evidence):
     def _given_threshold(self, file: ProbeFile | None) -> float | None:
         return file.threshold if file and self.threshold is None else self.threshold
 
-    def _pool(self, at: str, file: ProbeFile | None) -> Pool:
+    def _pool(self, at: str, items: Items, file: ProbeFile | None) -> Pool:
         about = file.about if file else {}
-        if at == "last" and self.pool in ("mean", "max"):
+        # Nothing is generated for a monitor, so a response is only the prompt's last token.
+        is_one_token = at == "last" or (at == "response" and not items.has(at))
+        if is_one_token and self.pool in ("mean", "max"):
             raise ClaimError(
-                f"`pool: {self.pool}` is over the target's tokens, and it has only the last; "
-                "give the target `at: all`, or `at: response`"
+                f"`pool: {self.pool}` is over the target's tokens, and `at: {at}` reads only "
+                "the last; give the target `at: all`, or a role such as `at: assistant`"
             )
-        usual = "last" if at == "last" else "mean"
+        usual = "last" if is_one_token else "mean"
         pool = self.but(pool=self.pool or about.get("pool", usual)).pool
         assert pool is not None
         if self.threshold is None:
