@@ -18,7 +18,7 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and (
     torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 )
 _LEAST_WORK = 1 << 24
-_WEIGHTS_WIDENED_AT_ONCE = 1 << 21
+_WIDENED_ON_A_CPU, _WIDENED_ON_A_GPU = 1 << 21, 1 << 25  # weights at once
 # On a processor with no instructions for half precision, it is faster to go through float32.
 _EMULATED = {
     torch.bfloat16: _HAS_ONEDNN and not torch.ops.mkldnn._is_mkldnn_bf16_supported(),
@@ -46,7 +46,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def linear_in_float32(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """With no float32 copy of all of `weight`."""
-    x, step = x.float(), max(1, _WEIGHTS_WIDENED_AT_ONCE // weight.shape[1])
+    most = _WIDENED_ON_A_CPU if x.is_cpu else _WIDENED_ON_A_GPU
+    x, step = x.float(), max(1, most // weight.shape[1])
     found = x.new_empty((*x.shape[:-1], len(weight)))
     for start in range(0, len(weight), step):
         found[..., start : start + step] = linear(x, weight[start : start + step].float())

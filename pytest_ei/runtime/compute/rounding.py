@@ -84,24 +84,27 @@ def _widened_on_use(module: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def widened_in_turn(network: nn.Module, blocks: Sequence[nn.Module]) -> Iterator[None]:
-    """Widens one block at a time, so that a model which fills its device still fits.
+def _in_float32(modules: Iterable[nn.Module]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for module in modules:
+            is_matrix = isinstance(module, nn.Embedding | nn.Linear)
+            if is_matrix and getattr(module._parameters.get("weight"), "dtype", None) in _HALF:
+                stack.enter_context(_widened_on_use(module))
+            stack.enter_context(widened(module.parameters(recurse=False)))
+        yield
 
-    The embedding and unembedding may be a quarter of it, and are never widened whole.
-    """
+
+@contextmanager
+def widened_in_turn(network: nn.Module, blocks: Sequence[nn.Module]) -> Iterator[None]:
+    """Widens one block at a time at most, so that a model which fills its device still fits."""
     inside = {module for block in blocks for module in block.modules()}
-    outside = [module for module in network.modules() if module not in inside]
     with ExitStack() as stack, ExitStack() as current:
 
         def widen(block: nn.Module, _inputs: Any) -> None:
             current.close()
-            current.enter_context(widened(block.parameters()))
+            current.enter_context(_in_float32(block.modules()))
 
-        for module in outside:
-            is_table = isinstance(module, nn.Embedding | nn.Linear)
-            if is_table and getattr(module._parameters.get("weight"), "dtype", None) in _HALF:
-                stack.enter_context(_widened_on_use(module))
-            stack.enter_context(widened(module.parameters(recurse=False)))
+        stack.enter_context(_in_float32(each for each in network.modules() if each not in inside))
         for block in blocks:
             stack.enter_context(block.register_forward_pre_hook(widen))
         yield

@@ -117,7 +117,7 @@ def test_a_write_that_torch_does_not_count_changes_the_hash(change, monkeypatch)
 
 @pytest.mark.parametrize("family", ["Llama 3", "Gemma 2", "OPT"])
 def test_the_checks_in_float32_widen_no_embedding_whole(family, monkeypatch):
-    monkeypatch.setattr(kernels, "_WEIGHTS_WIDENED_AT_ONCE", 1000)
+    monkeypatch.setattr(kernels, "_WIDENED_ON_A_CPU", 1000)
     network = families.build(family, vocab_size=5000).bfloat16()
     expected = copy.deepcopy(network).float()(TOKENS).logits
     with Shapes() as made:
@@ -130,7 +130,7 @@ def test_the_checks_in_float32_widen_no_embedding_whole(family, monkeypatch):
 
 def test_half_precision_through_float32_is_rounded_once(monkeypatch):
     monkeypatch.setattr(kernels, "_EMULATED", {torch.bfloat16: True})
-    monkeypatch.setattr(kernels, "_WEIGHTS_WIDENED_AT_ONCE", 100)
+    monkeypatch.setattr(kernels, "_WIDENED_ON_A_CPU", 100)
     torch.manual_seed(0)
     x, weight, bias = (torch.randint(-40, 40, shape) for shape in [(2, 5, 30), (7, 30), (7,)])
     with torch.no_grad():
