@@ -40,7 +40,15 @@ WORKDIR /project
 CMD ["pytest", "claims/"]
 
 FROM runtime AS cuda
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# torch sends some products to Triton, which compiles a launcher for each on first use.
+USER root
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev \
+    && rm -rf /var/lib/apt/lists/*
+USER 1000
+# Triton's own folder is in the home, which a user id from the host does not have here.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility TRITON_CACHE_DIR=/cache/triton
 COPY --from=cuda-packages /opt/venv /opt/venv
 RUN ei selftest && rm -rf /cache/*
 
