@@ -83,7 +83,18 @@ def _claim_line(runs: Sequence[ClaimEntry | None]) -> Line:
     cells = [_claim_cell(first, each) if each else _NOT_RUN for each in runs]
     if not measured:
         return Line(claim_name(first), "nothing measured", None, False, cells)
-    gate, name, main = measured[0]
+
+    def harm(gate: Gate, name: tuple[str, str, int], was: CheckEntry) -> int:
+        later = [named_checks(run["gates"][gate]).get(name) for run in runs if run]
+        if was["status"] != Status.PASS:
+            return 0
+        if any(now and now["status"] == Status.FAIL for now in later):
+            return 2
+        alpha, count = first["alpha"], len(measured)
+        return any(now and (_is_weaker(now) or _loss(was, now, alpha, count)) for now in later)
+
+    # A steady effect beside "broke" would mislead, so the one that fared worst is shown.
+    gate, name, main = max(measured, key=lambda each: harm(*each))
     for index, run in enumerate(runs):
         if run and (check := named_checks(run["gates"][gate]).get(name)):
             found = judged(check)

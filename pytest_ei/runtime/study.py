@@ -78,17 +78,28 @@ class Study:
     @cached_property
     def subject(self) -> Subject:
         if self.pinned_model.is_source:
-            if not self.model.is_source:
-                raise ClaimError(
-                    "a language model cannot stand in for an activation source; give another source"
-                )
-            from pytest_ei.runtime.subjects.activation_source import SourceSubject
-
-            return SourceSubject(self.model.source, lambda: self.items().rows[0])
+            return self._source()
         from pytest_ei.runtime.subjects.loading import load_subject
         from pytest_ei.runtime.subjects.stand_in import judged_model
 
         return load_subject(judged_model(self.pinned_model, self.located.override), self.options)
+
+    def _source(self) -> SourceSubject:
+        from pytest_ei.runtime.subjects.activation_source import SourceSubject
+
+        if not self.model.is_source:
+            raise ClaimError("a language model cannot stand in for an activation source")
+        subject = SourceSubject(self.model.source, lambda: self.items().rows[0])
+        if self.located.override:
+            own = Study(replace(self.located, override=None), self.options).subject
+            for site in self.claim.target.named_sites:
+                if subject.width(site) != own.width(site):
+                    raise ClaimError(
+                        f"`{subject.name}` cannot stand in for the pinned `{own.name}`, as it has "
+                        f"another shape: its width at `{site}` is {subject.width(site)}, not "
+                        f"{own.width(site)}"
+                    )
+        return subject
 
     @property
     def source_subject(self) -> SourceSubject:

@@ -75,6 +75,16 @@ def test_a_claims_standing(new, standing):
     assert [cell.standing for cell in line.cells] == ["held", standing]
 
 
+def test_the_effect_that_is_shown_is_the_one_that_fared_worst():
+    def run(*checks):
+        return made.record([made.claim(intervention=[measured(EFFECTS, title="steady"), *checks])])
+
+    first = run(measured(EFFECTS, title="shrinks"), measured(EFFECTS, title="fails"))
+    shrunk = measured(EFFECTS / 2, title="shrinks")
+    later = [first, run(shrunk), run(shrunk, measured(-EFFECTS, "fail", title="fails"))]
+    assert [lines([first, each])[0].quantity for each in later] == ["steady", "shrinks", "fails"]
+
+
 def test_names_stay_text_and_a_shard_is_no_whole_run():
     record = made.record([claim(measured(EFFECTS, title=made.HOSTILE), id=made.HOSTILE)])
     found = Comparison([record, record | {"shard": {"index": 1}}], ["a", made.HOSTILE])

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 import toys
@@ -125,6 +126,16 @@ def test_another_shape_or_tokenizer_is_refused(planted, tmp_path, shape, words, 
     (found,) = judge(study, ei.Gate.BOUNDARY)
     assert (found.status, found.crashed) == ("unknown", True)
     assert message in found.reason
+
+
+@pytest.mark.parametrize(("width", "fault"), [(4, ""), (5, "its width at `state` is 5, not 4")])
+def test_stored_activations_stand_in_for_others_as_wide(tmp_path, width, fault):
+    for name, size in (("old", 4), ("new", width)):
+        np.savez(tmp_path / name, state=np.random.default_rng(0).normal(size=(30, 6, size)))
+    claim = ei.Claim("c", model=str(tmp_path / "old.npz"), target={"mode": "slow", "site": "state"})
+    found = ei.run(claim, model=tmp_path / "new.npz").checks("boundary")[0]
+    assert found.crashed == bool(fault)
+    assert fault in found.reason
 
 
 def test_added_tokens_are_no_other_tokenizer(planted, tmp_path):
