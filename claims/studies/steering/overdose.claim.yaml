@@ -17,4 +17,5 @@ rivals:
 predicts:
   - steer: {doses: [4, 8], rises: 0.4}
 not_claimed: Anything; this claim is here to be stopped
-expect: correlate
+# The texts break down at the higher dose, and the score falls back.
+expect: refuted
