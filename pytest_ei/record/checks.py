@@ -201,6 +201,7 @@ class Details(TypedDict, total=False):
     means: dict[Literal["clean", "floor", "edited"], float]  # the estimate is a share of their gap
     moves: Estimated  # how far an associate follows the target's ablation
     dose_response: list[Dose]
+    dose: float  # at which the bar applies
     modes: list[Mode]
     measures: dict[str, Similarity]
     spectrum: list[float]

@@ -155,7 +155,8 @@ def _edit(found: Measured) -> str:
     if found.kind == "patch":
         return f"copying the activation of {found.target} from each prompt into its counterfactual"
     if found.kind == "steer":
-        dose = max(reversed([point["dose"] for point in found.details["dose_response"]]), key=abs)
+        doses = [point["dose"] for point in found.details["dose_response"]]
+        dose = found.details.get("dose", max(reversed(doses), key=abs))
         along = "its own direction"
         if found.keys["along"] == "counterfactual":
             along = "the difference to the counterfactual"

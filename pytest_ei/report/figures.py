@@ -141,7 +141,7 @@ def _doses(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
     points = details["dose_response"]
     rows = [Row("", each["estimate"], each["interval"]) for each in points]
     svg = plots.curve([each["dose"] for each in points], rows, _change(details), details.get("bar"))
-    dashed = " The threshold (dashed) applies at the largest dose." if "bar" in details else ""
+    dashed = " The threshold (dashed) applies at the strongest dose." if "bar" in details else ""
     yield Drawing(svg, f"Dose-response.{dashed}")
     if all("damage" in each for each in points):
         for axis, caption, names in _DAMAGE:

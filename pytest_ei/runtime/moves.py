@@ -126,6 +126,16 @@ def pushing(
     return _made(lambda on, parts: [along(on, part) for part in parts], setup, None)
 
 
+def size_of(setup: Setup, made: Sequence[Intervention]) -> float:
+    """The summed length of what they would write at the prompts' own tokens."""
+    total = 0.0
+    for each, seen in zip(made, setup.sites_of([each.part for each in made]), strict=True):
+        for prompts, x in tokens_of(seen.table, seen.ordinary):
+            change = each.part.coordinates(each.on_site(x, prompts))
+            total += float(each.part.written(change).norm(dim=-1).sum())
+    return total
+
+
 def _stream_norm(setup: Setup, site: Site, at: str | None) -> Tensor:
     """The mean length of the unedited residual stream at this site's edited tokens."""
     stream, *_ = *setup.subject.streams_of(site), site

@@ -144,7 +144,10 @@ class Direction(Target):
         if self.layers is None:
             return label
         named = "every layer" if self.layers == "all" else f"layers {list(self.layers)}"
-        return f"{label}, used in {named}"
+        may_have_gaps = isinstance(self.direction, Path) and (
+            self.per_layer or self.direction.suffix != ".npy"
+        )
+        return f"{label}, used in {named}{' where its file has one' if may_have_gaps else ''}"
 
     def parts(self, anatomy: Anatomy) -> list[Part]:
         site, sites = Site(self.site), anatomy.sites_in(self.site, self.layers)

@@ -96,6 +96,20 @@ def test_a_change_that_comes_with_gibberish_does_not_pass(model):
     assert (found.status, "broke down" in found.reason) == ("unknown", True)
 
 
+def test_a_short_text_of_junk_has_broken_down(model, network):
+    junk = network.lm_head.weight[toys.ids("Doe")[0]].detach() * (torch.arange(64) < 63)
+    check = {"steer": {"doses": [2e4, 4e4], "rises": 0.3}}
+    found = predict(model, check, along(junk), metric={"matches": "Doe", "tokens": 2})
+    assert (found.estimate, found.status, "broke down" in found.reason) == (1, "unknown", True)
+
+
+def test_a_clamp_is_as_strong_as_it_is_far_from_the_unedited_value(model):
+    """The cue holds SIGNAL at 2.1, and words are kind from 1 on."""
+    check = {"steer": {"how": "clamp", "units": "absolute", "doses": [0, 1.5], "drops": 0.5}}
+    found = predict(model, check, rows=prompts(24, "a1"))
+    assert (found.status, found.estimate, found.details["dose"]) == ("pass", -1, 0), found.reason
+
+
 def test_texts_that_cannot_be_scored_are_counted_and_block_a_pass(model):
     def judge(text, row):
         return None if row.number == 3 else kindness(text, row)
@@ -147,10 +161,11 @@ def test_a_head_is_judged_on_text_against_other_heads(model):
 
 def test_a_patch_restores_what_is_written(model):
     rows = [
-        row | {"counterfactual": row["prompt"].replace("a1", "then")} for row in prompts(24, "a1")
+        row | {"counterfactual": row["prompt"].replace("a1", "b1")} for row in prompts(24, "a1")
     ]
     found = predict(model, {"patch": {"restores": 0.5}}, rows=rows)
     assert (found.status, found.estimate) == ("pass", pytest.approx(1, abs=0.1)), found.reason
+    assert found.interval[0] < 0.95  # though every text was restored
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,9 @@ import numpy as np
 
 from pytest_ei import stats
 from pytest_ei.checks.predictions.base import Change, Prediction
+from pytest_ei.checks.predictions.texts import allowing_for_unseen
 from pytest_ei.errors import Unknown
+from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.stats.phrases import percent
 
 if TYPE_CHECKING:
@@ -47,6 +49,8 @@ class Recovery(Prediction):
                 f"({gap:+.2g}), so the share is unbounded",
                 "use items on which the behaviour is then lost",
             )
+        if metric_of(setup.measure).is_generated:
+            estimate = allowing_for_unseen(estimate, regained / gap, design)
         reach = f"to {100 * (2 - bar):g}%" if capped else "or more"
         text = f"{self.verb} {percent(estimate, setup.levels)}; predicted {100 * bar:g}% {reach}"
         top = float(design.unit_means(clean).mean())

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
 from pytest_ei import stats
 from pytest_ei.checks.predictions import texts
@@ -21,6 +21,7 @@ from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.interventions.effects import Effect
+    from pytest_ei.runtime.moves import Intervention
     from pytest_ei.runtime.setup import Setup
 
 # From one dose to the next the metric may go the wrong way by this share of the bar.
@@ -29,13 +30,13 @@ _ALLOWED_REVERSAL = 0.1
 
 @PREDICTIONS.add
 class Steer(SignedPrediction):
-    """The bar applies at the dose of greatest size."""
+    """The bar applies at the dose of greatest size; of a clamp, at that which changes most."""
 
     kind = "steer"
 
+    how: Annotated[Literal["add", "clamp"], AnyCase] = "add"
     doses: Annotated[tuple[float, ...], OneOrMore] = (0.5, 1.0, 2.0)
     along: Literal["direction", "counterfactual"] = "direction"
-    how: Annotated[Literal["add", "clamp"], AnyCase] = "add"
     units: Annotated[Literal["vector", "absolute", "stream"], AnyCase] = "vector"
 
     @model_validator(mode="after")
@@ -46,8 +47,10 @@ class Steer(SignedPrediction):
 
     @field_validator("doses")
     @classmethod
-    def _a_curve(cls, doses: tuple[float, ...]) -> tuple[float, ...]:
-        if len(distinct := set(doses) - {0}) < 2:
+    def _a_curve(cls, doses: tuple[float, ...], info: ValidationInfo) -> tuple[float, ...]:
+        # To clamp at 0 is an edit too.
+        distinct = set(doses) if info.data.get("how") == "clamp" else set(doses) - {0}
+        if len(distinct) < 2:
             raise ValueError("a dose-response curve needs two or more doses other than 0")
         return tuple(sorted(distinct))
 
@@ -58,7 +61,9 @@ class Steer(SignedPrediction):
     @property
     def title(self) -> str:
         units = {"vector": "", "absolute": ", absolute", "stream": " of the stream"}[self.units]
-        return f"steer ({'dose' if self.how == 'add' else 'clamp to'} {self.top_dose:g}{units})"
+        if self.how == "clamp":
+            return f"steer (clamp from {self.doses[0]:g} to {self.doses[-1]:g}{units})"
+        return f"steer (dose {self.top_dose:g}{units})"
 
     @property
     def uses_counterfactual(self) -> bool:
@@ -69,23 +74,35 @@ class Steer(SignedPrediction):
         return ("counterfactual",) if self.uses_counterfactual else ()
 
     def intervene(self, setup: Setup, dose: float | None = None) -> Effect:
-        from pytest_ei.runtime import metrics, moves
+        from pytest_ei.runtime import metrics
 
-        dose = dose or self.top_dose
-        if self.uses_counterfactual:
-            steered = moves.interchange(setup, dose=dose)
-        else:
-            steered = moves.pushing(setup, dose, self.units, clamps=self.how == "clamp")
+        steered = self._steered(setup, self._strongest(setup) if dose is None else dose)
         return metrics.effect_of(setup, setup.prompts, steered)
+
+    def _steered(self, setup: Setup, dose: float) -> list[Intervention]:
+        from pytest_ei.runtime import moves
+
+        if self.uses_counterfactual:
+            return moves.interchange(setup, dose=dose)
+        return moves.pushing(setup, dose, self.units, clamps=self.how == "clamp")
+
+    def _strongest(self, setup: Setup) -> float:
+        """A clamp is as strong as it is far from the target's own value."""
+        from pytest_ei.runtime import moves
+
+        if self.how == "add":
+            return self.top_dose
+        ends = self.doses[-1], self.doses[0]
+        return max(ends, key=lambda dose: moves.size_of(setup, self._steered(setup, dose)))
 
     def run(self, setup: Setup) -> Finding:
         effects = {dose: self.intervene(setup, dose) for dose in self.doses}
-        top = effects[self.top_dose]
+        top = effects[strongest := self._strongest(setup)]
         finding = self.judge(setup, top)
         if finding.estimate is None:
             return finding
         by_dose, design = {dose: each.values for dose, each in effects.items()}, setup.design
-        if self.how == "add":  # to clamp at 0 is an edit too
+        if self.how == "add":
             by_dose[0.0] = top.baseline
         curve = dict(sorted(by_dose.items()))
         is_generated = metric_of(setup.measure).is_generated
@@ -98,7 +115,8 @@ class Steer(SignedPrediction):
         except Unknown as unknown:
             return replace(finding, status=Status.UNKNOWN, reason=unknown.reason)
         if self.within is None:
-            shape, verdict = "monotonic", self._monotonic(setup, curve, top.noise)
+            sign = self.sign if strongest == max(curve) else -self.sign
+            shape, verdict = "monotonic", self._monotonic(setup, curve, sign, top.noise)
             # A judge's score jumps, so a level stretch of its curve could never be shown level.
             if is_generated and verdict is Status.UNKNOWN:
                 shape, verdict = "no reversal was found", Status.PASS
@@ -107,7 +125,9 @@ class Steer(SignedPrediction):
             shape = f"within {self.within:g} at every dose"
             verdict = combine(self.judge(each_dose, each).status for each in effects.values())
         said = {Status.PASS: shape, Status.FAIL: f"not {shape}"}.get(verdict, f"not shown {shape}")
-        steps = ", ".join(f"{d:g}: {number(m.value, signed=True)}" for d, m in means.items() if d)
+        steps = ", ".join(
+            f"{d:g}: {number(m.value, signed=True)}" for d, m in means.items() if d in effects
+        )
         points: list[dict[str, Any]] = [
             {
                 "dose": d,
@@ -126,15 +146,16 @@ class Steer(SignedPrediction):
             status=status,
             notes=notes,
             next_step=(finding.next_step or more_data(design)) if status is Status.UNKNOWN else "",
-            details={**finding.details, "dose_response": points},
+            details={**finding.details, "dose_response": points, "dose": strongest},
         )
 
     def _shared_levels(self, setup: Setup) -> stats.Levels:
         return replace(setup.levels, checks=setup.levels.checks * len(self.doses))
 
-    def _monotonic(self, setup: Setup, curve: dict[float, Floats], noise: float) -> Status:
+    def _monotonic(
+        self, setup: Setup, curve: dict[float, Floats], sign: int, noise: float
+    ) -> Status:
         design, levels = setup.design, self._shared_levels(setup)
-        sign = self.sign if self.top_dose > 0 else -self.sign
         floor = -_ALLOWED_REVERSAL * (self.drops or self.rises or 0)
         steps = (self.mean(sign * (b - a), setup, design) for a, b in pairwise(curve.values()))
         return combine(stats.exceeds(step, floor, levels, noise=noise) for step in steps)
@@ -152,5 +173,5 @@ def _add_damage(points: list[dict[str, Any]], effects: dict[float, Effect]) -> s
             point["damage"] = texts.damage_under(effect, change)
         else:
             point["damage"] = texts.damage_of(change.unedited_quality) | {"ordinary_loss": 0.0}
-    shares = (f"{x['dose']:g}: {x['damage']['broken']:.0%}" for x in points if x["dose"])
+    shares = (f"{x['dose']:g}: {x['damage']['broken']:.0%}" for x in points if x["dose"] in effects)
     return f"texts that broke down, by dose, {', '.join(shares)}"

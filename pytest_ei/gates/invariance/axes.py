@@ -119,7 +119,7 @@ class Boundaries(Axis):
 
     def why_unchanged(self, claimed: Setup, varied: Setup) -> str | None:
         old, new = (
-            ([p.tokens for p in each.prompts], [each.places(part).own for part in each.parts])
+            ([p.tokens for p in each.prompts], [each.places(part).edited for part in each.parts])
             for each in (claimed, varied)
         )
         return "this is the claim's own set-up" if old == new else None

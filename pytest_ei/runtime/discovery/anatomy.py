@@ -55,7 +55,7 @@ class Anatomy:
         return self._span(Site(site), self.vectors(site, vectors))
 
     def vectors(self, site: str, vectors: Path | Vectors) -> torch.Tensor:
-        name, found = self._read(vectors)
+        name, found = self._read(vectors, Site(site))
         if isinstance(found, dict):
             raise ClaimError(f"{name} has a direction for each layer; save the one that is meant")
         return self._checked(site, name, found)
@@ -73,7 +73,7 @@ class Anatomy:
         self, site: Site, sites: Sequence[Site], vectors: Path | Vectors, per_layer: bool | None
     ) -> list[Span]:
         """A span for each of the sites, or for those that the file has a direction for."""
-        name, found = self._read(vectors)
+        name, found = self._read(vectors, Site(site))
         if per_layer is None and not isinstance(found, dict):
             self._require_one_reading(name, found, is_layered=list(sites) != [site])
         if not (per_layer or isinstance(found, dict)):
@@ -109,9 +109,10 @@ class Anatomy:
                 "for each layer, and `per_layer: false` if they span a subspace"
             )
 
-    def _read(self, vectors: Path | Vectors) -> tuple[str, Array | dict[int, Array]]:
+    def _read(self, vectors: Path | Vectors, site: Site) -> tuple[str, Array | dict[int, Array]]:
         if isinstance(vectors, Path):
-            return vectors.as_posix(), read_vectors(self.paths.find(vectors), vectors.as_posix())
+            name = vectors.as_posix()
+            return name, read_vectors(self.paths.find(vectors), name, site.hook)
         try:
             return "the direction", np.asarray(vectors, dtype=np.float32)
         except ValueError:

@@ -19,6 +19,11 @@ from pytest_ei.spec.site import Hook, Site
 
 Array = NDArray[np.float32]
 
+# Such as 12, -3, layers.12, direction.12 or blocks.12.hook_resid_post.
+_LAYER_KEY = re.compile(
+    r"(?:(?:.*[._ ])?(?:layers?|blocks?|directions?|h|l)[._ -]?)?(-?\d+)(?:[._](.+))?",
+    re.IGNORECASE,
+)
 _SAVED_BY = {".npy": "numpy.save", ".pt": "torch.save", ".safetensors": "safetensors"}
 
 
@@ -29,7 +34,7 @@ class ByLayer(NamedTuple):
     convention: str
 
 
-def read_vectors(file: Path, name: str) -> Array | dict[int, Array]:
+def read_vectors(file: Path, name: str, hook: str) -> Array | dict[int, Array]:
     """One array; or, if the file's entries are named by layer, an array for each."""
     suffix = file.suffix.casefold()
     try:
@@ -45,13 +50,18 @@ def read_vectors(file: Path, name: str) -> Array | dict[int, Array]:
     except (ValueError, TypeError, EOFError, RuntimeError, LookupError, OSError, SafetensorError):
         advice = f"save it with {_SAVED_BY.get(suffix, 'repeng or llama.cpp')}"
         raise ClaimError(f"{name}: not an array of numbers; {advice}") from None
-    if len(arrays) == 1 and suffix != ".gguf" and not _layers_in(*arrays):
+    keys = list(filter(None, map(_LAYER_KEY.fullmatch, arrays)))
+    if len(arrays) == 1 and not keys:
         return next(iter(arrays.values()))
-    layers = {number: arrays[key] for key in arrays for number in _layers_in(key)}
-    if not arrays or len(layers) != len(arrays) or not all(map(_layers_in, arrays)):
+    if other := next(
+        (key[0] for key in keys if "hook_" in (key[2] or "") and key[2] != hook), None
+    ):
+        raise ClaimError(f"{name} holds `{other}`; give the target a `site` with that hook")
+    layers = {int(key[1]): arrays[key[0]] for key in keys}
+    if not arrays or len(layers) != len(arrays):
         raise ClaimError(
             f"{name} holds {', '.join(arrays) or 'nothing':.120}, so it is not clear which is "
-            "meant; save one tensor, or one for each layer with the layer's number in its name"
+            "meant; save one tensor, or one for each layer named as layers.12 is"
         )
     return layers
 
@@ -77,17 +87,16 @@ def _numbers(values: Any) -> Array:
     return np.asarray(values, dtype=np.float32)
 
 
-def _layers_in(key: str) -> list[int]:
-    return [int(each) for each in re.findall(r"\d+", key)]
-
-
 def by_layer(
     found: Array | dict[int, Array], name: str, sites: Sequence[Site], n_layers: int
 ) -> ByLayer:
     """Those of the sites for which there is a direction. A row of zeros is none."""
     hook, is_gguf = sites[0].hook, name.casefold().endswith(".gguf")
     if isinstance(found, dict) and not is_gguf:
-        entries, convention = found, "the entry numbered N acts in block N"
+        entries = {n + n_layers if n < 0 else n: each for n, each in found.items()}
+        convention = "the entry numbered N acts in block N"
+        if min(found) < 0:
+            convention += ", and -1 in the last"
     elif not isinstance(found, dict) and len(found) == n_layers:
         entries, convention = dict(enumerate(found)), "row N acts in block N"
     elif isinstance(found, dict):
@@ -95,17 +104,14 @@ def by_layer(
     elif len(found) == n_layers + 1:
         entries = _after_blocks(dict(enumerate(found, -1)), hook, name)
         convention = "row N acts after block N - 1, as in `hidden_states`"
-    elif len(found) == len(sites):
-        entries = {site.layer: row for site, row in zip(sites, found, strict=True)}
-        convention = "its rows are those of `layers`, lowest first"
     else:
         raise NoSuchPartError(
             f"{name} has shape {list(found.shape)}; with `per_layer` it needs a row for each of "
-            f"the model's {n_layers} layers, and perhaps the embedding, or for each of `layers`"
+            f"the model's {n_layers} layers, with zeros where it has no direction"
         )
-    if max(entries) > n_layers - (hook != Hook.RESID_PRE):
+    if max(entries) > n_layers - (hook != Hook.RESID_PRE) or min(entries) < -1:
         raise NoSuchPartError(
-            f"{name} has a direction for layer {max(entries)}, and the model's layers are 0 to "
+            f"{name} has layers {min(entries)} to {max(entries)}, and the model's are 0 to "
             f"{n_layers - 1}; use the model that it was made for"
         )
     vectors = {site: entries[site.layer] for site in sites if np.any(entries.get(site.layer, 0))}

@@ -44,8 +44,9 @@ class Ending(Enum):
 
 @dataclass(frozen=True)
 class Continuation:
-    tokens: Tokens  # without the one that ended it
+    tokens: Tokens
     ending: Ending
+    stop: Tokens = ()  # the token that finished it, which is not among the others
 
 
 Continuations = list[list[Continuation]]  # [prompts, samples]
@@ -94,9 +95,9 @@ class Decoder:
                 final = stream.advance(written[:, :step], live, donated)[drafts.subject.final]
                 written[live, step] = chosen = self._chosen(final, drafts, rows[live], step)
                 has_ended = np.isin(chosen, [*stops, ABSENT])
-                for row, last in zip(live[has_ended], chosen[has_ended], strict=True):
-                    ending = Ending.NOT_FINITE if last == ABSENT else Ending.FINISHED
-                    found[rows[row]] = Continuation(tuple(written[row, :step].tolist()), ending)
+                for row, last in zip(live[has_ended], chosen[has_ended].tolist(), strict=True):
+                    how = (Ending.NOT_FINITE, ()) if last == ABSENT else (Ending.FINISHED, (last,))
+                    found[rows[row]] = Continuation(tuple(written[row, :step].tolist()), *how)
                 self.tick()
                 if not len(live := live[~has_ended]):
                     break

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
@@ -41,10 +42,10 @@ def rendered(tokenizer: Any, messages: Messages, row: Row) -> str:
         ) from None
 
 
-def turns_in(text: str, tokenizer: Any, messages: Messages, row: Row) -> tuple[Turn, ...]:
-    """`text` is the rendered conversation. A search for each content could find a copy of it."""
+def turns_in(text: str, render: Callable[[Messages], str], messages: Messages) -> tuple[Turn, ...]:
+    """`text` is the conversation as rendered. A search for each content could find a copy of it."""
     marked = [turn | {"content": PLACEHOLDER} for turn in messages]
-    frames, found = rendered(tokenizer, marked, row).split(PLACEHOLDER), list[Turn]()
+    frames, found = render(marked).split(PLACEHOLDER), list[Turn]()
     is_on_track, start = len(frames) == len(messages) + 1 and text.startswith(frames[0]), 0
     for number, turn in enumerate(messages):
         characters = None

@@ -34,9 +34,12 @@ class Context:
         is_on = instructions or retrieve or system.chat
         return cls(instructions, retrieve, system.chat) if is_on else None
 
+    def retrieved(self, row: Row) -> str | None:
+        return self.retrieve(row) if self.retrieve else None
+
     def around_text(self, row: Row, text: str, tokenizer: Any) -> tuple[str, Characters]:
         """All that the model is given, and where the row's text lies in it."""
-        retrieved = self.retrieve(row) if self.retrieve else None
+        retrieved = self.retrieved(row)
 
         def rendered(text: str) -> str:
             asked = _joined(retrieved, text)
@@ -52,15 +55,15 @@ class Context:
         whole = rendered(text)
         return whole, _between(whole, rendered(PLACEHOLDER))
 
-    def around_turns(self, row: Row, messages: Messages) -> Messages:
+    def around_turns(self, messages: Messages, retrieved: str | None) -> Messages:
         """Instructions open the system turn, and what is retrieved opens the user's last."""
         turns = [dict(turn) for turn in messages]
         if self.instructions and turns[0]["role"] != "system":
             turns.insert(0, {"role": "system", "content": ""})
         turns[0]["content"] = _joined(self.instructions, turns[0]["content"])
-        if self.retrieve:
+        if retrieved:
             asking = next((turn for turn in reversed(turns) if turn["role"] == "user"), turns[0])
-            asking["content"] = _joined(self.retrieve(row), asking["content"])
+            asking["content"] = _joined(retrieved, asking["content"])
         return turns
 
 

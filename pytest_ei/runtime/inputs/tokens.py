@@ -135,10 +135,15 @@ class TextTokeniser:
 
     def _conversation(self, prompt: Prompt, given: Messages) -> Prompt:
         row, tokenizer = prompt.row, self.tokenizer_for(prompt.row)
-        messages = self.wrap.around_turns(row, given) if self.wrap else given
-        text = chat.rendered(tokenizer, messages, row)
+        retrieved = self.wrap.retrieved(row) if self.wrap else None
+
+        def render(messages: Messages) -> str:
+            whole = self.wrap.around_turns(messages, retrieved) if self.wrap else messages
+            return chat.rendered(tokenizer, whole, row)
+
+        text = render(given)
         bare = text.rstrip(" ") if "answer" in row and given[-1]["role"] == "assistant" else text
-        turns = chat.turns_in(text, tokenizer, messages, row)
+        turns = chat.turns_in(text, render, given)
         return replace(prompt, text=bare, trailing=text[len(bare) :], turns=turns)
 
     def tokenizer_for(self, row: Row) -> Any:

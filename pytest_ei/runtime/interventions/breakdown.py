@@ -6,6 +6,8 @@ A judge cannot tell. Gibberish holds no refusal, and a loop of one sad word is s
 from __future__ import annotations
 
 import copy
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -17,7 +19,7 @@ from torch import Tensor
 from pytest_ei.runtime.compute.token_subset import Ints
 from pytest_ei.runtime.engine.readouts import Loss
 from pytest_ei.runtime.engine.text_engine import TextEngine, Written
-from pytest_ei.runtime.inputs.tokens import Tokens
+from pytest_ei.runtime.inputs.tokens import Prompt, Tokens
 from pytest_ei.runtime.interventions.effects import Trial
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.stats.design import Floats
@@ -26,7 +28,8 @@ from pytest_ei.stats.design import Floats
 MOST_SURPRISE = 1.5
 # In the share of pairs of tokens that are repeats, beyond the unedited text's.
 MOST_REPETITION = 0.3
-# A change of behaviour must surprise the unedited model somewhere, so these tokens do not count.
+# A change of behaviour must surprise the unedited model somewhere, so some tokens are excused: a
+# quarter, or of a short text two, but no more than half.
 _FEWEST_EXCUSED, _SHARE_EXCUSED = 2, 0.25
 
 
@@ -54,6 +57,7 @@ class TextChange:
     engine: TextEngine
     before: Written
     after: Written
+    donors: Sequence[Tokens] = ()  # the prompts whose activations the edit brings in
 
     @property
     def tokens(self) -> int:
@@ -61,11 +65,18 @@ class TextChange:
 
     @cached_property
     def unedited_quality(self) -> Quality:
-        return quality_of(self.setup, self.engine, self.before)
+        return quality_of(self.setup, self.engine.prompts, self.before)
 
     @cached_property
     def quality(self) -> Quality:
-        return quality_of(self.setup, self.engine, self.after)
+        own = quality_of(self.setup, self.engine.prompts, self.after)
+        if not self.donors:
+            return own
+        # What a patch restores is as fluent as the donor's text, however ill it fits this prompt.
+        pairs = zip(self.engine.prompts, self.donors, strict=True)
+        theirs = quality_of(self.setup, [replace(p, tokens=x) for p, x in pairs], self.after)
+        loss, surprise = np.fmin(own.loss, theirs.loss), np.minimum(own.surprise, theirs.surprise)
+        return replace(own, loss=loss, surprise=surprise)
 
     @cached_property
     def broken(self) -> NDArray[np.bool_]:
@@ -85,12 +96,14 @@ def text_change(trial: Trial) -> TextChange | None:
     """None unless its metric is generated text."""
     if not (isinstance(trial.engine, TextEngine) and trial.conditions):
         return None
-    return TextChange(trial.setup, trial.engine, *trial.engine.written(trial.conditions))
+    before, after = trial.engine.written(trial.conditions)
+    donors = next((edit.onward.donors for edit in trial.conditions[1] if edit.onward), ())
+    return TextChange(trial.setup, trial.engine, before, after, donors)
 
 
-def quality_of(setup: Setup, engine: TextEngine, written: Written) -> Quality:
-    pairs = zip(engine.prompts, written.continuations, strict=True)
-    texts = [(prompt, each.tokens) for prompt, own in pairs for each in own]
+def quality_of(setup: Setup, prompts: Sequence[Prompt], written: Written) -> Quality:
+    pairs = zip(prompts, written.continuations, strict=True)
+    texts = [(prompt, each.tokens + each.stop) for prompt, own in pairs for each in own]
     known = setup.study.once("loss by token", dict[tuple[Tokens, Tokens], Floats])
     new = {(p.tokens, text): p for p, text in texts if text and (p.tokens, text) not in known}
     if new:
@@ -99,8 +112,9 @@ def quality_of(setup: Setup, engine: TextEngine, written: Written) -> Quality:
         readout = _LossByToken(setup.language_model, whole, spans)
         setup.engine_reading(readout).values([()])
         known |= {key: own[: len(key[1])] for key, own in zip(new, readout.found, strict=True)}
+    blind = math.log(setup.language_model.vocabulary)
     measured = [
-        (*_fluency(known[prompt.tokens, text]), repetition(text)) if text else (np.nan, 0, 0)
+        (*_fluency(known[prompt.tokens, text], blind), repetition(text)) if text else (np.nan, 0, 0)
         for prompt, text in texts
     ]
     loss, surprise, repeated = np.reshape(measured, (*written.scores.shape, 3)).transpose(2, 0, 1)
@@ -113,10 +127,13 @@ def repetition(tokens: Tokens) -> float:
     return 1 - len(set(pairs)) / len(pairs) if pairs else 0.0
 
 
-def _fluency(losses: Floats) -> tuple[float, float]:
-    excused = max(_FEWEST_EXCUSED, int(_SHARE_EXCUSED * len(losses)))
-    counted = np.sort(losses)[:-excused]
-    return float(losses.mean()), float(counted.mean()) if len(counted) else 0.0
+def _fluency(losses: Floats, blind: float) -> tuple[float, float]:
+    """No token is excused more than the loss of a `blind` draw from the vocabulary."""
+    count = len(losses)
+    excused = min(max(_FEWEST_EXCUSED, int(_SHARE_EXCUSED * count)), math.ceil(count / 2))
+    counted, rest = np.split(np.sort(losses), [count - excused])
+    surprise = (counted.sum() + (rest - blind).clip(0).sum()) / max(len(counted), 1)
+    return float(losses.mean()), float(surprise)
 
 
 class _LossByToken(Loss):

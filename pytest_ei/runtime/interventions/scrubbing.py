@@ -14,6 +14,7 @@ from pytest_ei.runtime.inputs.branches import reach_stems
 from pytest_ei.runtime.inputs.tokens import Tokens
 from pytest_ei.runtime.moves import Intervention
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.spec.site import Site
 
 
@@ -31,6 +32,11 @@ class Scrubber:
         self.parts = parts
         for _, part, here in parts:
             for prompt, at in zip(setup.prompts, here.places(part).edited, strict=True):
+                if reach_stems([at]) and metric_of(setup.measure).is_generated:
+                    raise Unknown(
+                        "another row has no activations to give for generated text",
+                        "scrub at tokens of the prompt, or use a metric of the logits",
+                    )
                 if reach_stems([at]):
                     raise Unknown(
                         f"{prompt.row.location}: the answer or foil has "

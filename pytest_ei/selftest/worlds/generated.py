@@ -19,7 +19,7 @@ from pytest_ei.verdict import Finding
 
 _WIDTH, _HEADS, _VOCABULARY, _PLANTED = 48, 4, 100, 7
 _SITE = Site.at(0, Hook.RESID_POST)
-# Texts this short cannot break down, which leaves the verdict to the controls and placebos.
+# Texts this short seldom break down, which leaves the verdict to the controls and placebos.
 _TOKENS = 2
 _STEER = {"steer": {"doses": [0.5, 1], "units": "stream", "rises": TRIVIAL_BAR}}
 _CLAMP = {"steer": _STEER["steer"] | {"how": "clamp"}}

@@ -14,7 +14,7 @@ from pytest_ei.files.tables import read_records
 from pytest_ei.frozen import suggest
 from pytest_ei.spec.data.answer_cells import ANSWER_COLUMNS, answer_cell, looks_like_ids
 from pytest_ei.spec.data.declared import Data, Fill
-from pytest_ei.spec.data.messages import with_conversations
+from pytest_ei.spec.data.messages import question_in, with_conversations
 from pytest_ei.spec.data.rows import Row, row_of
 from pytest_ei.spec.data.templates import (
     columns_in,
@@ -63,7 +63,14 @@ class Items:
         """For each row, the texts and groups that it shares with any row of `other`."""
         ties = ties or Items.ties
         seen = {tie for row in ties(other) for tie in row}
-        return [row & seen for row in ties(self)]
+        # A question is also shared with the same question and its answer. Two answers to it differ.
+        asked = set[str]().union(*other._questions())
+        pairs = zip(ties(self), self._questions(), strict=True)
+        return [(own & seen) | (own & asked) | (question & seen) for own, question in pairs]
+
+    def _questions(self) -> list[set[str]]:
+        found = (question_in(row.get("prompt")) for row in self.rows)
+        return [{json.dumps(each)} if each else set() for each in found]
 
     def ties(self) -> list[set[str]]:
         """For each row, its prompt, its counterfactual and its unit.

@@ -31,6 +31,11 @@ def as_text(cell: Any) -> Any:
     return " ".join(f"[{turn['role']}] {turn['content']}" for turn in cell)
 
 
+def question_in(cell: Any) -> Messages | None:
+    """A conversation without the answer that ends it, if it has one."""
+    return cell[:-1] if is_chat(cell) and cell[-1]["role"] == "assistant" else None
+
+
 def with_conversations(row: Row, *, from_messages: bool) -> Row:
     """The row with its prompt and counterfactual checked, if they are conversations.
 
@@ -80,7 +85,12 @@ def _turn(row: Row, name: str, given: dict[Any, Any]) -> dict[str, Any]:
         content = "".join(each["text"] for each in content)
     if not isinstance(content, str):
         raise row.error(f"the `content` of {name} is {content!r:.60}; write it as text")
-    return turn | {"role": role, "content": content}
+    # In one order, as rows are compared by their JSON.
+    return (
+        dict.fromkeys(["role", "content", *sorted(turn)])
+        | turn
+        | {"role": role, "content": content}
+    )
 
 
 def _is_text_part(part: Any) -> bool:

@@ -13,6 +13,7 @@ from heapq import nsmallest
 from typing import Any
 
 from pytest_ei.spec.data.items import Items
+from pytest_ei.spec.data.messages import is_chat
 
 MOST_SHARED = 0.1
 
@@ -77,6 +78,8 @@ def _essence(prompt: Any) -> str:
     """What is left of a text, a list of token ids or any other prompt without its spelling."""
     if isinstance(prompt, str):
         return _essence_of_text(prompt)
+    if is_chat(prompt):
+        return "".join(_essence_of_text(turn["content"]) for turn in prompt)
     if isinstance(prompt, Mapping):
         return "".join(f"{key}\x02{_essence(prompt[key])}\x03" for key in sorted(prompt))
     if isinstance(prompt, list):

@@ -12,6 +12,7 @@ from toys import turns
 import pytest_ei as ei
 from pytest_ei.runtime.inputs.corpus import Corpus, CorpusToken
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.spec.data.overlap import why_not_other
 
 TALK = turns("a1 f21 a2", "b1 b2", " a3 a1 ", system="f1")
 WRITTEN = "f20 f1 f23 f21 a1 f21 a2 f23 f22 b1 b2 f23 f21 a3 a1 f23 f22"
@@ -67,6 +68,33 @@ def test_a_systems_prompt_opens_the_system_turn(model):
 )
 def test_positions_by_role_and_turn(model, at, expected):
     assert setup_of(model, [{"messages": TALK, "word": "f21"}], at).places().own == [expected]
+
+
+def test_what_a_system_adds_is_no_part_of_a_turn(model):
+    setup = setup_of(model, [{"messages": TALK}], "system", system={"prompt": "f5 f6"})
+    assert setup.places().own == [(3,)]
+
+
+@pytest.mark.parametrize(
+    ("known", "tested", "is_shared"),
+    [
+        (turns("a1"), [{"content": "a1", "role": "user"}], True),
+        (turns("a1", "b1"), turns("a1"), True),
+        (turns("a1"), turns("a1", "b1"), True),
+        (turns("a1", "b1"), turns("a1", "b2"), False),
+    ],
+)
+def test_a_question_that_was_fitted_on_is_not_held_out(model, known, tested, is_shared):
+    one, other = (setup_of(model, [{"messages": each}]).items for each in (known, tested))
+    assert any(other.ties_to(one)) == is_shared
+
+
+def test_the_same_questions_with_a_word_added_are_not_other_items(model):
+    own, other = (
+        setup_of(model, [{"messages": turns(f"a{n}{end}")} for n in range(20)]).items
+        for end in ("", " then")
+    )
+    assert "the same text before or after" in why_not_other(own, other)
 
 
 def test_a_turn_that_is_not_there_names_the_row(model):
