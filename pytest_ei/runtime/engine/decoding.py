@@ -82,7 +82,8 @@ class Decoder:
         )
         found = subject.budget.fitting(lambda: self._written(drafts), self.traces.store.shrink)
         numbers = np.arange(len(found)).reshape(len(prompts), len(conditions), self.samples)
-        return [[[found[n] for n in own] for own in each] for each in numbers.swapaxes(0, 1)]
+        by_condition = numbers.swapaxes(0, 1).tolist()
+        return [[[found[n] for n in own] for own in each] for each in by_condition]
 
     def _written(self, drafts: Drafts) -> dict[int, Continuation]:
         way, stops, found = way_for(drafts), stop_tokens(drafts.subject), dict[int, Continuation]()
@@ -188,7 +189,8 @@ def _sample(subject: LanguageModel, length: int) -> Drafts:
 def _forced(way: type[Stream], drafts: Drafts) -> Tensor:
     """The unedited and edited drafts' last states, on given tokens. One of them ends early."""
     shape = len(drafts.prompt), drafts.tokens - 1
-    given, found = np.random.default_rng(1).integers(drafts.subject.vocabulary, size=shape), {}
+    given = np.random.default_rng(1).integers(drafts.subject.vocabulary, size=shape)
+    found: dict[int, Tensor] = {}
     for rows in way.batches(drafts):
         stream, live = way(drafts, rows), np.arange(len(rows))
         for step in range(drafts.tokens):

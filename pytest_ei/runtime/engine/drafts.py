@@ -185,7 +185,7 @@ class Drafts:
         """By site: each edit, its prompts, and the places of its positions."""
         found: dict[Site, list[tuple[Edit, Ints, Ints]]] = defaultdict(list)
         holds_prompt = placed.start < self.lengths[placed.rows]
-        for number in np.unique(self.condition[placed.rows[holds_prompt]]):
+        for number in np.unique(self.condition[placed.rows[holds_prompt]]).tolist():
             draft = np.flatnonzero(holds_prompt & (self.condition[placed.rows] == number))
             prompts = self.prompt[placed.rows[draft]]
             for edit in self.conditions[number]:

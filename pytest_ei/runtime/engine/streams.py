@@ -167,6 +167,9 @@ class Lanes(Stream):
     conditions, and its keys are read once for a lane.
     """
 
+    held: dict[Piece, Tensor]
+    owners: Ints  # [lanes, keys so far]: the slot that may see each
+
     def __init__(self, drafts: Drafts, rows: Ints) -> None:
         super().__init__(drafts, rows)
         self.starts, prompts = drafts.starts[rows], drafts.prompt[rows]
