@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # A thread for each worker: more would only compete for the two cores.
 TESTS := OMP_NUM_THREADS=1 $(BIN)/pytest tests/ -n 2 --dist worksteal
 
-.PHONY: claims test test-slow test-models lint selftest bench gpu
+.PHONY: claims test test-slow test-models lint selftest bench gpu test-floor
 
 claims: .venv/installed
 	$(BIN)/pytest claims/ -n 2
@@ -39,10 +39,41 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/dynamics_speed.py
 	$(BIN)/python benchmarks/second_run.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/memory.py
 
-gpu: .venv/installed
-	$(BIN)/python benchmarks/gpu.py
-	$(BIN)/pytest tests/ -n 8 -m "not pretrained"
+# Downloads nothing: it runs this checkout in .venv, or else in the machine's own Python.
+# WHEELS=FOLDER adds libraries that the machine lacks. Each step runs even if another fails.
+gpu: RUN := PYTHONPATH=$(CURDIR):$(CURDIR)/build/wheels HF_HUB_OFFLINE=1 PYTHONUNBUFFERED=1
+gpu: GPU_PYTHON := $(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON))
+gpu:
+	rm -rf build/wheels
+	$(if $(WHEELS),$(GPU_PYTHON) -m pip install -q --no-index --no-deps --no-compile \
+	    --target build/wheels $(WHEELS)/*.whl)
+	$(RUN) $(GPU_PYTHON) -c 'from pytest_ei.runtime.compute.devices import chosen_devices as c; c("cuda")'
+	status=0; \
+	$(RUN) OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+	    PYTEST_PLUGINS=pytest_ei.plugin.entry,xdist.plugin \
+	    timeout 240 $(GPU_PYTHON) -m pytest tests/runtime/compute -m gpu -n 4 || status=1; \
+	$(RUN) timeout 180 $(GPU_PYTHON) benchmarks/gpu.py || status=1; \
+	$(RUN) timeout 120 $(GPU_PYTHON) benchmarks/memory.py --device cuda || status=1; \
+	exit $$status
+
+# The oldest torch has no build for Python 3.15, so this takes the Python of today's GPU images.
+FLOOR_PYTHON ?= python3.12
+FLOOR_TORCH := 2.11.0
+FLOOR_TESTS ?= tests/runtime tests/checks tests/targets
+
+test-floor: .venv-floor/installed
+	OMP_NUM_THREADS=1 .venv-floor/bin/pytest $(FLOOR_TESTS) -m "not pretrained"
+
+.venv-floor/installed: pyproject.toml
+	$(FLOOR_PYTHON) -m venv .venv-floor
+	.venv-floor/bin/python -c 'import tomllib; \
+	    print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
+	    > .venv-floor/requirements.txt
+	.venv-floor/bin/pip install -q 'torch==$(FLOOR_TORCH)' hypothesis -r .venv-floor/requirements.txt
+	.venv-floor/bin/pip install -q --no-deps --ignore-requires-python -e .
+	touch $@
 
 # Without a GPU, take torch's CPU build, which is 3 GB smaller, if its index can be reached.
 # On macOS the plain build is already the CPU one.

@@ -1,6 +1,6 @@
 """A prediction with its controls on a GPU, beside plain PyTorch hooks. Nothing is downloaded.
 
-    python benchmarks/gpu.py [--layers 16] [--device cuda]
+    python benchmarks/gpu.py [--layers 16] [--device cuda] [--sizes 32x16 ...]
 
 The model has random weights in the shape of Llama 3.2 1B, in bfloat16. Three heads, three quarters
 of the way up, are zeroed at the last token. Plain hooks run whole passes, with conditions stacked
@@ -8,8 +8,11 @@ into full batches and only the last token's logits computed.
 """
 
 import argparse
+import gc
+import math
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -23,7 +26,7 @@ from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.located import locate
 
-SIZES = [(32, 16), (512, 16), (32, 256), (256, 256)]  # items, and tokens in each
+SIZES = ["32x16", "512x16", "32x256", "256x256"]  # items, and tokens in each
 CONTROLS, ANSWER, FOIL = 199, 1000, 2000
 HEADS, HEAD_WIDTH = 32, 64
 TOKENS_A_PASS = 32_768
@@ -46,10 +49,11 @@ def random_llama(layers, device):
         return AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
 
 
-def timed(work, repeats=3):
+def timed(work, repeats):
     """Its result and its median time. Both sides end by copying their values to the host."""
     result, times = work(), []
     for _ in range(repeats):
+        gc.collect()
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
@@ -99,11 +103,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--layers", type=int, default=16)
     parser.add_argument("--device", default="cuda")
+    parser.add_argument("--sizes", nargs="+", default=SIZES, help="items x tokens")
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    device, layer = options.device, options.layers * 3 // 4
+    is_gpu = torch.device(options.device).type == "cuda"
+    device, layer = options.device, min(options.layers * 3 // 4, options.layers - 2)
     heads = [(layer, 2), (layer, 6), (layer + 1, 0)]
     network = random_llama(options.layers, device)
-    print(f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}, ", end="")
+    plain_weights = sum(each.nbytes for each in network.parameters())
+    name = torch.cuda.get_device_name(device) if is_gpu else device
+    print(f"{name}, torch {torch.__version__}, ", end="")
     print(f"{network.num_parameters() / 1e9:.2f}B parameters")
     with tempfile.TemporaryDirectory() as folder:
         network.save_pretrained(folder)
@@ -112,19 +121,25 @@ def main():
         _ = setup_of(model, torch.full((1, 2), 5), heads, device).subject
         print(f"Hashing, loading and checking the model: {time.perf_counter() - start:.1f} s")
         print("| Items x tokens | pytest-ei | Plain hooks | Ratio | Mean gap | Noise | Peak GiB |")
-        for items, tokens in SIZES:
+        for size in options.sizes:
+            items, tokens = map(int, size.split("x"))
             ids = torch.randint(10, 30_000, (items, tokens), generator=torch.manual_seed(0))
-            torch.cuda.reset_peak_memory_stats(device)
-            (values, noise), taken = timed(lambda ids=ids: ours(model, ids, heads, device))
-            plain_weights = sum(each.nbytes for each in network.parameters())
-            peak = (torch.cuda.max_memory_allocated(device) - plain_weights) / 2**30
-            count, ids = min(CONTROLS + 1, TOKENS_TIMED // ids.numel()), ids.to(device)
-            plain, theirs = timed(lambda ids=ids, n=count: plain_hooks(network, ids, [heads] * n))
+            if is_gpu:
+                gc.collect()  # the last size's clean passes
+                torch.cuda.reset_peak_memory_stats(device)
+            work = partial(ours, model, ids, heads, device)
+            (values, noise), taken = timed(work, options.repeats)
+            held = torch.cuda.max_memory_allocated(device) if is_gpu else math.nan
+            peak = (held - plain_weights) / 2**30
+            most = TOKENS_TIMED if is_gpu else 0
+            count, ids = min(CONTROLS + 1, max(1, most // ids.numel())), ids.to(device)
+            work = partial(plain_hooks, network, ids, [heads] * count)
+            plain, theirs = timed(work, options.repeats)
             theirs *= (CONTROLS + 1) / count
             gap = np.abs(values - plain[0]).mean()
-            assert gap <= 3 * noise, f"the values differ by {gap}, and rounding explains {noise}"
             times = f"{taken:.2f} s | {theirs:.2f} s | {theirs / taken:.1f}x"
             print(f"| {items} x {tokens} | {times} | {gap:.3f} | {noise:.3f} | {peak:.1f} |")
+            assert gap <= 3 * noise, f"the values differ by {gap}, and rounding explains {noise}"
 
 
 if __name__ == "__main__":

@@ -21,7 +21,8 @@ DeviceMap = dict[str, torch.device]  # by the name of a module or tensor, as tra
 def blocks_of(network: nn.Module) -> list[nn.Module]:
     """Its layers, before TransformerLens has named them: the heaviest list of modules."""
     lists = (each for each in network.modules() if isinstance(each, nn.ModuleList))
-    return list(max(lists, key=weight_bytes, default=nn.ModuleList()))
+    heaviest = max(lists, key=weight_bytes, default=nn.ModuleList())
+    return list(heaviest)
 
 
 def device_map(network: nn.Module, devices: Devices) -> DeviceMap:

@@ -41,14 +41,14 @@ def widened(weights: Iterable[Tensor]) -> AbstractContextManager[None]:
 
 
 class _WidenedOnUse(Tensor):
-    """A matrix in float32 that holds no numbers, and widens those of `narrow` as they are read."""
+    """A matrix in float32 that holds no numbers, and widens those of `stored` as they are read."""
 
-    narrow: Tensor
+    stored: Tensor
 
     @classmethod
-    def of(cls, narrow: Tensor) -> _WidenedOnUse:
-        wide = narrow.new_empty((), dtype=torch.float32).expand(narrow.shape).as_subclass(cls)
-        wide.narrow = narrow
+    def of(cls, stored: Tensor) -> _WidenedOnUse:
+        wide = stored.new_empty((), dtype=torch.float32).expand(stored.shape).as_subclass(cls)
+        wide.stored = stored
         return wide
 
     @classmethod
@@ -60,10 +60,10 @@ class _WidenedOnUse(Tensor):
             with torch._C.DisableTorchFunctionSubclass():
                 return function(*args, **kwargs)
         if function in (nn.functional.embedding, Tensor.__getitem__, nn.functional.linear):
-            args, kwargs = tree_map_only(cls, lambda each: each.narrow, (args, kwargs))
+            args, kwargs = tree_map_only(cls, lambda each: each.stored, (args, kwargs))
             function = linear_in_float32 if function is nn.functional.linear else function
             return function(*args, **kwargs).float()
-        args, kwargs = tree_map_only(cls, lambda each: each.narrow.float(), (args, kwargs))
+        args, kwargs = tree_map_only(cls, lambda each: each.stored.float(), (args, kwargs))
         return function(*args, **kwargs)
 
 
