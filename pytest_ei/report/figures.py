@@ -105,7 +105,7 @@ def _forest(rows: Sequence[Row], details: Details, axis: str = "") -> str:
 
 
 def _change(details: Details) -> str:
-    metric = "the text's score" if "generation" in details else details.get("metric")
+    metric = "the score" if "generation" in details else details.get("metric")
     return f"change in {metric or 'the metric'}"
 
 

@@ -111,6 +111,8 @@ class Steer(SignedPrediction):
             finding = with_wrong_way(finding, gains, design, top.noise)
         try:
             means = {dose: self.mean(x - top.baseline, setup, design) for dose, x in curve.items()}
+            if self.how == "add":  # no edit, so no doubt
+                means[0] = stats.Estimate(0.0, lambda _: (0.0, 0.0))
             design.require_enough()
         except Unknown as unknown:
             return replace(finding, status=Status.UNKNOWN, reason=unknown.reason)
