@@ -34,6 +34,7 @@ lint: .venv/installed
 bench: .venv/installed
 	$(BIN)/pip install -q '$(TORCH)' -e '.[bench]'
 	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/generation.py
 	$(BIN)/python benchmarks/label_cost.py
 	$(BIN)/python benchmarks/group_ablation.py
 	$(BIN)/python benchmarks/dynamics_speed.py

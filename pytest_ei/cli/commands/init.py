@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "folder", metavar="FOLDER", nargs="?", type=Path, default=".", help="default: this one"
     )
     parser.add_argument("--revision", help="a branch, tag or commit; default: the current commit")
-    parser.add_argument("--dtype", default="float32", help="or bfloat16, or float16")
+    parser.add_argument("--dtype", default="float32", help="or bfloat16, float16, or auto: its own")
     parser.add_argument("--allow-pickle", action="store_true", help="load .bin weights")
 
 
