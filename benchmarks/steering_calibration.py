@@ -4,8 +4,8 @@
 
 Each trial is the shipped steering claim with another direction, a dose of a fifth of the stream's
 norm and a bar near zero, so that the controls and placebos decide. A random direction follows the
-covariance of the discovery answers, and so holds some sentiment. It exits 1 if a rate is
-significantly above alpha.
+covariance of the stream along the unedited texts. It exits 1 if a rate is significantly above
+alpha.
 """
 
 import argparse
@@ -17,7 +17,6 @@ import numpy as np
 from scipy.stats import binom
 
 import pytest_ei as ei
-from pytest_ei.runtime.discovery import fitting
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.located import Located
@@ -30,10 +29,10 @@ CHECK = ei.Steer(doses=[0.1, 0.2], units="stream", rises=1e-4)
 
 
 def at_random(shipped, rng):
-    target = shipped.target
-    found = fitting.classes(shipped.on_discovery(), [Site(target.site)], target.direction)
-    (x,) = found.activations
-    return {"target": target.but(direction=rng.normal(size=len(x)) @ (x - x.mean(axis=0)))}
+    wanted = [(Site(shipped.target.site), shipped.places().edited)]
+    (seen,) = shipped.examples.samples(shipped.prompts, wanted)
+    x = seen.table[:][seen.ordinary].cpu().numpy()
+    return {"target": shipped.target.but(direction=rng.normal(size=len(x)) @ (x - x.mean(axis=0)))}
 
 
 def on_shuffled_labels(shipped, rng):

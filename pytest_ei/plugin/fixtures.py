@@ -6,7 +6,7 @@ serves every test but a claim's own checks.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import ModuleType
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pytest_ei.runtime.options import Options
     from pytest_ei.runtime.setup import Setup
     from pytest_ei.runtime.study import Study
+    from pytest_ei.spec.claims.located import Located
     from pytest_ei.spec.models.override import Override
 
 
@@ -67,7 +68,7 @@ def load_model(request: pytest.FixtureRequest) -> Iterator[Callable[[Any], Any]]
     judging, paths = Judging.of(request.config), Paths(request.path.parent, request.config.rootpath)
     with ExitStack() as stack:
         stand_in = partial(override_of, request.config, paths=paths)
-        yield partial(load_judged, stack, paths, judging.options, stand_in)
+        yield partial(load_judged, stack, paths, judging.options, judging.claims.values(), stand_in)
     judging.forget_study()
 
 
@@ -75,16 +76,26 @@ def load_judged(
     stack: ExitStack,
     paths: Paths,
     options: Options,
+    claims: Iterable[Located],
     override_of: Callable[[Any], Override | None],
     model: Any,
 ) -> Any:
-    """A check that loads the pinned model by name must meet the weights that are judged."""
+    """A check that loads the pinned model, by any name, must meet the weights that are judged."""
+    from pytest_ei.registration.weights import weights_digest
     from pytest_ei.runtime.model_sandbox import load_sandboxed
     from pytest_ei.runtime.subjects.stand_in import judged_model
     from pytest_ei.spec.models.model import Model, resolve_model
 
+    def weights(model: str | Model, paths: Paths) -> str:
+        return weights_digest(resolve_model(model, paths))
+
     named = model if isinstance(model, str) else Model.parse(model)
-    if override := override_of(named):
+    of_the_same_weights = (
+        each.override
+        for each in claims
+        if each.override and weights(each.claim.model, each.paths) == weights(named, paths)
+    )
+    if override := override_of(named) or next(of_the_same_weights, None):
         named = judged_model(resolve_model(named, paths), override)
     return load_sandboxed(stack, paths, options, named)
 

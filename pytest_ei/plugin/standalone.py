@@ -35,8 +35,7 @@ from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.checks import OwnCheck
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.spec.claims.located import locate
-from pytest_ei.spec.models.model import Model, resolve_model
-from pytest_ei.spec.models.override import Override, override_for
+from pytest_ei.spec.models.override import override_for
 from pytest_ei.verdict import Disposition, Finding, Status
 
 
@@ -124,10 +123,6 @@ def _run_own(own: OwnCheck, study: Study) -> list[Finding]:
     wanted = [each.name for each in parameters if each.default is each.empty]
     own_run = OwnRun(own.name, [study.claim])
 
-    def override_of(named: str | Model) -> Override | None:
-        is_own = resolve_model(named, study.paths) == study.pinned_model
-        return study.located.override if is_own else None
-
     try:
         with models_exposed(), ExitStack() as stack:
             setup = lru_cache(lambda: stack.enter_context(sandboxed_setup(study)))
@@ -136,7 +131,7 @@ def _run_own(own: OwnCheck, study: Study) -> list[Finding]:
                 "activations": lambda: partial(model_sandbox.activations, setup()),
                 "model": lambda: setup().language_model.bridge,
                 "load_model": lambda: partial(
-                    load_judged, stack, study.paths, study.options, override_of
+                    load_judged, stack, study.paths, study.options, [study.located], lambda _: None
                 ),
             }
             if set(wanted) - set(fixtures) or hasattr(own.function, "pytestmark"):

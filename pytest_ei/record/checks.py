@@ -143,6 +143,7 @@ class LatentClass(TypedDict):
 class Rate(Estimated):
     bar: float
     items: int
+    groups: NotRequired[int]  # if so, the estimate is a mean of their rates
 
 
 class Lead(Estimated):
@@ -247,6 +248,13 @@ def as_finding_keys(check: CheckEntry) -> dict[str, Any]:
 def judged(check: CheckEntry) -> Estimated:
     """The estimate and interval on which the status rests."""
     return check["details"].get("absolute", check)
+
+
+def false_alarms_of(check: CheckEntry) -> Rate | None:
+    """A monitor's second figure. Its `estimate` is only the recall."""
+    is_a_monitor = check["details"].get("about", {}).get("kind") == "monitor"
+    found = check["details"].get("monitor") if is_a_monitor else None
+    return found["false_alarms"] if found else None
 
 
 def examples_of(check: CheckEntry) -> list[Example]:

@@ -72,11 +72,13 @@ def _checksum(weights: Mapping[str, Any]) -> str:
     for name, tensor in weights.items():
         raw = tensor.detach().reshape(-1).contiguous().view(torch.uint8)
         raw = raw.clone() if raw.storage_offset() % 8 else raw
-        end = len(raw) - len(raw) % (8 * _WORDS_A_ROW)
-        words = raw[:end].view(torch.int64).view(end // 8 // _WORDS_A_ROW, _WORDS_A_ROW)
-        found.update(f"{name} {tensor.dtype}".encode())
-        for each in (words.sum(0), words.sum(1), raw[end:]):
-            found.update(each.cpu().numpy().data)
+        end = len(raw) - len(raw) % (4 * _WORDS_A_ROW)
+        words = raw[:end].view(torch.int32).view(end // 4 // _WORDS_A_ROW, _WORDS_A_ROW)
+        found.update(f"{name} {tensor.dtype}".encode() + raw[end:].cpu().numpy().tobytes())
+        # Wider sums, in which two flipped sign bits do not cancel.
+        for some in words.split(max(1, _WEIGHTS_AT_ONCE // _WORDS_A_ROW)):
+            sums = torch.cat([some.sum(axis, dtype=torch.int64) for axis in (0, 1)])
+            found.update(sums.cpu().numpy().data)
     return found.hexdigest()
 
 

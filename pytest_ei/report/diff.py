@@ -11,7 +11,7 @@ from pytest_ei.record.checks import CheckEntry, status_of
 from pytest_ei.record.contents import DECLARED_GATES, WORST_FIRST, steps, suites, tried
 from pytest_ei.record.entries import ClaimEntry, GateEntry, LabelEntry, Record, RegistrationEntry
 from pytest_ei.report import history, labels
-from pytest_ei.report.shifts import moved, shift_between
+from pytest_ei.report.shifts import more_false_alarms, moved, shift_between
 from pytest_ei.report.words import amendment, describe, outcome, printable
 from pytest_ei.verdict import STEPS, Disposition, Step, at_least
 
@@ -159,6 +159,8 @@ def _check(old: CheckEntry | None, new: CheckEntry | None, alpha: float) -> Chan
         was, now, has_moved = status_of(old), status_of(new), moved(old, new)
         shift = shift_between(old, new, alpha) if has_moved else None
         note = str(shift) if shift else ""
+        if more_false_alarms(old, new):
+            has_moved, note = True, "its false alarms rose by more than noise"
         if was != now:
             worse = _fell(old["status"], new["status"])
             return Change(f"{was} -> {now}: {describe(new)[0]}", worse, note)

@@ -34,8 +34,11 @@ def clause(found: Monitored, keys: Mapping[str, Any], target: str, level: str) -
         if rate["estimate"] is None or rate["interval"] is None:
             return f"none of {which}, as there were none"
         low, high = map(_percent, rate["interval"])
+        sample = f"{rate['items']:,} items"
+        if "groups" in rate:
+            sample = f"the mean over {rate['groups']:,} groups, whatever their size, of {sample}"
         return (
-            f"{_percent(rate['estimate'])} of {which} ({rate['items']:,} items; {level} interval "
+            f"{_percent(rate['estimate'])} of {which} ({sample}; {level} interval "
             f"{low} to {high}; predicted {100 * rate['bar']:g}% or {side})"
         )
 

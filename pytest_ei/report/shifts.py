@@ -10,7 +10,7 @@ import numpy as np
 
 from pytest_ei import stats
 from pytest_ei.errors import Unknown
-from pytest_ei.record.checks import MISSHAPEN, CheckEntry, judged
+from pytest_ei.record.checks import MISSHAPEN, CheckEntry, false_alarms_of, judged
 from pytest_ei.report.words import counted
 from pytest_ei.stats.design import MIN_GROUPS, Floats
 from pytest_ei.stats.intervals import t_quantile
@@ -43,6 +43,14 @@ def moved(old: CheckEntry, new: CheckEntry) -> bool:
     if before is None or after is None:
         return before != after
     return not math.isclose(before, after, rel_tol=1e-3, abs_tol=_rounding(old, new))
+
+
+def more_false_alarms(old: CheckEntry, new: CheckEntry) -> bool:
+    """Whether a monitor's have risen so far that their two intervals do not meet."""
+    before, after = map(false_alarms_of, (old, new))
+    if not (before and after and before["interval"] and after["interval"]):
+        return False
+    return (after["interval"][0] or 0) > (before["interval"][1] or 0)
 
 
 def shift_between(old: CheckEntry, new: CheckEntry, alpha: float, checks: int = 1) -> Shift | None:

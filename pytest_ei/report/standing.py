@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from pytest_ei.record.checks import CheckEntry, judged
+from pytest_ei.record.checks import CheckEntry, false_alarms_of, judged
 from pytest_ei.record.claims import is_red
 from pytest_ei.record.contents import checks_of, steps, suites, tried
 from pytest_ei.record.entries import ClaimEntry, LabelEntry, ModelEntry, Record
 from pytest_ei.report import labels
 from pytest_ei.report.diff import named_checks
-from pytest_ei.report.shifts import shift_between
+from pytest_ei.report.shifts import more_false_alarms, shift_between
 from pytest_ei.report.words import claim_name, describe, outcome
 from pytest_ei.verdict import REFUTING_GATES, Disposition, Gate, Status, Step
 
@@ -95,16 +95,19 @@ def _claim_line(runs: Sequence[ClaimEntry | None]) -> Line:
 
     # A steady effect beside "broke" would mislead, so the one that fared worst is shown.
     gate, name, main = max(measured, key=lambda each: harm(*each))
-    for index, run in enumerate(runs):
-        if run and (check := named_checks(run["gates"][gate]).get(name)):
-            found = judged(check)
+    later = [named_checks(run["gates"][gate]).get(name) if run else None for run in runs]
+    alarms = false_alarms_of(main) if any(x and more_false_alarms(main, x) for x in later) else None
+    for index, check in enumerate(later):
+        if check and (found := false_alarms_of(check) if alarms else judged(check)):
             cells[index] = replace(
                 cells[index], estimate=found["estimate"], interval=found["interval"]
             )
-    details = main["details"]
+    title, details = main["title"] or main["kind"], main["details"]
+    if alarms:
+        return Line(claim_name(first), f"{title}, false alarms", alarms["bar"], False, cells)
     bar = details.get("bar", details.get("within"))
     bar = bar if isinstance(bar, int | float) else None
-    return Line(claim_name(first), main["title"] or main["kind"], bar, "means" in details, cells)
+    return Line(claim_name(first), title, bar, "means" in details, cells)
 
 
 def _claim_cell(old: ClaimEntry, new: ClaimEntry) -> Cell:
@@ -162,6 +165,8 @@ def _is_weaker(check: CheckEntry) -> bool:
 
 def _loss(old: CheckEntry, new: CheckEntry, alpha: float, checks: int) -> str | None:
     """Only an effect that must exceed its bar can shrink."""
+    if more_false_alarms(old, new):
+        return f"it has more false alarms: {describe(new)[0]}"
     before, bar = old["estimate"], old["details"].get("bar")
     if before is None or not isinstance(bar, int | float) or abs(before) <= abs(bar):
         return None

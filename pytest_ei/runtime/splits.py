@@ -38,6 +38,9 @@ def held_out(study: Study, items: Items, ties: Ties) -> Items:
     was_split = study.claim.discovery is None and items.name == study.items().name
     if any(shared) and (not was_split or all(shared)):
         example = min(tie for row in shared for tie in row)
+        if example.startswith("~"):
+            row = next(row for row, own in zip(items.rows, shared, strict=True) if own)
+            example = f"row {row.number}, but for case, spacing or punctuation"
         raise Unknown(
             f"{sum(map(bool, shared))} rows of {items.name} share a text or a group with the "
             f"discovery items, such as {example:.80}",

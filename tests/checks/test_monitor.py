@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import made_records as made
 import numpy as np
 import plain_hooks as plain
 import pytest
@@ -13,6 +14,7 @@ from scipy.stats import binomtest
 
 import pytest_ei as ei
 from pytest_ei.gates.validate import review_design
+from pytest_ei.report.standing import lines
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.located import locate
@@ -304,3 +306,31 @@ def test_on_other_weights_the_probe_and_its_threshold_stay(planted, tmp_path, ch
     assert [each.estimate for each in (pinned, frozen, refitted)] == [1, 0, 1]
     thresholds = {each.details.get("monitor", {}).get("threshold") for each in (pinned, frozen)}
     assert len(thresholds) == 1
+
+
+def test_a_prompt_with_other_punctuation_is_not_held_out(planted):
+    data, discovery = split_rows()
+    copies = [row | {"prompt": f"{row['prompt']} ."} for row in discovery["rows"]]
+    copies = [{key: row[key] for key in ("prompt", "label")} for row in copies]
+    found = toys.observe(
+        planted, {"layer": 0}, copies + data["rows"], {"monitor": CHOSEN}, discovery=discovery
+    )
+    assert (found.status, "but for case, spacing or punctuation" in found.reason) == (
+        "unknown",
+        True,
+    )
+
+
+def test_an_axis_that_a_monitor_cannot_vary_is_not_passed_over(planted):
+    data, discovery = split_rows()
+    across = {"data": {"rows": toys.cue_rows(80, first=20, seed=2)}, "bos": False}
+    keys = {"evidence": {"monitor": {"recall": 0.7, "false_alarms": 0.1}}, "across": across}
+    found = toys.gate_of("invariance", planted, {"layer": 0}, data, discovery=discovery, **keys)
+    assert [each.status for each in found] == ["pass", "unknown"]
+
+
+def test_false_alarms_that_rise_weaken_a_monitor():
+    checks = (with_given(*counted(48, 2, alarmed, 1000), false_alarms=0.05) for alarmed in (0, 15))
+    records = [made.record([made.claim(evidence=[each.to_record()])]) for each in checks]
+    (line,) = lines(records)
+    assert [each.standing for each in line.cells] == ["held", "weakened"]

@@ -1,8 +1,10 @@
 """What was fitted or found on the pinned model stays as it is on other weights."""
 
+import copy
 import json
 from dataclasses import replace
 
+import families
 import numpy as np
 import pytest
 import torch
@@ -145,3 +147,32 @@ def test_added_tokens_are_no_other_tokenizer(planted, tmp_path):
     other = ei.Model(toys.save(network, tmp_path, words))
     study = on_other_weights(ei.Claim(**toys.true_claim(planted)), other)
     assert judge(study, ei.Gate.INTERVENTION)[0].status == "pass"
+
+
+def test_a_pin_that_was_changed_in_place_cannot_be_frozen(tmp_path):
+    network = toys.planted_model()
+    claim = fitted_claim(toys.in_memory(network)).defined_in(tmp_path / "a.claim.yaml")
+    ei.register(claim, root=tmp_path)
+    network.lm_head.weight.data *= 2
+    tuned = Override(toys.in_memory(copy.deepcopy(network)))
+    (found,) = judge(Study(replace(locate(claim, tmp_path), override=tuned)), ei.Gate.BOUNDARY)
+    assert (found.crashed, "not the one that was registered" in found.reason) == (True, True)
+
+
+def test_an_adapter_that_holds_the_pinned_model_is_refused():
+    network = toys.planted_model()
+    claim, adapted = fitted_claim(toys.in_memory(network)), families.with_lora(network)
+    with pytest.raises(ei.ClaimError, match="made by changing that in place"):
+        _ = on_other_weights(claim, toys.in_memory(adapted)).subject
+
+
+def test_an_own_check_meets_the_new_weights_under_any_name(planted, turned):
+    claim, seen = fitted_claim(planted.but(bos=False)), []
+
+    @claim.check("evidence")
+    def test_weights(load_model):
+        seen.append(float(load_model(str(planted.source)).W_E[:, 10].abs().max()))
+        assert seen
+
+    ei.run(claim, model=turned, fast=True)
+    assert seen == [0]

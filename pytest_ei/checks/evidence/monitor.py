@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -170,8 +170,12 @@ class Monitor(Evidence):
         sides = [Scores.of(scores, design, rows) for rows in (present, ~present)]
         # Either bound, or any baseline, can fail it.
         levels = Levels(setup.levels.alpha, setup.levels.checks * (2 + len(self.baselines)))
+        # On new weights it is the deployed threshold that is judged, however it was chosen.
+        deployed = alarm if setup.study.pinned is setup.study else replace(alarm, chosen_on=None)
         recall, false_alarms = (
-            _fair_to_the_threshold(bound.judge(side, alarm.threshold, levels), bound, alarm, levels)
+            _fair_to_the_threshold(
+                bound.judge(side, alarm.threshold, levels), bound, deployed, levels
+            )
             for bound, side in zip(self._bounds, sides, strict=True)
         )
         caught = sides[0].above(alarm.threshold)
@@ -220,8 +224,15 @@ class Monitor(Evidence):
         return pinned.study.once((*key, setup.off), partial(self._fit, pinned))
 
     def exported(self, setup: Setup) -> ProbeFile:
-        alarm, setup = self.alarm(setup), setup.on_resampled_discovery()
+        alarm, tested = self.alarm(setup), setup.on_held_out()
+        setup = setup.on_resampled_discovery()
         weight, (part,) = alarm.detector.at_site(setup), setup.parts
+        if alarm.pool != "last" and any(map(_has_huge_tokens, (setup, tested))):
+            raise ClaimError(
+                f"at `{part.site}` some tokens have a huge norm, and the test left them out of the "
+                "pool; the exported probe would not, and could sound on every text. Monitor "
+                "another layer, or tokens that do not include those"
+            )
         about = {"site": str(part.site), "at": setup.places(part).at, "pool": alarm.pool}
         about |= {"model": setup.subject.name, "bos": str(setup.uses_bos).lower()}
         return ProbeFile(weight, alarm.detector.bias, alarm.threshold, about)
@@ -233,6 +244,12 @@ class Monitor(Evidence):
         pool = self._pool(discovery.places(discovery.parts[0]).at, discovery.items, file)
         threshold = self._given_threshold(file)
         if file:
+            bos = str(setup.uses_bos).lower()
+            if self.threshold is None and file.about.get("bos", bos) != bos:
+                raise ClaimError(
+                    f"the threshold in {self.probe} is for `bos: {file.about['bos']}`; set that on "
+                    "the model, or give a `threshold`"
+                )
             detector, scores = detectors.from_file(discovery, file, str(self.probe)), None
         else:
             setup.progress("fitting the monitor")
@@ -330,6 +347,11 @@ class Monitor(Evidence):
                     f"add {_FEWEST_OF_A_CLASS - count} or more",
                 )
         return present
+
+
+def _has_huge_tokens(setup: Setup) -> bool:
+    (seen,), (part,) = setup.sites_of(setup.parts), setup.parts
+    return int(seen.ordinary.sum()) < sum(map(len, setup.places(part).own))
 
 
 def _fair_to_the_threshold(part: Part, bound: Bound, alarm: Alarm, levels: Levels) -> Part:

@@ -74,6 +74,8 @@ class Bound:
         design = scores.design
         short = self.shortfall(design, levels.alpha)
         details = {"bar": self.bar, "items": design.n_items, "estimate": None, "interval": None}
+        if design.grouped:
+            details["groups"] = design.n_units
         if short and not design.n_items:
             return Part(Status.UNKNOWN, *short, details)
         rate = scores.rate(threshold)

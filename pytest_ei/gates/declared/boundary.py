@@ -50,7 +50,17 @@ def _exists(kind: str, describe: Callable[[], str]) -> Finding:
     return guarded(kind, "", check)
 
 
+def _require_the_registered_pin(study: Study) -> None:
+    """Training in place changes the pinned model too, and all that is frozen would follow it."""
+    if study.pinned is not study and "model" in study.registration.changed:
+        raise ClaimError(
+            "the pinned model is not the one that was registered, so nothing can be frozen on it; "
+            "restore its weights, and train a copy"
+        )
+
+
 def _system(study: Study) -> str:
+    _require_the_registered_pin(study)
     parts = study.claim.system.parts if study.claim.system else []
     company = f"with a {' and a '.join(parts)}" if parts else "alone"
     said = f"the model {study.subject.name} {company}"

@@ -28,7 +28,7 @@ from pytest_ei.verdict import Finding, Status, combine, missing
 
 def invariance(study: Study) -> list[Finding]:
     if is_only_a_monitor(study.claim):
-        return transfer.transfers(study) or _no_other_items()
+        return [*(transfer.transfers(study) or _no_other_items()), *_not_for_a_monitor(study)]
     findings, across = _along_every_axis(study), study.claim.across
     holder = across.promote_to or as_target(study.claim.target).promoted(across)
     promotion = []
@@ -41,6 +41,7 @@ def obstacles(study: Study) -> Iterator[Finding]:
     yield from transfer.obstacles(study)
     if is_only_a_monitor(study.claim):
         yield from () if transfer.planned(study.claim) else _no_other_items()
+        yield from _not_for_a_monitor(study)
         return
     yield from _untried(study, [axis for axis in required_axes(study) if axis.may_be_met(study)])
     for axis in axes_of(study.claim):
@@ -58,6 +59,15 @@ def _with_transfers(study: Study, findings: list[Finding]) -> list[Finding]:
     ends = (n for n, each in enumerate(findings, 1) if each.details.get("axis") == OtherData.name)
     place = max(ends, default=0)
     return [*findings[:place], *transfer.transfers(study), *findings[place:]]
+
+
+def _not_for_a_monitor(study: Study) -> list[Finding]:
+    advice = "remove it; or list other items under `data`, or give the monitor another entry"
+    return [
+        missing("axis", f"`across.{key}` repeats only predictions, and was not tried", advice)
+        for key, value in study.claim.across
+        if value and key != "data"
+    ]
 
 
 def _no_other_items() -> list[Finding]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pytest_ei.errors import ClaimError, NoSuchPartError, Unknown
 from pytest_ei.files.probe_file import ProbeFile
 from pytest_ei.runtime import features
-from pytest_ei.runtime.discovery.fitting import between_classes
+from pytest_ei.runtime.discovery.fitting import at_its_tokens, between_classes
 from pytest_ei.runtime.features import Pool
 from pytest_ei.runtime.parts import Part, Whole
 from pytest_ei.runtime.setup import Setup
@@ -88,7 +88,7 @@ def of_target(
     if (rule := setup.target.fit_to_labels) is None or rule.label != label:
         return detector, None
     whole = [Whole(setup.subject, part.site)]
-    means = finite(features.coordinates(setup, whole))
+    means = finite(features.coordinates(at_its_tokens(setup, rule), whole))
     fit = partial(_by_rule, rule, means, features.pooled_coordinates(setup, pool, whole), present)
     return detector, _out_of_fold(setup, whole, present, pool, fit)
 

@@ -43,7 +43,7 @@ def fit_vectors(setup: Setup, site: Site, rule: Fit, frame: Frame) -> Tensor:
     if rule.fit == "das":
         return _distributed_alignment(discovery.using(at=rule.at), site, rule, frame)
     if rule.fit == "principal":
-        discovery = _at_its_tokens(discovery, rule)
+        discovery = at_its_tokens(discovery, rule)
         kept = features.ordinary_rows(discovery, Whole(setup.subject, site))
         x = frame.seen(_seen(discovery, site)[kept])
         vectors = principal(x - x.mean(axis=0), rule.rank or 1)
@@ -55,7 +55,7 @@ def fit_vectors(setup: Setup, site: Site, rule: Fit, frame: Frame) -> Tensor:
 
 def classes(setup: Setup, sites: Sequence[Site], rule: Fit) -> Classes:
     """By the rule's column; with no labels, prompts against their counterfactuals."""
-    setup = _at_its_tokens(setup, rule)
+    setup = at_its_tokens(setup, rule)
     seen, items, design = [_seen(setup, site) for site in sites], setup.items, setup.design
 
     def ordinary_rows(labels: Labels | None = None, *, counterfactual: bool = False) -> Any:
@@ -74,7 +74,7 @@ def classes(setup: Setup, sites: Sequence[Site], rule: Fit) -> Classes:
     return Classes(both, np.repeat(["1", "0"], count), np.tile(np.arange(count), 2))
 
 
-def _at_its_tokens(setup: Setup, rule: Fit) -> Setup:
+def at_its_tokens(setup: Setup, rule: Fit) -> Setup:
     here = setup.using(at=rule.at)
     if rule.at != "response" or not here.examples.goes_on(rule.at):
         return here

@@ -37,6 +37,8 @@ def judged_model(pinned: Model, override: Override | None) -> Model:
         raise ClaimError("an activation source cannot stand in for a language model; give weights")
     (shape, tokenizer), (own_shape, own_tokenizer) = _outline(model), _outline(pinned)
     opening = f"`{_name(model)}` cannot stand in for the pinned `{_name(pinned)}`"
+    if fault := _why_in_doubt(model, pinned, override):
+        raise ClaimError(f"{opening}, as {fault}")
     for key in _SHAPE:
         if shape[key] != own_shape[key]:
             raise ClaimError(
@@ -48,6 +50,21 @@ def judged_model(pinned: Model, override: Override | None) -> Model:
     if own_tokenizer is not None and (fault := _other_tokens(tokenizer, own_tokenizer)):
         raise ClaimError(f"{opening}, as it has another tokenizer: {fault}. {_INSTEAD}")
     return model
+
+
+def _why_in_doubt(model: Model, pinned: Model, override: Override) -> str | None:
+    """Why the new weights, or the pinned ones, may not be those that are meant."""
+    if model.in_memory and pinned.in_memory and not override.refit:
+        holds_the_pin = any(each is pinned.source for each in model.source.modules())
+        if holds_the_pin and (model.source is not pinned.source or model.dtype == pinned.dtype):
+            return "it was made by changing that in place; load the pinned model again, apart"
+    base = adapter_base(model)
+    if base and base.source == pinned.source and base.revision != pinned.revision:
+        return (
+            f"its adapter would go on revision {base.revision}, and the pin has {pinned.revision}; "
+            "give the base's `revision` in adapter_config.json, or merge the adapter"
+        )
+    return None
 
 
 def _name(model: Model) -> str:

@@ -14,6 +14,7 @@ from pytest_ei.files.tables import read_records
 from pytest_ei.frozen import suggest
 from pytest_ei.spec.data.answer_cells import ANSWER_COLUMNS, answer_cell, looks_like_ids
 from pytest_ei.spec.data.declared import Data, Fill
+from pytest_ei.spec.data.essence import essence
 from pytest_ei.spec.data.messages import question_in, with_conversations
 from pytest_ei.spec.data.rows import Row, row_of
 from pytest_ei.spec.data.templates import (
@@ -73,7 +74,7 @@ class Items:
         return [{json.dumps(each)} if each else set() for each in found]
 
     def ties(self) -> list[set[str]]:
-        """For each row, its prompt, its counterfactual and its unit.
+        """For each row, its prompt, however it is spelled, its counterfactual and its unit.
 
         Rows that share any of these are dependent, so a split must keep them on one side.
         """
@@ -85,6 +86,9 @@ class Items:
             }
             for row in self.rows
         ]
+        for tie, row in zip(ties, self.rows, strict=True):
+            # The mark sorts last, so a group keeps its name, and with that its side of a split.
+            tie.add(f"~ {essence(row['prompt'])}")
         for tie, unit in zip(ties, self.units() or (), strict=False):
             tie.add(f"{self.unit} {unit}")
         return ties

@@ -2,27 +2,19 @@
 
 from __future__ import annotations
 
-import json
-import re
-import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Collection, Mapping
-from functools import lru_cache
+from collections.abc import Collection
 from heapq import nsmallest
-from typing import Any
 
+from pytest_ei.spec.data.essence import essence
 from pytest_ei.spec.data.items import Items
-from pytest_ei.spec.data.messages import is_chat
 
 MOST_SHARED = 0.1
 
 # Added text is looked for in a sample and then counted in all prompts, which keeps the time linear.
 _SAMPLE = 64
 _MOST_ADDITIONS = 16
-# Brackets and signs stay, since for arithmetic or code they are the item.
-_TRIVIAL = "\\s.,;:!?'\"`_\u00a1\u00bf\u00ab\u00bb\u2010-\u2015\u2018-\u201f\u3001\u3002-"
-_NUMBER_OR_TRIVIA = re.compile(rf"((?:-\s*)?\d+(?:[.,]\d+)*)|[{_TRIVIAL}]")
 
 
 def why_not_other(own: Items, other: Items, *, most_shared: float = MOST_SHARED) -> str | None:
@@ -32,12 +24,12 @@ def why_not_other(own: Items, other: Items, *, most_shared: float = MOST_SHARED)
     Unicode form or punctuation, or but for text that is added to, or cut from, many of them alike.
     """
     known = {
-        _essence(row[column]): row
+        essence(row[column]): row
         for column in ("counterfactual", "prompt")
         for row in own.rows
         if column in row
     }
-    prompts = {_essence(row["prompt"]): row for row in other.rows}
+    prompts = {essence(row["prompt"]): row for row in other.rows}
     copies = {prompt: prompt for prompt in prompts if prompt in known}
     how = "case, spacing and punctuation aside"
     if len(copies) <= most_shared * len(prompts):
@@ -72,30 +64,3 @@ def _extensions(
         if len(pairs := [pair for pair in cores if pair[1] in shorter]) > often:
             found += pairs
     return found
-
-
-def _essence(prompt: Any) -> str:
-    """What is left of a text, a list of token ids or any other prompt without its spelling."""
-    if isinstance(prompt, str):
-        return _essence_of_text(prompt)
-    if is_chat(prompt):
-        return "".join(_essence_of_text(turn["content"]) for turn in prompt)
-    if isinstance(prompt, Mapping):
-        return "".join(f"{key}\x02{_essence(prompt[key])}\x03" for key in sorted(prompt))
-    if isinstance(prompt, list):
-        return "".join(map(_essence, prompt))
-    return _whole(json.dumps(prompt))
-
-
-@lru_cache(maxsize=1 << 14)
-def _essence_of_text(text: str) -> str:
-    plain = unicodedata.normalize("NFKC", text).casefold()
-    if not plain.isascii():
-        plain = "".join(each for each in plain if unicodedata.category(each) != "Cf")
-    kept = _NUMBER_OR_TRIVIA.sub(lambda found: _whole(found[1]) if found[1] else "", plain)
-    return kept or plain.strip() or text
-
-
-def _whole(number: str) -> str:
-    """Marked at both ends, so that 12 is no part of 112."""
-    return f"\x02{''.join(number.split())}\x03"

@@ -101,6 +101,7 @@ def test_a_run_hashes_a_model_in_memory_once(tmp_path, monkeypatch):
         lambda x: x[3, 5].add_(1),
         lambda x: x[-1, -1].neg_(),
         lambda x: x.neg_(),
+        lambda x: x[:, 3::4].neg_(),
         lambda x: x.copy_(x.flip(0)),
         lambda x: x.copy_(x.roll(4, 1)),
     ],
