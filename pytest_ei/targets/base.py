@@ -18,6 +18,7 @@ from pytest_ei.verdict import Finding
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.discovery.anatomy import Anatomy
+    from pytest_ei.runtime.interventions.graphs import FoundGraph
     from pytest_ei.runtime.parts import Part
     from pytest_ei.runtime.setup import Setup
     from pytest_ei.runtime.study import Study
@@ -42,6 +43,13 @@ class Target(TargetSpec):
         from pytest_ei.runtime.discovery.anatomy import Anatomy
 
         return self.parts(Anatomy(study.subject, study.paths, options=study.options))
+
+    def graph_in(self, setup: Setup) -> FoundGraph | None:
+        """Its edges in the set-up's model, if it is a set of edges."""
+        return None
+
+    def require_readable(self, paths: Paths) -> None:
+        """Raise on a fault in its files that shows without a model."""
 
     # Gates 4 and 5
 

@@ -5,11 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from pytest_ei.checks.predictions.base import Change
-from pytest_ei.checks.predictions.on_circuits import OnCircuit
+from pytest_ei.checks.predictions.graph_profile import with_edges, with_profile
+from pytest_ei.checks.predictions.on_circuits import RunAlone
 from pytest_ei.checks.predictions.recovery import Recovery
 from pytest_ei.frozen import Share
 from pytest_ei.spec.claims.checks import PREDICTIONS
 from pytest_ei.stats import Design
+from pytest_ei.targets.base import as_target
+from pytest_ei.verdict import Finding
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.interventions.effects import Trial
@@ -17,16 +20,28 @@ if TYPE_CHECKING:
 
 
 @PREDICTIONS.add
-class Faithful(OnCircuit, Recovery):
+class Faithful(RunAlone, Recovery):
     kind = "faithful"
     floor = "an empty circuit"
 
     keeps: Share
 
+    def run(self, setup: Setup) -> Finding:
+        from pytest_ei.runtime.interventions.graphs import GraphTrial
+
+        finding = self.judge(setup, trial := self.intervene(setup))
+        if setup.is_repeat or not isinstance(trial, GraphTrial):
+            return finding
+        finding = with_edges(finding, trial.alone.graph)
+        return finding if finding.estimate is None else with_profile(finding, trial, self.with_)
+
     def intervene(self, setup: Setup) -> Trial:
         from pytest_ei.runtime import metrics
-        from pytest_ei.runtime.interventions import controls, effects, isolation
+        from pytest_ei.runtime.interventions import controls, effects, graphs, isolation
 
+        if graph := as_target(setup.target).graph_in(setup):
+            engine = metrics.engine_for(setup, setup.prompts)
+            return graphs.GraphTrial(setup, graph, engine, self.with_)
         alone = isolation.Isolation(setup, self.with_)
 
         def random_circuits() -> controls.Controls:

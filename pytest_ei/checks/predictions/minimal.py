@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pytest_ei import stats
-from pytest_ei.checks.predictions.on_circuits import NodeStudy, OnCircuit, split
+from pytest_ei.checks.predictions.on_circuits import MOST_SHOWN, NodeStudy, Piece, RunAlone, split
 from pytest_ei.frozen import Share
 from pytest_ei.spec.claims.checks import PREDICTIONS
 from pytest_ei.stats.design import Floats
@@ -13,21 +14,20 @@ from pytest_ei.stats.phrases import among, percent
 from pytest_ei.verdict import Finding, Status, combine
 
 if TYPE_CHECKING:
-    from pytest_ei.runtime.interventions.isolation import Piece
     from pytest_ei.runtime.setup import Setup
 
 
 @PREDICTIONS.add
-class Minimal(OnCircuit):
-    """Taking out any one node must move the metric, either way, by `each` of the behaviour."""
+class Minimal(RunAlone):
+    """Taking out any one node or edge must move the metric, either way, by `each` of the whole."""
 
     kind = "minimal"
 
     each: Share
 
     def run(self, setup: Setup) -> Finding:
-        study = NodeStudy(setup, self.with_)
-        alone, nodes = study.alone, study.nodes
+        study = NodeStudy(setup, self.with_, by_edge=True)
+        alone, nodes, noun = study.alone, study.nodes, "edge" if study.graph else "node"
         rests = [alone.only(split(alone.pieces, node)[1]) for node in nodes]
         circuit, *without = study.values([alone.only(alone.pieces), *rests])
         signed = {node: study.share(circuit - x) for node, x in zip(nodes, without, strict=True)}
@@ -39,27 +39,31 @@ class Minimal(OnCircuit):
         )
         weakest = min(nodes, key=lambda node: shares[node].value)
         text = (
-            f"the least needed node, {weakest}, moves {percent(shares[weakest], setup.levels)} "
+            f"the least needed {noun}, {weakest}, moves {percent(shares[weakest], setup.levels)} "
             f"of the behaviour; predicted {100 * self.each:g}% or more"
         )
         for node, rest in sorted(
             zip(nodes, without, strict=True), key=lambda x: shares[x[0]].value
         ):
-            has_heads = any(piece.head is not None for piece in split(alone.pieces, node)[0])
-            if status is Status.FAIL or (self.controls and not has_heads):
+            # Controls cannot refute, and a graph has too many edges to rank them for nothing.
+            if status is Status.FAIL or (study.graph and status is not Status.PASS):
+                break
+            if self.controls and not any(x.has_peers for x in split(alone.pieces, node)[0]):
                 continue
             rank, pool = self._rank(study, node, rest, shares[node].value)
             status = combine([status, rank.status])
-            text += f"; for {node}, {among(rank, 'random nodes as strong')} ({pool})"
+            is_brief = study.graph and len(nodes) > MOST_SHOWN
+            if not is_brief or node == weakest or rank.status is not Status.PASS:
+                text += f"; for {node}, {among(rank, f'random {noun}s as strong')} ({pool})"
         return study.finding(status, text, weakest, shares, self.each)
 
     def _rank(
         self, study: NodeStudy, node: str, rest: Floats, observed: float
     ) -> tuple[stats.Rank, str]:
-        """Against random heads put into the circuit in the node's place."""
+        """Against random heads, or edges, put into the circuit in the node's place."""
         own, others = split(study.alone.pieces, node)
 
-        def share_moved(pieces: list[Piece]) -> float:
+        def share_moved(pieces: Sequence[Piece]) -> float:
             (values,) = study.values([study.alone.only([*others, *pieces])])
             return abs(study.share(values - rest).value)
 

@@ -2,24 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from pydantic import Field
 
 from pytest_ei import stats
 from pytest_ei.checks.predictions.controls import first_look, ranked
+from pytest_ei.checks.predictions.graph_profile import with_edges
 from pytest_ei.errors import Unknown
 from pytest_ei.spec.claims.checks import Ablation, PredictionSpec, WithoutMargin
 from pytest_ei.stats.design import Floats, finite
 from pytest_ei.stats.phrases import counts, more_data
+from pytest_ei.targets.base import as_target
 from pytest_ei.verdict import Finding, Status
 
 if TYPE_CHECKING:
-    from pytest_ei.runtime.engine.passes import Condition
-    from pytest_ei.runtime.interventions.isolation import Piece
     from pytest_ei.runtime.setup import Setup
+    from pytest_ei.runtime.study import Study
+
+MOST_SHOWN = 12  # of a circuit's nodes or edges
+
+
+class Piece(Protocol):
+    """A head, an MLP or an edge. Those with the same `node` are taken out together."""
+
+    @property
+    def node(self) -> str: ...
+
+    @property
+    def has_peers(self) -> bool: ...
+
+
+class Alone(Protocol):
+    """Makes the conditions under which a circuit of nodes, or a graph, is run."""
+
+    @property
+    def pieces(self) -> Sequence[Piece]: ...
+
+    def only(self, kept: Collection[Any]) -> Any: ...
+
+    def without(self, removed: Collection[Any]) -> Any: ...
+
+    def random_like(self, like: Sequence[Any]) -> tuple[str, Iterator[Sequence[Piece]]]: ...
 
 
 class OnCircuit(WithoutMargin):
@@ -36,19 +62,41 @@ class OnCircuit(WithoutMargin):
         return self.with_ != "zero"
 
 
+class RunAlone(OnCircuit):
+    """A check that runs exactly the edges of a graph, where the target is one."""
+
+    @property
+    def runs_edges(self) -> bool:
+        return self.node is None
+
+    def require_runnable(self, study: Study) -> None:
+        as_target(study.claim.target).require_readable(study.paths)
+        super().require_runnable(study)
+
+
 class NodeStudy:
-    """A circuit run alone, for the checks that judge its nodes as shares of the behaviour."""
+    """A circuit run alone, for the checks that judge its nodes as shares of the behaviour.
 
-    def __init__(self, setup: Setup, ablation: str) -> None:
+    In a graph, a node stands for the edges that it sends; with `by_edge`, each edge for itself.
+    """
+
+    def __init__(self, setup: Setup, ablation: str, *, by_edge: bool = False) -> None:
         from pytest_ei.runtime import metrics
-        from pytest_ei.runtime.interventions import isolation
+        from pytest_ei.runtime.interventions import graphs, isolation
 
-        self.setup, self.alone = setup, isolation.Isolation(setup, ablation)
+        self.setup, self.design = setup, setup.design
+        self.graph = as_target(setup.target).graph_in(setup)
         self.engine = metrics.engine_for(setup, setup.prompts)
-        self.design = setup.design
+        self.alone: Alone
+        self._run: Callable[[Sequence[Any]], Floats]
+        if self.graph:
+            edges = graphs.GraphIsolation(setup, self.graph, self.engine, ablation, by_edge=by_edge)
+            self.alone, self._run = edges, edges.engine.values
+        else:
+            self.alone, self._run = isolation.Isolation(setup, ablation), self.engine.values
         self.design.require_enough()
         self.nodes = list(dict.fromkeys(piece.node for piece in self.alone.pieces))
-        clean, empty = self.values([(), self.alone.only([])])
+        clean, empty = self.values([self.alone.without([]), self.alone.only([])])
         direction = 1 if self.mean(clean - empty) > 0 else -1
         self.whole = direction * (clean - empty)
         self.noise = self.engine.noise() / max(self.mean(self.whole), 1e-300)
@@ -58,8 +106,8 @@ class NodeStudy:
                 "use items on which the behaviour is then lost",
             )
 
-    def values(self, conditions: Sequence[Condition]) -> Floats:
-        return finite(self.engine.values(conditions))
+    def values(self, conditions: Sequence[Any]) -> Floats:
+        return finite(self._run(conditions))
 
     def mean(self, values: Floats) -> float:
         return float(self.design.unit_means(values).mean())
@@ -70,8 +118,8 @@ class NodeStudy:
     def rank(
         self,
         check: PredictionSpec,
-        like: list[Piece],
-        strength: Callable[[list[Piece]], float],
+        like: Sequence[Piece],
+        strength: Callable[[Sequence[Piece]], float],
         observed: float,
     ) -> tuple[stats.Rank, str]:
         """Among random pieces in place of these, with the name of their pool."""
@@ -90,15 +138,23 @@ class NodeStudy:
         self, status: Status, reason: str, worst: str, shares: dict[str, stats.Estimate], bar: float
     ) -> Finding:
         estimate, values = shares[worst], {name: each.value for name, each in shares.items()}
-        return Finding(
+        notes = []
+        if self.graph and len(values) > MOST_SHOWN:
+            nearest = sorted(values, key=lambda name: abs(values[name] - estimate.value))
+            notes.append(f"of {len(values):,} removals, the {MOST_SHOWN} worst are shown")
+            values = {name: values[name] for name in nearest[:MOST_SHOWN]}
+        finding = Finding(
             "",
             status,
             reason,
             next_step=f"{more_data(self.design)}, or controls" if status is Status.UNKNOWN else "",
-            notes=[", ".join(f"{name} {share:.0%}" for name, share in values.items())],
+            notes=[*notes, ", ".join(f"{name} {share:.0%}" for name, share in values.items())],
             estimate=estimate.value,
             interval=estimate.interval(self.setup.levels.alpha),
             details=counts(self.design) | {"by_node": values, "bar": bar},
+        )
+        return (
+            with_edges(finding, self.graph) if self.graph and not self.setup.is_repeat else finding
         )
 
 

@@ -16,6 +16,7 @@ from pytest_ei.runtime.engine.passes import Condition, Edit
 from pytest_ei.runtime.inputs.batches import ABSENT, on_host, padded
 from pytest_ei.runtime.inputs.branches import in_sequence
 from pytest_ei.runtime.inputs.examples import Sample
+from pytest_ei.runtime.inputs.tokens import Tokens
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.spec.site import Hook, Site
 from pytest_ei.stats.pools import layered_pool
@@ -29,6 +30,10 @@ class Piece:
     layer: int
     head: int | None
     at: str
+
+    @property
+    def has_peers(self) -> bool:
+        return self.head is not None
 
 
 def pieces_of(setup: Setup) -> list[Piece]:
@@ -157,28 +162,34 @@ class Isolation:
         if kind == "resample":
             wanted = [(site, self.everywhere.differing[1]) for site in self.sites]
             return [x[:] for x in setup.examples.tables(setup.counterfactuals, wanted)]
-        has_others = setup.items.has("counterfactual")
-        if has_others:
-            _ = self.everywhere.differing  # refuses pairs of unequal length
-        prompts = setup.counterfactuals if has_others else setup.prompts
-        seen = setup.examples.samples(
-            prompts, [(site, self.everywhere.edited) for site in self.sites]
-        )
-        # A mean for each position, among rows of one unit and length, keeps the sentence's frame.
-        units = setup.items.units() or [""] * len(setup.items)
-        frames = [f"{units[prompt.index]} {len(prompt.tokens)}" for prompt in prompts]
-        frame = np.unique(frames, return_inverse=True)[1][:, None]
-        positions = in_sequence(on_host(self.everywhere.edited))
-        keys = np.where(positions >= 0, frame * (positions.max() + 1) + positions, ABSENT)
-        group = np.unique(keys, return_inverse=True)[1].reshape(keys.shape)
-        return [_group_means(each, group) for each in seen]
+        means, group = position_means(setup, self.sites, self.everywhere.edited)
+        return [each[sent(group, each.device)] for each in means]
+
+
+def position_means(
+    setup: Setup, sites: Sequence[Site], at: Sequence[Tokens]
+) -> tuple[list[Tensor], Ints]:
+    """Each site's means, as [groups, width], and the group of each position: [prompts, P]."""
+    has_others = setup.items.has("counterfactual")
+    if has_others:
+        _ = setup.places(at="all").differing  # refuses pairs of unequal length
+    prompts = setup.counterfactuals if has_others else setup.prompts
+    seen = setup.examples.samples(prompts, [(site, at) for site in sites])
+    # A mean for each position, among rows of one unit and length, keeps the sentence's frame.
+    units = setup.items.units() or [""] * len(setup.items)
+    frames = [f"{units[prompt.index]} {len(prompt.tokens)}" for prompt in prompts]
+    frame = np.unique(frames, return_inverse=True)[1][:, None]
+    positions = in_sequence(on_host(at))
+    keys = np.where(positions >= 0, frame * (positions.max() + 1) + positions, ABSENT)
+    group = np.unique(keys, return_inverse=True)[1].reshape(keys.shape)
+    return [_group_means(each, group) for each in seen], group
 
 
 def _group_means(seen: Sample, group: Ints) -> Tensor:
-    """For each token, its group's mean: over the ordinary tokens, or over all if there is none."""
+    """Each group's mean: over its ordinary tokens, or over all if there is none."""
     x, ordinary = seen.table[:], seen.ordinary.cpu().numpy()
     counted = ordinary | ~np.isin(group, group[ordinary])
     sizes = sent(np.bincount(group[counted]), x.device)
     own, kept = sent(group, x.device), x.where(sent(counted[..., None], x.device), 0)
     totals = x.new_zeros((len(sizes), x.shape[-1])).index_add(0, own.flatten(), kept.flatten(0, 1))
-    return (totals / sizes[:, None])[own]
+    return totals / sizes[:, None]
