@@ -44,6 +44,7 @@ from pytest_ei.targets.base import Target
 from pytest_ei.targets.circuit import Circuit
 from pytest_ei.targets.coalition import Coalition
 from pytest_ei.targets.components import Heads, MLPs, Neurons
+from pytest_ei.targets.graph import Graph
 from pytest_ei.targets.latents import Latents
 from pytest_ei.targets.mode import Mode
 from pytest_ei.targets.subspaces import Coordinates, Direction, Layer
@@ -76,6 +77,7 @@ __all__ = [
     "Fit",
     "Gate",
     "Generated",
+    "Graph",
     "Groups",
     "Heads",
     "Ladder",

@@ -11,6 +11,7 @@ from functools import partial
 from pytest_ei.gates.invariance.other_items import OtherData
 from pytest_ei.gates.invariance.repeats import Repeat, repeats
 from pytest_ei.gates.measured import run_check
+from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.study import Study
 from pytest_ei.spec.claims.claim import Claim
 from pytest_ei.stats.design import MIN_GROUPS, MIN_ITEMS
@@ -33,9 +34,14 @@ def replications(study: Study, predicted: Sequence[Finding]) -> Iterator[Finding
         if first.status is not Status.PASS or not first.estimate:
             continue
         check = repeat.check.but(controls=0)
-        again = run_check(study, check, partial(repeat.setup, study), repeat.title)
+        again = run_check(study, check, partial(_as_a_repeat, study, repeat), repeat.title)
         if found := replication(first.estimate, again, repeat.prediction):
             yield found
+
+
+def _as_a_repeat(study: Study, repeat: Repeat) -> Setup:
+    """Only its estimate is read, so nothing that would explain it is computed."""
+    return repeat.setup(study).using(is_repeat=True)
 
 
 def replication(first: float, again: Finding, prediction: int) -> Finding | None:

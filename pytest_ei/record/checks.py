@@ -115,6 +115,21 @@ class Dose(Estimated):
     values: list[float]
 
 
+class Kept(Estimated):
+    """The share of the behaviour that a graph keeps, at another size or under another ablation."""
+
+    size: NotRequired[int]
+    metric: NotRequired[float]
+
+
+class Edges(TypedDict):
+    """A graph's `size`, and its best edges."""
+
+    size: int
+    edges: list[str]
+    scores: NotRequired[list[float]]
+
+
 class Group(Estimated):
     latents: list[int]
     status: Status
@@ -221,6 +236,10 @@ class Details(TypedDict, total=False):
     members: dict[str, float | None]
     by_group: list[Group]
     by_node: dict[str, float]
+    graph: Edges
+    by_size: list[Kept]
+    by_ablation: dict[str, Kept]
+    worst: list[dict[Literal["row", "model", "circuit"], float]]
     classes: dict[str, LatentClass]
     # A prediction that was tried elsewhere
     prediction: int  # its place in the claim's `predicts`

@@ -249,14 +249,16 @@ def _whole_gap(found: Measured) -> str:
 
 
 def _complete(found: Measured) -> str:
+    taken = "the edges of any one sender" if "graph" in found.details else "any one node"
     return (
-        f"with any one node taken out of both, {found.target} alone and the whole model "
+        f"with {taken} taken out of both, {found.target} alone and the whole model "
         f"differed at worst by {_whole_gap(found)}"
     )
 
 
 def _minimal(found: Measured) -> str:
-    edit = f"taking the least needed node out of {found.target}"
+    noun = "edge" if "graph" in found.details else "node"
+    edit = f"taking the least needed {noun} out of {found.target}"
     return f"{edit} changed what it does by {_whole_gap(found)}"
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from pytest_ei.record.checks import MISSHAPEN, CheckEntry, Details, judged
 from pytest_ei.record.contents import checks_of
 from pytest_ei.record.entries import ClaimEntry
-from pytest_ei.report import monitor_plots, plots
+from pytest_ei.report import circuit_plots, monitor_plots, plots
 from pytest_ei.report.plots import Row
 from pytest_ei.verdict import REFUTING_GATES
 
@@ -197,6 +197,27 @@ def _nodes(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
     yield Drawing(svg, "With each node removed in turn.")
 
 
+def _graph(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
+    graph, most = details["graph"], circuit_plots.MOST_DRAWN
+    caption = f"The graph's {graph['size']:,} edges"
+    if graph["size"] > most:
+        caption = f"The {'best' if 'scores' in graph else 'first'} {most} of {caption.lower()}"
+    caption += "; a wider one has a larger score." if "scores" in graph else "."
+    yield Drawing(circuit_plots.graph(graph["edges"], graph.get("scores")), caption)
+
+
+def _sizes(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
+    points = details["by_size"]
+    rows = [Row("", each["estimate"], each["interval"]) for each in points]
+    svg = circuit_plots.by_size([each["size"] for each in points], rows, details.get("bar"))
+    yield Drawing(svg, "Faithfulness over size. Only the claim's own size is judged.")
+
+
+def _ablations(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
+    rows = [Row(kind, x["estimate"], x["interval"]) for kind, x in details["by_ablation"].items()]
+    yield Drawing(_forest(rows, details), "The same graph under each kind of ablation.")
+
+
 def _adds(_check: CheckEntry, details: Details) -> Iterator[Drawing]:
     adds = details["adds"]
     largest = sorted(adds, key=lambda name: -abs(adds[name] or 0))[:_MOST_ROWS]
@@ -228,6 +249,9 @@ _BY_KEYS: dict[tuple[str, ...], Callable[[CheckEntry, Details], Iterator[Drawing
     ("members",): _members,
     ("by_group",): _groups,
     ("by_node",): _nodes,
+    ("graph",): _graph,
+    ("by_size",): _sizes,
+    ("by_ablation",): _ablations,
     ("classes",): _classes,
     ("adds",): _adds,
     ("monitor",): _monitor,

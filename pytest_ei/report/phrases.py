@@ -7,6 +7,8 @@ import re
 from pytest_ei.record.checks import About
 from pytest_ei.report.words import CIRCUIT, quoted
 
+GRAPH = "a graph of "  # as the label of such a target begins
+_RUN_EDGES = ("faithful", "complete", "minimal")
 _MOST_NAMED = 8
 _METRICS = {
     "logit_diff": "the logit difference",
@@ -53,6 +55,10 @@ def target(label: str) -> str:
 
 def placed(about: About) -> str:
     """The target at its tokens. Each node of a circuit has its own."""
+    if about["target"].startswith(GRAPH):
+        if about.get("kind") in _RUN_EDGES:
+            return about["target"]
+        about = {**about, "target": f"the heads and MLPs of {about['target']}"}
     if about["target"].startswith(CIRCUIT) and not about["keys"].get("at"):
         return target(about["target"])
     return f"{target(about['target'])} at {_TOKENS.get(about['at']) or marked(about['at'])}"

@@ -39,6 +39,9 @@ def on_a_pass(found: Measured) -> Iterator[str]:
         yield f"Untrained copies of the model reached {number(sum(untrained) / len(untrained))}."
     yield from _controls(details)
     yield from _texts(details)
+    kept = {kind: each["estimate"] for kind, each in details.get("by_ablation", {}).items()}
+    if shares := [f"{share:z.0%} ({kind})" for kind, share in kept.items() if share is not None]:
+        yield f"By kind of ablation, it kept {listed(shares)}."
     if carriers := details.get("carried_by"):
         yield f"The effect is carried by {listed(list(map(str, carriers)))}."
 

@@ -18,6 +18,7 @@ from pytest_ei.runtime.inputs.branches import in_sequence
 from pytest_ei.runtime.inputs.examples import Sample
 from pytest_ei.runtime.inputs.tokens import Tokens
 from pytest_ei.runtime.setup import Setup
+from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.spec.site import Hook, Site
 from pytest_ei.stats.pools import layered_pool
 
@@ -59,6 +60,8 @@ def _require_nodes_for_answers(setup: Setup, pieces: Sequence[Piece]) -> None:
     places = {piece.at for piece in pieces}
     if "all" in places and "last" not in places:
         return
+    if metric_of(setup.measure).is_generated:
+        raise Unknown("a circuit alone cannot generate text", "use a metric such as `logit_diff`")
     for prompt, stems in zip(setup.prompts, setup.examples.stems_after(setup.prompts), strict=True):
         if any(stems):
             raise Unknown(
