@@ -29,6 +29,7 @@ DISCOVERY = cue_rows(40, seed=7)
 
 
 def gate_6(model, across, **changes):
+    changes = {"evidence": ()} | changes  # which suits only the head, and would be repeated too
     claim = ei.Claim(**toys.true_claim(model, across=BASE | across, discovery=DISCOVERY, **changes))
     findings = judge(toys.study_of(claim), ei.Gate.INVARIANCE)
     assert not any(each.crashed for each in findings), findings

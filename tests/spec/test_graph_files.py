@@ -25,6 +25,8 @@ def taken(tmp_path, content, top=None):
     ("content", "top", "edges"),
     [
         ({"cfg": {}, "nodes": {}, "edges": SCORED}, None, ["m1->logits", "input->a0.h1<v>"]),
+        ({"m0->m1": 1.0, "m0->m2": 0.0}, None, ["m0->m1"]),
+        ('{"m0->m1": 0.5, "m0->m2": Infinity}', None, ["m0->m2"]),
         ({"edges": SCORED}, 2, ["a0.h1->m1", "m1->logits"]),
         (["A9.9->Resid End", "MLP 3->A9.9.Q"], None, ["m3->a9.h9<q>", "a9.h9->logits"]),
         ({"Resid Start->MLP 0": 0.1, "MLP 0->A1.10": -3}, 1, ["m0->a1.h10.qkv"]),

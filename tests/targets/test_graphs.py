@@ -57,6 +57,7 @@ def scored_file(tmp_path):
         (ROUTE, ROWS[:40], ei.Complete(gap=0.2, **KEYS), "unknown"),
         (ROUTE, ROWS, ei.Minimal(each=0.2, **KEYS), "pass"),
         ([*ROUTE, "input->a0.h0<q>"], ROWS, ei.Minimal(each=0.2, **KEYS), "fail"),
+        (["input->a0.h0", "a0.h0->a1.h0", ROUTE[2]], ROWS, ei.Minimal(each=0.2, **KEYS), "pass"),
         (ROUTE, ROWS[:12], ei.Minimal(each=0.2, **KEYS), "unknown"),
         (ROUTE, ROWS, ei.Path("a0.h0 -> a1.h0.v", drops=1), "pass"),
     ],
@@ -72,6 +73,20 @@ def test_a_graph_that_any_like_it_matches_is_not_special(relay):
     found = predict(relay, {"graph": [x for x in edges if x != "a1.h5->m1"]}, ROWS, FAITHFUL)
     assert found.estimate == pytest.approx(1, abs=0.01)
     assert (found.status, "not shown to be special" in found.reason) == ("unknown", True)
+
+
+def test_a_graph_that_only_restores_a_prior_does_not_pass():
+    network = toys.relay_model()
+    network.transformer.h[0].attn.c_attn.bias.data[2 * toys.WIDTH] = 50  # L0H0 always says yes
+    network.transformer.h[1].attn.c_proj.weight.data[0] *= 50
+    rows, check = [row for row in ROWS if row["label"]], FAITHFUL.but(with_="zero", keeps=0.5)
+    found = predict(in_memory(network), {"graph": ROUTE[1:]}, rows, check)
+    assert (found.status, "get this from the prompt" in found.reason) == ("unknown", True)
+
+
+def test_one_step_of_kl_has_no_gradient(relay):
+    rule = RULE | {"graph": {"fit": "integrated_gradients", "steps": 1}}
+    assert "has no gradient" in predict(relay, rule, ROWS, FAITHFUL, metric="kl").reason
 
 
 def test_a_route_outside_the_graph_makes_it_incomplete():

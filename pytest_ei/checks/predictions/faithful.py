@@ -12,7 +12,7 @@ from pytest_ei.frozen import Share
 from pytest_ei.spec.claims.checks import PREDICTIONS
 from pytest_ei.stats import Design
 from pytest_ei.targets.base import as_target
-from pytest_ei.verdict import Finding
+from pytest_ei.verdict import Finding, Status
 
 if TYPE_CHECKING:
     from pytest_ei.runtime.interventions.effects import Trial
@@ -30,7 +30,11 @@ class Faithful(RunAlone, Recovery):
         from pytest_ei.runtime.interventions.graphs import GraphTrial
 
         finding = self.judge(setup, trial := self.intervene(setup))
-        if setup.is_repeat or not isinstance(trial, GraphTrial):
+        if not isinstance(trial, GraphTrial):
+            return finding
+        if finding.status is Status.PASS:
+            trial.alone.require_reading(self.keeps)
+        if setup.is_repeat:
             return finding
         finding = with_edges(finding, trial.alone.graph)
         return finding if finding.estimate is None else with_profile(finding, trial, self.with_)

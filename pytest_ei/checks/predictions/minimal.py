@@ -26,6 +26,8 @@ class Minimal(RunAlone):
     each: Share
 
     def run(self, setup: Setup) -> Finding:
+        from pytest_ei.runtime.interventions.graphs import GraphIsolation
+
         study = NodeStudy(setup, self.with_, by_edge=True)
         alone, nodes, noun = study.alone, study.nodes, "edge" if study.graph else "node"
         rests = [alone.only(split(alone.pieces, node)[1]) for node in nodes]
@@ -55,6 +57,8 @@ class Minimal(RunAlone):
             is_brief = study.graph and len(nodes) > MOST_SHOWN
             if not is_brief or node == weakest or rank.status is not Status.PASS:
                 text += f"; for {node}, {among(rank, f'random {noun}s as strong')} ({pool})"
+        if status is Status.PASS and isinstance(alone, GraphIsolation):
+            alone.require_reading(self.each)
         return study.finding(status, text, weakest, shares, self.each)
 
     def _rank(

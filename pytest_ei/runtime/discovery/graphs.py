@@ -15,6 +15,7 @@ from pytest_ei.runtime.metrics import engine_for
 from pytest_ei.runtime.setup import Setup
 from pytest_ei.runtime.subjects.language_model import LanguageModel
 from pytest_ei.spec.claims.graph import LARGEST_MULTIPLE, LOGITS, Link, Listing, Node
+from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.stats.design import Floats, finite
 
 
@@ -62,6 +63,8 @@ def found(setup: Setup, steps: int, top: int) -> FoundGraph:
     wiring = Wiring.of(setup.language_model)
     if top > (count := int(wiring.everything.sum())):
         raise NoSuchPartError(f"{setup.subject.name} has {count:,} edges; lower `top` from {top:,}")
+    if steps == 1 and metric_of(setup.measure).is_divergence:
+        raise Unknown("at the prompt itself, `kl` has no gradient", "give the rule `steps: 5`")
     scores = scored(setup.on_resampled_discovery(), steps)
     if not scores.any():
         raise Unknown(

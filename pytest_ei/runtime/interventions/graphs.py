@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import batched, chain, islice
+from itertools import batched, chain, cycle, islice
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pytest_ei import stats
 from pytest_ei.errors import Unknown
 from pytest_ei.runtime.compute.devices import sent
+from pytest_ei.runtime.compute.token_subset import Ints
 from pytest_ei.runtime.engine.backgrounds import EMBEDDING, Backgrounds, Outputs
 from pytest_ei.runtime.engine.edge_engine import EdgeEngine
 from pytest_ei.runtime.engine.protocol import Engine
@@ -30,6 +32,8 @@ from pytest_ei.runtime.subjects.sublayers import Sublayers
 from pytest_ei.spec.claims.metric import metric_of
 from pytest_ei.spec.site import Hook, Site
 from pytest_ei.stats.design import Floats
+from pytest_ei.stats.phrases import percent
+from pytest_ei.verdict import Status
 
 _GRAPHS_AT_ONCE = 20
 
@@ -114,8 +118,28 @@ class GraphIsolation:
         self.setup, self.graph, self.wiring, self.by_edge = setup, graph, graph.wiring, by_edge
         options, backgrounds = setup.study.options, backgrounds_of(setup, whole, kind)
         self.engine = EdgeEngine(self.wiring, backgrounds, options.batch_size, options.progress)
-        links = {(r, c): self.wiring.link((r, c)) for r, c in np.argwhere(graph.mask).tolist()}
-        self.pieces = [Wire(str(x if by_edge else x.sender), place) for place, x in links.items()]
+        self.pieces = []
+        listed = {place: entry for entry in graph.ranking[: graph.size] for place in entry}
+        for row, column in np.argwhere(graph.mask).tolist():
+            # An edge that names no input of its head is one edge, in three places.
+            links = list(map(self.wiring.link, listed[row, column]))
+            link = links[0]._replace(inputs="".join(each.inputs for each in links))
+            self.pieces.append(Wire(str(link if by_edge else link.sender), (row, column)))
+
+    def require_reading(self, bar: float) -> None:
+        """Zeros and means wreck an empty graph, which a mere prior over words then far outdoes."""
+        if self.engine.backgrounds.is_a_pass:
+            return
+        blind, design = self.graph.mask.copy(), self.setup.design
+        blind[0] = False
+        own, floor, whole = self.engine.values([self.graph.mask, blind, self.wiring.everything])
+        share = stats.ratio(own - floor, whole - floor, design)
+        if stats.exceeds(share, bar, self.setup.levels) is not Status.PASS:
+            raise Unknown(
+                "the graph is not shown to get this from the prompt: beside itself with the "
+                f"input's edges cut, it keeps {percent(share, self.setup.levels)}",
+                "test it `with: resample`",
+            )
 
     def only(self, kept: Collection[Wire]) -> Mask:
         return self.wiring.mask(each.place for each in kept)
@@ -127,13 +151,21 @@ class GraphIsolation:
         """The name of a pool, and its other sets. `like` is the graph, or `by_edge` one edge."""
         rng, alpha = np.random.default_rng(self.setup.seed), self.setup.claim.alpha
         if self.by_edge:
-            name, draws = other_edges(self.wiring, self.graph.mask, rng, alpha)
+            name, edges = other_edges(self.wiring, self.graph.mask, rng, alpha)
+            draws: Iterator[Ints] = (self._as_wide_as(like, each) for each in edges)
         else:
             name, draws = rewired(self.wiring, np.array([x.place for x in like]), rng, alpha)
         return name, (
-            [Wire(own.node, (r, c)) for own, (r, c) in zip(like, places.tolist(), strict=True)]
+            [Wire(own.node, (r, c)) for own, (r, c) in zip(cycle(like), places.tolist())]
             for places in draws
         )
+
+    def _as_wide_as(self, like: Sequence[Wire], edge: Ints) -> Ints:
+        """For an edge into several inputs of a head, a stand-in goes into all of its own."""
+        link = self.wiring.link(tuple(edge[0]))
+        if len(like) == 1 or not link.receiver.is_head:
+            return edge
+        return np.array(self.wiring.places(link._replace(inputs="qkv")))
 
 
 @dataclass(frozen=True, kw_only=True)

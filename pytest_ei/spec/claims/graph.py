@@ -161,10 +161,18 @@ def _listing(document: Any, name: str) -> Listing:
     if 0 < len(unmarked) < len(entries):
         raise ClaimError(f"`{unmarked[0]}` has no `in_graph`, and other edges do; add it")
     scores = {link: score for link, (score, _) in entries.items()}
+    # ACDC marks the edges that it keeps with infinity, and a mask those that it drops with 0.
+    if unmarked:
+        kept = [link for link in unmarked if math.isinf(scores[link])]
+        chosen = kept or [link for link in unmarked if scores[link]]
+    else:
+        chosen = [link for link, (_, is_in) in entries.items() if is_in]
+    highest = 1 + max((abs(each) for each in scores.values() if math.isfinite(each)), default=0)
+    scores = {link: highest if math.isinf(each) else each for link, each in scores.items()}
     can_rank = all(map(math.isfinite, scores.values())) and len(set(scores.values())) > 1
     return Listing(
         name,
-        tuple(unmarked or (link for link, (_, is_in) in entries.items() if is_in)),
+        tuple(chosen),
         scores if can_rank else {},
         {key: cfg[key] for key in _SIZES if key in cfg} if isinstance(cfg, dict) else {},
     )
