@@ -21,8 +21,9 @@ _WIDTH, _HEADS, _VOCABULARY, _PLANTED = 48, 4, 100, 7
 _SITE = Site.at(0, Hook.RESID_POST)
 # Texts this short seldom break down, which leaves the verdict to the controls and placebos.
 _TOKENS = 2
-_STEER = {"steer": {"doses": [0.5, 1], "units": "stream", "rises": TRIVIAL_BAR}}
+_STEER = {"steer": {"doses": [0.25, 0.5], "units": "stream", "rises": TRIVIAL_BAR}}
 _CLAMP = {"steer": _STEER["steer"] | {"how": "clamp"}}
+_OVERDOSE = {"steer": _STEER["steer"] | {"doses": [1, 2]}}
 
 
 def _mean_word(text: str, _row: Any) -> float:
@@ -57,9 +58,9 @@ class _Writer:
         rule = {"fit": "mean_difference", "at": "response"}
         return self._trial(rng, check, {"direction": rule, **target}, {"judge": _mean_word})
 
-    def planted(self, rng: Generator) -> Finding:
+    def planted(self, rng: Generator, check: Keys = _STEER) -> Finding:
         target = {"direction": self._embeddings[1][_PLANTED]}
-        return self._trial(rng, _STEER, target, {"matches": rf"\b{_PLANTED}\b"})
+        return self._trial(rng, check, target, {"matches": rf"\b{_PLANTED}\b"})
 
     def _trial(self, rng: Generator, check: Keys, target: Keys, judge: Keys) -> Finding:
         prompts = rng.integers(1, _VOCABULARY, (2, 24, 4)).tolist()
@@ -89,5 +90,7 @@ def worlds(folder: Path) -> Iterator[World]:
         ),
     }
     for name, trial in trials.items():
-        yield World("steer", f"generated text, {name}", False, trial, full=200)
+        yield World("steer", f"generated text, {name}", False, trial, full=100)
+    overdosed = partial(writer.planted, check=_OVERDOSE)
+    yield World("steer", "generated text, an overdose", False, overdosed, full=40)
     yield World("steer", "generated text, true", True, writer.planted, full=40)
