@@ -98,6 +98,12 @@ def free_bytes(device: torch.device) -> int:
     return (torch.cuda.mem_get_info(device)[0] + idle) // -(-workers // torch.cuda.device_count())
 
 
+def room_to_keep(device: torch.device, most_on_a_cpu: int) -> int:
+    """The bytes that one store of tensors may hold on the device."""
+    room = free_bytes(device) // 4
+    return min(room, most_on_a_cpu) if device.type == "cpu" else room
+
+
 def sent(values: Any, device: torch.device) -> Tensor:
     """A list or array on the device. The host does not wait for the work that is queued there."""
     return torch.as_tensor(values).to(device, non_blocking=True)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from pytest_ei.errors import ClaimError
-from pytest_ei.runtime.compute.devices import free_bytes, sent
+from pytest_ei.runtime.compute.devices import room_to_keep, sent
 from pytest_ei.runtime.compute.tensor_file import TensorFile, free_disk_bytes
 
 _KEPT_ON_A_CPU = 32 << 20
@@ -52,8 +52,7 @@ Table = Tensor | TableOnDisk  # [prompts, positions, width]
 
 def empty_table(like: Tensor, count: int) -> Table:
     """For `count` rows like those of `like`. With no room on disk it stays in memory."""
-    size, most = count * like[0].nbytes, free_bytes(like.device) // 4
-    most = min(most, _KEPT_ON_A_CPU) if like.device.type == "cpu" else most
+    size, most = count * like[0].nbytes, room_to_keep(like.device, _KEPT_ON_A_CPU)
     with suppress(OSError):
         if most < size < free_disk_bytes() // 2:
             return TableOnDisk(like, count)

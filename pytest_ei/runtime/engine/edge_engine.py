@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pytest_ei.runtime.compute.devices import free_bytes, sent
+from pytest_ei.runtime.compute.devices import room_to_keep, sent
 from pytest_ei.runtime.engine.backgrounds import Background, Backgrounds, totals
 from pytest_ei.runtime.engine.wiring import Mask, Wiring
 from pytest_ei.runtime.inputs.batches import Chunk
@@ -36,8 +36,7 @@ class EdgeEngine:
         self.wiring, self.backgrounds, self.batch_size = wiring, backgrounds, batch_size
         self.tick, self.subject = tick, backgrounds.sublayers.subject
         self._kept: dict[tuple[int, ...], Background] = {}
-        room = free_bytes(self.subject.device) // 4
-        self._room = min(room, _KEPT_ON_A_CPU) if self.subject.device.type == "cpu" else room
+        self._room = room_to_keep(self.subject.device, _KEPT_ON_A_CPU)
 
     @torch.no_grad()
     def values(self, graphs: Sequence[Mask]) -> Floats:

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from pytest_ei.runtime.compute.devices import free_bytes
+from pytest_ei.runtime.compute.devices import room_to_keep
 from pytest_ei.runtime.compute.tensor_store import TensorStore
 from pytest_ei.runtime.compute.token_subset import Selection
 from pytest_ei.runtime.inputs.batches import Chunk
@@ -91,11 +91,8 @@ class Traces:
     """One subject's clean passes. What is kept of them in memory has a fixed size."""
 
     def __init__(self, subject: LanguageModel) -> None:
-        most = free_bytes(subject.device) // 4
         self.subject = subject
-        self.store = TensorStore(
-            min(most, _KEPT_ON_A_CPU) if subject.device.type == "cpu" else most
-        )
+        self.store = TensorStore(room_to_keep(subject.device, _KEPT_ON_A_CPU))
         self._numbers: dict[Any, int] = {}
 
     def of(self, chunk: Chunk, shortcut: Shortcut, first: int, depth: int) -> dict[Piece, Tensor]:

@@ -136,7 +136,7 @@ def spill_all(monkeypatch):
         return found
 
     monkeypatch.setattr(tables.TableOnDisk, "__getitem__", noted)
-    monkeypatch.setattr(tables, "free_bytes", lambda _: 0)
+    monkeypatch.setattr(tables, "room_to_keep", lambda *_: 0)
     monkeypatch.setattr(tables, "_TOKENS_AT_ONCE", 40)
     return shapes
 
